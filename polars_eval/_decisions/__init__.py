@@ -1,0 +1,3 @@
+"""Verbs that turn scores into decisions."""
+
+__all__: list[str] = []

@@ -1,0 +1,42 @@
+"""The one exception, and the pieces its messages share."""
+
+from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
+from numbers import Integral, Real
+
+_MOST_SHOWN = 8
+
+
+class EvalError(ValueError):
+    """Bad input. The message names the column or argument, the cause and the fix."""
+
+
+def listing(values: Iterable[object]) -> str:
+    """The first few values as Python writes them, so that stray spaces show."""
+    values = list(values)
+    shown = ", ".join(map(repr, values[:_MOST_SHOWN]))
+    hidden = len(values) - _MOST_SHOWN
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    folded = {option.strip().casefold(): option for option in known}
+    if nearest := get_close_matches(str(name).strip().casefold(), folded, n=1):
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"Choose from {listing(known)}."
+
+
+def check_option(argument: str, value: object, options: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in options:
+        raise EvalError(f"{argument}={value!r} is not an option. {suggestion(value, options)}")
+
+
+def check_whole(argument: str, value: object, *, at_least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
+        raise EvalError(f"{argument}={value!r} must be a whole number, {at_least} or more.")
+
+
+def check_fraction(argument: str, value: object, *, example: float) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise EvalError(f"{argument}={value!r} must lie between 0 and 1, such as {example}.")

@@ -1,0 +1,3 @@
+"""The core verbs: matrices, metric tables and curves."""
+
+__all__: list[str] = []

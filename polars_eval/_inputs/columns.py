@@ -1,0 +1,78 @@
+"""One argument, a name or an expression, resolved against a schema."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_eval._errors import EvalError, suggestion
+
+IntoColumn: TypeAlias = str | pl.Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """An input: what it is called, how to compute it, and its dtype."""
+
+    argument: str
+    name: str
+    expr: pl.Expr
+    dtype: pl.DataType
+
+    def __str__(self) -> str:
+        return f"{self.argument} column {self.name!r}"
+
+    @property
+    def code(self) -> str:
+        """The column as the user would write it, for the fix in a message."""
+        return f"pl.col({self.name!r})"
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def resolve_column(schema: pl.Schema, argument: str, value: object) -> Column:
+    if isinstance(value, str):
+        require_column(schema, argument, value)
+        return Column(argument, value, pl.col(value), schema[value])
+    if not isinstance(value, pl.Expr):
+        raise EvalError(
+            f"{argument}= takes a column name or an expression, not {type(value).__name__}. "
+            "Add the values to the frame with with_columns(), and pass that column's name."
+        )
+    outputs = output_schema(schema, argument, value)
+    if len(outputs) != 1:
+        raise EvalError(f"{argument}= must select one column, but {value} selects {len(outputs)}.")
+    [(name, dtype)] = outputs.items()
+    return Column(argument, name, value, dtype)
+
+
+def output_schema(schema: pl.Schema, argument: str, expr: pl.Expr) -> pl.Schema:
+    try:
+        return pl.LazyFrame(schema=schema).select(expr).collect_schema()
+    except pl.exceptions.PolarsError as error:
+        for name in expr.meta.root_names():
+            require_column(schema, argument, name)
+        raise EvalError(f"{argument}= does not fit the frame: {error}") from error
+
+
+def require_column(schema: pl.Schema, argument: str, name: str) -> None:
+    if name in schema:
+        return
+    advice = suggestion(name, schema.names())
+    if len(schema) == 1 and any(mark in schema.names()[0] for mark in ";\t|"):
+        advice = f"Its only column is {schema.names()[0]!r}: give read_csv the right separator=."
+    raise EvalError(f"The frame has no column {name!r} for {argument}=. {advice}")
+
+
+def require_numeric(column: Column) -> None:
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return
+    fix = f"Convert it first, as in {column.argument}={column.code}.cast(pl.Float64)."
+    if is_text(column.dtype):
+        fix = (
+            'If it came from a CSV file, give read_csv null_values=["NA", "#N/A"] for the markers '
+            f"of missing values, or decimal_comma=True for numbers like 0,5. Otherwise: {fix}"
+        )
+    raise EvalError(f"The {column} must hold numbers, but is {column.dtype}. {fix}")

@@ -1,0 +1,87 @@
+"""The keys of a result.
+
+Inside a plan they are called `key_0`, `key_1`, ..., so no name of the user's can collide with a
+working column. `Keys.restore` gives them their names back.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_eval._errors import EvalError
+from polars_eval._inputs.columns import Column, IntoColumn, output_schema, resolve_column
+
+IntoKeys: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
+
+# Pooling over any of these is almost always a mistake, so they are keys without being asked for.
+IMPLICIT_KEYS = ("model", "split", "repeat")
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    columns: tuple[Column, ...] = ()
+
+    @property
+    def ids(self) -> list[str]:
+        return [f"key_{index}" for index in range(len(self.columns))]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def exprs(self) -> list[pl.Expr]:
+        """Select these from the user's frame."""
+        return [c.expr.alias(id_) for c, id_ in zip(self.columns, self.ids, strict=True)]
+
+    @property
+    def schema(self) -> dict[str, pl.DataType]:
+        return {id_: c.dtype for c, id_ in zip(self.columns, self.ids, strict=True)}
+
+    def plus(self, *columns: Column) -> "Keys":
+        return Keys((*self.columns, *columns))
+
+    def restore(self, result: pl.LazyFrame, columns: Iterable[str]) -> pl.LazyFrame:
+        """The keys under their own names, followed by `columns`."""
+        columns = list(columns)
+        keys = []
+        for key, id_ in zip(self.columns, self.ids, strict=True):
+            if key.name in columns:
+                raise EvalError(
+                    f"The key {key.name!r} has the name of a result column. "
+                    f"Rename it: by={key.code}.alias({key.name + '_key'!r})."
+                )
+            is_model = key.name == "model" and isinstance(key.dtype, pl.Enum)
+            keys.append((pl.col(id_).cast(pl.String) if is_model else pl.col(id_)).alias(key.name))
+        return result.select(*keys, *columns)
+
+
+def resolve_keys(
+    schema: pl.Schema,
+    by: IntoKeys,
+    *,
+    consumed: Collection[str] = (),
+    implicit: Sequence[str] = IMPLICIT_KEYS,
+) -> Keys:
+    """The implicit keys that the verb has not `consumed`, then those in `by`."""
+    items = [] if by is None else by if isinstance(by, list | tuple) else [by]
+    asked = [column for item in items for column in _expand(schema, item)]
+    names = [column.name for column in asked]
+    for name in names:
+        if names.count(name) > 1:
+            raise EvalError(
+                f"by= has two keys named {name!r}. Drop one, or rename it with alias()."
+            )
+    unasked = [name for name in implicit if name in schema and name not in (*consumed, *names)]
+    return Keys((*(resolve_column(schema, "by", name) for name in unasked), *asked))
+
+
+def _expand(schema: pl.Schema, item: object) -> list[Column]:
+    if not isinstance(item, pl.Expr) or not item.meta.has_multiple_outputs():
+        return [resolve_column(schema, "by", item)]
+    return [
+        Column("by", name, pl.struct(item).struct.field(name), dtype)
+        for name, dtype in output_schema(schema, "by", item).items()
+    ]

@@ -1,0 +1,3 @@
+"""The metrics, each declared once."""
+
+__all__: list[str] = []

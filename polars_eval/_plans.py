@@ -1,0 +1,71 @@
+"""Pieces of lazy plans that work alike with and without keys."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
+
+
+def aggregate(table: pl.LazyFrame, keys: Sequence[str], values: Iterable[pl.Expr]) -> pl.LazyFrame:
+    """A row per group in no particular order; without keys, exactly one row."""
+    return table.group_by(keys).agg(values) if keys else table.select(values)
+
+
+def over(value: pl.Expr, keys: Sequence[str]) -> pl.Expr:
+    return value.over(keys) if keys else value
+
+
+def join(
+    left: pl.LazyFrame,
+    right: pl.LazyFrame,
+    keys: Sequence[str],
+    how: Literal["left", "inner"] = "left",
+) -> pl.LazyFrame:
+    """Join in the order of `left`, with null as a key like any other."""
+    if not keys:
+        return left.join(right, how="cross", maintain_order="left_right")
+    return left.join(right, on=keys, how=how, nulls_equal=True, maintain_order="left")
+
+
+def in_order(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return table.sort(keys, nulls_last=True) if keys else table
+
+
+def ratio(numerator: pl.Expr | float, denominator: pl.Expr) -> pl.Expr:
+    """Divide, giving null where the denominator is 0."""
+    return numerator / pl.when(denominator != 0).then(denominator)
+
+
+def deferred(
+    function: Callable[..., pl.DataFrame], *tables: pl.LazyFrame, schema: Schema
+) -> pl.LazyFrame:
+    """A plan step that calls `function` with each table, whole, as a DataFrame.
+
+    Nothing is pushed down through the step, so its checks run whichever part of the result is
+    asked for, and its exceptions keep their type. Pass a module-level function or a `partial` of
+    one, to keep the plan serialisable.
+    """
+    if len(tables) == 1:
+        source = tables[0]
+    else:
+        packed = [
+            t.select(pl.struct(pl.all()).implode().alias(str(i))) for i, t in enumerate(tables)
+        ]
+        source, function = (
+            pl.concat(packed, how="horizontal", strict=True),
+            partial(_unpack, function),
+        )
+    return source.map_batches(
+        function,
+        schema=pl.Schema(schema),
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+
+
+def _unpack(function: Callable[..., pl.DataFrame], packed: pl.DataFrame) -> pl.DataFrame:
+    return function(*(table[0].struct.unnest() for table in packed))

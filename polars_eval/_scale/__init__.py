@@ -1,0 +1,3 @@
+"""Logs beyond memory."""
+
+__all__: list[str] = []

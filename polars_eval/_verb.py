@@ -1,0 +1,102 @@
+"""What makes a function a verb: eager in, eager out; lazy in, lazy out; and a place on `.eval`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
+
+import polars as pl
+
+from polars_eval._errors import EvalError
+
+P = ParamSpec("P")
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+class ArrowStream(Protocol):
+    """A pyarrow Table, a pandas DataFrame or any other table that exports Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | ArrowStream
+
+
+class Verb(Protocol[P]):
+    """A function from a frame to a frame that keeps it lazy or eager."""
+
+    @overload
+    def __call__(self, frame: pl.LazyFrame, /, *args: P.args, **kw: P.kwargs) -> pl.LazyFrame: ...
+    @overload
+    def __call__(self, frame: ArrowStream, /, *args: P.args, **kw: P.kwargs) -> pl.DataFrame: ...
+
+
+class FrameNamespace:
+    """Model evaluation. Each method is the function of that name in `polars_eval`."""
+
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        self._frame = frame
+
+
+_SHARED_ARGUMENTS = {
+    "truth": "The actual class or number. Default: `y_true`.",
+    "pred": "The predicted class or number; a list compares models. Default: `y_pred`.",
+    "score": "Higher means more positive; a list compares models. A score per class is a "
+    "`{class: column}` mapping, a Struct, or a List with `classes`. Default: `y_score`.",
+    "by": "Keys: names, expressions or selectors. `model`, `split` and `repeat` are keys unasked.",
+    "weight": "Importance weight. Default: `y_weight`, where the frame has it.",
+    "count": "How many identical rows each row stands for. Default: `y_count`, likewise.",
+    "positive": "The positive class. Implied for Boolean, 0/1 and -1/1 labels.",
+    "classes": "All classes, in order. Any other label raises.",
+    "threshold": "Predict positive where `score >= threshold`. Default: 0.5.",
+    "metrics": "Metrics, their names or aliases, or the name of a family.",
+    "average": '"auto", "binary", "micro", "macro", "weighted", or "none" for a row per class.',
+    "skip_undefined": "Leave an undefined precision or recall out of averages; else it counts 0.",
+    "level": "The confidence level of the interval.",
+    "low_memory": "Sort with Polars, which can spill to disk. Exact, and slower.",
+}
+
+
+def to_lazy(frame: Frame) -> pl.LazyFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy()
+    if not hasattr(frame, "__arrow_c_stream__") or isinstance(frame, pl.Series):
+        raise EvalError(
+            f"Expected a Polars, pyarrow or pandas frame, not {type(frame).__name__}. "
+            'Put arrays in one first: pl.DataFrame({"y_true": ..., "y_score": ...}).'
+        )
+    return pl.DataFrame(frame).lazy()
+
+
+def method(function: FunctionT) -> FunctionT:
+    """Also offer `function(frame, ...)` as `frame.eval.function(...)`, with the same help."""
+    function.__doc__ = _with_shared_arguments(function)
+
+    @functools.wraps(function)
+    def forward(self: FrameNamespace, /, *args: Any, **kwargs: Any) -> Any:
+        return function(self._frame, *args, **kwargs)
+
+    setattr(FrameNamespace, function.__name__, forward)
+    return function
+
+
+def verb(plan: Callable[Concatenate[pl.LazyFrame, P], pl.LazyFrame]) -> Verb[P]:
+    """Make a verb of a function that builds a lazy plan."""
+
+    @functools.wraps(plan)
+    def run(frame: Frame, /, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame | pl.LazyFrame:
+        result = plan(to_lazy(frame), *args, **kwargs)
+        return result if isinstance(frame, pl.LazyFrame) else result.collect()
+
+    return cast("Verb[P]", method(run))
+
+
+def _with_shared_arguments(function: Callable[..., Any]) -> str:
+    """The docstring, plus a line for each shared argument that it does not describe itself."""
+    doc = inspect.getdoc(function) or ""
+    lines = [
+        f"    {name}: {_SHARED_ARGUMENTS[name]}"
+        for name in inspect.signature(function).parameters
+        if name in _SHARED_ARGUMENTS and f"\n    {name}:" not in doc
+    ]
+    return "\n".join([doc, "", "Other Parameters:", *lines]) if lines else doc

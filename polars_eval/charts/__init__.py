@@ -1,0 +1,3 @@
+"""Altair charts of result frames."""
+
+__all__: list[str] = []
