@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+MOST_DENSE_ROWS = 25_000_000
 _MOST_SHOWN = 8
 
 
@@ -40,3 +41,11 @@ def check_whole(argument: str, value: object, *, at_least: int) -> None:
 def check_fraction(argument: str, value: object, *, example: float) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise EvalError(f"{argument}={value!r} must lie between 0 and 1, such as {example}.")
+
+
+def check_size(rows: int, what: str, instead: str) -> None:
+    """Refuse a dense result before it is allocated."""
+    if rows > MOST_DENSE_ROWS:
+        raise EvalError(
+            f"{what} would make {rows:,} rows, and the limit is {MOST_DENSE_ROWS:,}. {instead}"
+        )

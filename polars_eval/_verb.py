@@ -52,6 +52,8 @@ _SHARED_ARGUMENTS = {
     "metrics": "Metrics, their names or aliases, or the name of a family.",
     "average": '"auto", "binary", "micro", "macro", "weighted", or "none" for a row per class.',
     "skip_undefined": "Leave an undefined precision or recall out of averages; else it counts 0.",
+    "across": 'Average the curves over these columns, such as "fold", on a grid of x.',
+    "max_points": "Thin each curve to this many points; with `across`, the size of the grid (101).",
     "level": "The confidence level of the interval.",
     "low_memory": "Sort with Polars, which can spill to disk. Exact, and slower.",
 }

@@ -43,8 +43,13 @@ class Keys:
     def plus(self, *columns: Column) -> "Keys":
         return Keys((*self.columns, *columns))
 
-    def restore(self, result: pl.LazyFrame, columns: Iterable[str]) -> pl.LazyFrame:
-        """The keys under their own names, followed by `columns`."""
+    def without_last(self, count: int) -> "Keys":
+        return Keys(self.columns[: len(self.columns) - count])
+
+    def restore(self, result: pl.LazyFrame, columns: Iterable[str] | None = None) -> pl.LazyFrame:
+        """The keys under their own names, followed by `columns`: by default, all the others."""
+        if columns is None:
+            columns = (name for name in result.collect_schema() if name not in self.ids)
         columns = list(columns)
         keys = []
         for key, id_ in zip(self.columns, self.ids, strict=True):

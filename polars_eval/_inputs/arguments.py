@@ -1,0 +1,109 @@
+"""What a verb was given, and what it needs of that."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import isnan
+from numbers import Real
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from polars_eval._errors import EvalError, suggestion
+from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.scores import IntoScore
+
+IntoPreds: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
+IntoScores: TypeAlias = IntoScore | Sequence[IntoScore] | None
+IntoClasses: TypeAlias = Iterable[Label] | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Needs:
+    """What a call uses. Only a null in one of these leaves a row out.
+
+    Attributes:
+        labels: A predicted class.
+        scores: What needs a score, by the name that a message should give it.
+        probabilities: What needs scores within [0, 1], likewise.
+        complement: What needs 1 - score for the negative class of a single score, likewise.
+        numbers: Truth and prediction as numbers, not classes.
+        binary: A positive class, even where the arguments do not ask for one.
+        all_classes: Every class, so `positive=` alone does not make the question binary.
+    """
+
+    labels: bool = False
+    scores: str | None = None
+    probabilities: str | None = None
+    complement: str | None = None
+    numbers: bool = False
+    binary: bool = False
+    all_classes: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Inputs:
+    """The arguments that the verbs share, as the user gave them."""
+
+    truth: IntoColumn = "y_true"
+    pred: IntoPreds = None
+    score: IntoScores = None
+    by: IntoKeys = None
+    weight: IntoColumn | None = None
+    count: IntoColumn | None = None
+    positive: Label | None = None
+    classes: IntoClasses = None
+    threshold: float | None = None
+    low_memory: bool = False
+
+    def has_score(self, schema: pl.Schema) -> bool:
+        return self.score is not None or (self.pred is None and "y_score" in schema)
+
+    def predictions(self, schema: pl.Schema, needs: Needs) -> tuple[IntoPreds, IntoScores]:
+        """The `pred` and `score` to read, with the default columns filled in."""
+        pred, score = self.pred, self.score
+        if self.threshold is not None:
+            if not isinstance(self.threshold, Real) or isnan(self.threshold):
+                raise EvalError(f"threshold={self.threshold!r} must be a number.")
+            if pred is not None or needs.numbers:
+                raise EvalError(
+                    "threshold= turns a score into a prediction, so it does not go with pred= or "
+                    "with regression. Pass score= and threshold=, or pred= alone."
+                )
+            return None, "y_score" if score is None else score
+        if needs.numbers:
+            if score is not None:
+                raise EvalError("Regression reads no score=. Pass the predicted number as pred=.")
+            return "y_pred" if pred is None else pred, None
+        if pred is None and score is None:
+            pred = "y_pred" if needs.labels and "y_pred" in schema else None
+            score = "y_score" if needs.scores or pred is None else None
+            if not needs.scores and pred is None and "y_score" not in schema:
+                raise EvalError(
+                    "The frame has no column 'y_pred' or 'y_score'. Name the predicted class with "
+                    f"pred=, or a score with score=. {suggestion('y_pred', schema.names())}"
+                )
+        if needs.scores and score is None:
+            raise EvalError(
+                f"{needs.scores} needs a score, but only pred= was given. Pass score= too, or "
+                "choose metrics of the predicted class."
+            )
+        return pred, score
+
+
+def pair_models(pred: IntoPreds, score: IntoScores) -> list[tuple[Any, Any]]:
+    """Each model's (pred, score)."""
+    lists = [value for value in (pred, score) if isinstance(value, list | tuple)]
+    if not lists:
+        return [(pred, score)]
+    if not all(lists):
+        raise EvalError("An empty list names no model. Give pred= or score= at least one column.")
+    if pred is None or score is None:
+        return [(None, item) if pred is None else (item, None) for item in lists[0]]
+    if len(lists) == 1 or len(lists[0]) != len(lists[1]):
+        raise EvalError(
+            "Several models need a pred and a score each: make pred= and score= lists of one "
+            "length, or leave one out. A score per class is a mapping, {class: column}."
+        )
+    return list(zip(*lists, strict=True))

@@ -1,0 +1,175 @@
+"""The classes of a log and its positive class: what the arguments say, then what the data adds."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_eval._errors import EvalError, listing
+from polars_eval._inputs.columns import Column
+from polars_eval._inputs.labels import Label, as_label, fits, kind_of, require_clean
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """What is known about the classes before any row is read.
+
+    Attributes:
+        declared: All classes in order, from `classes=` or a score per class.
+        listed: Whether `classes=` vouches for odd spellings.
+        positive: The positive class, where the arguments or the dtype give one.
+        assumed: Whether `positive` is 1 on condition that the labels are 0/1 or -1/1.
+        two_only: Whether a third class is an error.
+    """
+
+    truth: Column
+    declared: tuple[Label, ...] | None
+    listed: bool
+    positive: Label | None
+    assumed: bool
+    two_only: bool
+
+    @property
+    def order(self) -> tuple[Label, ...] | None:
+        if self.declared is None and isinstance(self.truth.dtype, pl.Enum):
+            return tuple(self.truth.dtype.categories)
+        return self.declared
+
+    def series(self, labels: Iterable[Label | None]) -> pl.Series:
+        """Labels in the truth's dtype."""
+        return pl.Series(list(labels), strict=False).cast(self.truth.dtype)
+
+    def literal(self, label: Label) -> pl.Expr:
+        return pl.lit(label, dtype=self.truth.dtype)
+
+    def settle(
+        self, seen: Mapping[Column, Collection[Label]]
+    ) -> tuple[list[Label | None], Label | None]:
+        """All classes in order and the positive one, given the labels in each column.
+
+        A binary question always has two classes. If no row names the negative one, it is None.
+        """
+        labels = set().union(*seen.values())
+        if kind_of(self.truth) == "text" and not self.listed:
+            also = None if self.positive is None else str(self.positive)
+            require_clean({str(label) for label in labels}, list(seen), also=also)
+        self._require_known(seen)
+        if self.declared is not None and len(self.declared) > 1:
+            return list(self.declared), self.positive
+        positive = self.positive
+        if positive is None and kind_of(self.truth) == "number" and _imply_one(labels):
+            positive = 1
+        if self.two_only:
+            self._require_two(labels, list(seen))
+        if positive is not None:
+            labels.add(positive)
+        ordered = sorted(labels) if self.order is None else list(self.order)
+        if self.two_only and len(ordered) > 2:  # an Enum with categories to spare
+            ordered = [label for label in ordered if label in labels]
+        if positive is None or len(ordered) > 1:
+            return list(ordered), positive
+        if positive in (-1, 0, 1):
+            return [-1 if positive == -1 else 0, 1], positive
+        return [None, positive], positive
+
+    def _require_known(self, seen: Mapping[Column, Collection[Label]]) -> None:
+        for column, labels in seen.items():
+            if self.order is not None:
+                if unknown := sorted(set(labels) - set(self.order)):
+                    raise EvalError(
+                        f"The {column} holds {listing(unknown)}, outside the classes "
+                        f"{listing(self.order)}. Correct or filter those rows, or add them to "
+                        f"{'classes=' if self.listed else 'the score or the Enum'}."
+                    )
+            elif labels and kind_of(column) == "number" and column.dtype != self.truth.dtype:
+                for label in (min(labels), max(labels)):
+                    if not fits(self.truth.dtype, label):
+                        raise EvalError(
+                            f"The {column} holds {label!r}, which the {self.truth} cannot hold as "
+                            f"{self.truth.dtype}. Correct those rows, or cast both to pl.Int64."
+                        )
+
+    def _require_two(self, labels: set[Label], columns: Sequence[Column]) -> None:
+        where = " and ".join(f"the {column}" for column in columns)
+        if len(labels) > 2:
+            raise _too_many(self.truth, where, sorted(labels), self.positive)
+        if self.assumed and not _imply_one(labels):
+            raise _no_positive(self.truth, sorted(labels))
+        if len(labels) == 2 and self.positive not in labels:
+            raise EvalError(
+                f"positive={self.positive!r} is neither of the classes in {where}: "
+                f"{listing(sorted(labels))}. Pass one of those."
+            )
+
+
+def resolve_classes(
+    truth: Column,
+    *,
+    classes: Iterable[Label] | None,
+    scored: Sequence[Label] | None,
+    positive: Label | None,
+    binary: bool,
+) -> Classes:
+    """`scored` are the classes with a score of their own. `binary` demands a positive class."""
+    listed = declare(truth, classes)
+    declared = listed if listed is not None or scored is None else tuple(scored)
+    assumed = False
+    if positive is not None:
+        positive = as_label(truth, positive, "positive=")
+        if declared is not None and positive not in declared:
+            raise EvalError(
+                f"positive={positive!r} is not among the classes {listing(declared)} of the "
+                f"{truth}. Pass one of those."
+            )
+    elif kind_of(truth) == "number":
+        if truth.dtype == pl.Boolean or (declared is not None and _imply_one(declared)):
+            positive = as_label(truth, 1, "positive=")
+        elif binary and declared is None:
+            positive, assumed = 1, True
+    two_only = binary and scored is None
+    if two_only and declared is not None and len(declared) > 2:
+        raise _too_many(truth, "classes=", declared, positive)
+    if binary and positive is None:
+        raise _no_positive(truth, declared)
+    return Classes(truth, declared, listed is not None, positive, assumed, two_only)
+
+
+def declare(truth: Column, classes: Iterable[Label] | None) -> tuple[Label, ...] | None:
+    if classes is None:
+        return None
+    if isinstance(classes, str | set) or not isinstance(classes, Iterable):
+        raise EvalError(f"classes= takes a list of the classes in order, not {classes!r}.")
+    labels = tuple(as_label(truth, value, "classes=") for value in classes)
+    if len(labels) < 2 or len(set(labels)) < len(labels):
+        raise EvalError(
+            f"classes= must name two or more classes once each, not [{listing(labels)}]."
+        )
+    return labels
+
+
+def _imply_one(labels: Collection[Label]) -> bool:
+    return set(labels) <= {0, 1} or set(labels) <= {-1, 1}
+
+
+def _too_many(
+    truth: Column, where: str, labels: Sequence[Label], positive: Label | None
+) -> EvalError:
+    example = positive if positive in labels else labels[0]
+    return EvalError(
+        f"This is a binary question, but there are {len(labels):,} classes in {where}: "
+        f"{listing(labels)}. Ask one against the rest with truth={truth.code} == {example!r} (and "
+        'the same for pred=), or evaluate them all with average="macro" and pred= or a '
+        "score per class."
+    )
+
+
+def _no_positive(truth: Column, labels: Sequence[Label] | None) -> EvalError:
+    found = f"has the classes {listing(labels)}" if labels else f"is {truth.dtype}"
+    example = repr(labels[-1]) if labels else '"yes"'
+    csv = ""
+    if kind_of(truth) == "text":
+        csv = ' If missing values made 0/1 labels text, give read_csv null_values=["NA", "#N/A"].'
+    return EvalError(
+        f"The {truth} {found}, so the positive class is not known: only Boolean, 0/1 and -1/1 "
+        f"labels imply it. Name it, as in positive={example}.{csv}"
+    )

@@ -1,0 +1,121 @@
+"""Class labels: which values can be equal, and which look like mistakes."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from numbers import Real
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from polars_eval._errors import EvalError, listing, suggestion
+from polars_eval._inputs.columns import Column, is_text
+
+Label: TypeAlias = str | int | float | bool
+
+# How R, spreadsheets and databases write a missing value. read_csv keeps these as text.
+MISSING_MARKERS = ("NA", "<NA>", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "#VALUE!", "#REF!")
+
+
+def kind_of(column: Column) -> Literal["text", "number"]:
+    if is_text(column.dtype):
+        return "text"
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return "number"
+    raise EvalError(
+        f"The {column} is {column.dtype}, but a class is text, a Boolean or a whole number. "
+        f"Convert it to one label per row, as in {column.argument}={column.code}.cast(pl.String)."
+    )
+
+
+def require_comparable(truth: Column, pred: Column) -> None:
+    if kind_of(truth) == kind_of(pred):
+        return
+    text = truth if kind_of(truth) == "text" else pred
+    raise EvalError(
+        f"The {truth} is {truth.dtype} and the {pred} is {pred.dtype}, so they are never equal. "
+        f"Convert one, as in {text.argument}={text.code}.cast(pl.Int64); a score goes in score=. "
+        'If missing values made it text, give read_csv null_values=["NA", "#N/A"].'
+    )
+
+
+def as_label(truth: Column, value: Any, argument: str) -> Label:
+    """A class that the user names, as a plain value of the truth's kind."""
+    if hasattr(value, "item"):  # a NumPy scalar
+        value = value.item()
+    if kind_of(truth) == "text" and isinstance(value, str):
+        if isinstance(truth.dtype, pl.Enum) and value not in truth.dtype.categories:
+            advice = suggestion(value, truth.dtype.categories.to_list())
+            raise EvalError(f"{value!r} in {argument} is not in the Enum of the {truth}. {advice}")
+        return value
+    if kind_of(truth) == "number" and isinstance(value, Real) and value % 1 == 0:
+        label = int(value)  # type: ignore[call-overload]
+        if fits(truth.dtype, label):
+            return bool(label) if truth.dtype == pl.Boolean else label
+    raise EvalError(
+        f"{value!r} in {argument} cannot be a class of the {truth}, which is {truth.dtype}. "
+        "Write the class as the column holds it, or cast the column. If missing values made it "
+        'text, give read_csv null_values=["NA", "#N/A"].'
+    )
+
+
+def label_of_field(truth: Column, field: str) -> Label:
+    """The class that a Struct field is named after."""
+    if kind_of(truth) == "text":
+        return as_label(truth, field, "the score's fields")
+    digits = {"true": "1", "false": "0"}.get(field.lower(), field.removesuffix(".0"))
+    is_number = digits.removeprefix("-").isdecimal()
+    return as_label(truth, int(digits) if is_number else field, "the score's fields")
+
+
+def fits(dtype: pl.DataType, label: Label) -> bool:
+    if dtype == pl.Boolean:
+        return label in (0, 1)
+    return pl.Series([label]).cast(dtype, strict=False).null_count() == 0
+
+
+def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
+    """The distinct values of a column of classes, as text or integers."""
+    values = values.unique()
+    if kind_of(column) == "text":
+        return values.to_list()
+    if values.dtype.is_float() and values.is_nan().any():
+        raise EvalError(
+            f"The {column} holds NaN. To leave those rows out, pass "
+            f"{column.argument}={column.code}.fill_nan(None)."
+        )
+    if values.dtype.is_float() or values.dtype.is_decimal():
+        fractions = values.filter(values.cast(pl.Float64) % 1 != 0)
+        if len(fractions):
+            raise EvalError(
+                f"The {column} holds fractions, such as {listing(fractions.sort().head(3))}, and "
+                "a class is a whole number or text. Pass probabilities as score=, or "
+                'metrics="regression" to evaluate a numeric prediction.'
+            )
+    return [int(value) for value in values]
+
+
+def require_clean(labels: Collection[str], columns: Sequence[Column], *, also: str | None) -> None:
+    """Refuse text that is more likely a slip than a class. `also` joins the comparison."""
+    where = " or ".join(f"the {column}" for column in columns)
+    or_list = "If they are real classes, list them in classes=."
+    if blank := sorted(x for x in labels if not x.strip() or x.strip() in MISSING_MARKERS):
+        raise EvalError(
+            f"{listing(blank)} in {where} is empty or marks a missing value. Make it null, with "
+            f"read_csv(null_values={blank!r}) or {columns[0].code}.replace({blank!r}, None). "
+            f"{or_list}"
+        )
+    spellings = defaultdict(set)
+    for label in labels if also is None else (*labels, also):
+        spellings[label.strip().casefold()].add(label)
+    for alike in sorted(sorted(group) for group in spellings.values() if len(group) > 1):
+        if also in alike and also not in labels:
+            raise EvalError(f"positive={also!r} is not in {where}. {suggestion(also, labels)}")
+        raise EvalError(
+            f"The labels {listing(alike)} in {where} differ only in case or spaces. Clean each "
+            f"column, as in {columns[0].code}.str.strip_chars().str.to_lowercase(). {or_list}"
+        )
+    if len(labels) > 2 and all(column.name in labels for column in columns):
+        raise EvalError(
+            f"The name {columns[0].name!r} is also a label in {where}, as when a header row is "
+            f"repeated. Filter those rows out. {or_list}"
+        )
