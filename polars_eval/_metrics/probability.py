@@ -1,0 +1,85 @@
+"""The probability family: means over the rows' outcomes and scores."""
+
+import sys
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_eval._errors import check_whole
+from polars_eval._metrics.metric import ProbabilityMetric
+from polars_eval._plans import ratio
+from polars_eval._tables.views import Rows, own_score
+
+_EPSILON = sys.float_info.epsilon
+_ECE_BINS = 10
+
+
+def _surprise(probability: pl.Expr) -> pl.Expr:
+    return -probability.clip(_EPSILON, 1 - _EPSILON).log()
+
+
+def _log_loss(r: Rows) -> pl.Expr:
+    return r.mean(_surprise(pl.when(r.truth == 1).then(r.pred).otherwise(1 - r.pred)))
+
+
+def _multiclass_brier(classes: Sequence[Rows]) -> pl.Expr:
+    total = classes[0].mean(pl.sum_horizontal(r.error**2 for r in classes))
+    # Two columns say the same thing twice, and must agree with one.
+    return total / 2 if len(classes) == 2 else total
+
+
+def _ece(r: Rows) -> pl.Expr:
+    bin_ = (r.pred * _ECE_BINS).floor().clip(upper_bound=_ECE_BINS - 1)
+    gaps = [r.sum(r.error * (bin_ == index)).abs() for index in range(_ECE_BINS)]
+    return ratio(pl.sum_horizontal(gaps), r.total)
+
+
+log_loss = ProbabilityMetric(
+    "log_loss",
+    _log_loss,
+    all_classes=lambda classes: classes[0].mean(_surprise(own_score(classes))),
+    higher_is_better=False,
+    is_row_mean=True,
+    doc="Mean surprise at the actual class.",
+    definition="mean of −ln p(actual class), with p clipped at Float64's epsilon",
+)
+brier = ProbabilityMetric(
+    "brier",
+    lambda r: r.mean(r.error**2),
+    all_classes=_multiclass_brier,
+    higher_is_better=False,
+    is_row_mean=True,
+    doc="Mean squared error of the probabilities.",
+    definition="mean of (p − outcome)², summed over the classes if there are three or more",
+)
+ece = ProbabilityMetric(
+    "ece",
+    _ece,
+    higher_is_better=False,
+    doc="Expected calibration error.",
+    definition="abs(mean score − observed rate) in ten equal bins, weighted by their size",
+)
+
+
+def top_k_accuracy(k: int) -> ProbabilityMetric:
+    """Share of rows whose class is among the `k` highest scores, named like `top_3_accuracy`.
+
+    It needs a score per class, on any scale. Tied scores get their expected share.
+    """
+    check_whole("k", k, at_least=1)
+
+    def formula(classes: Sequence[Rows]) -> pl.Expr:
+        own = own_score(classes)
+        above = pl.sum_horizontal(r.pred > own for r in classes).cast(pl.Float64)
+        tied = pl.sum_horizontal(r.pred == own for r in classes)
+        return classes[0].mean(((k - above) / tied).clip(0, 1))
+
+    return ProbabilityMetric(
+        f"top_{k}_accuracy",
+        None,
+        all_classes=formula,
+        any_scale=True,
+        is_row_mean=True,
+        doc="Share of rows whose class is among the highest scores.",
+        definition="rows with the actual class in the top k / n",
+    )

@@ -1,0 +1,124 @@
+"""The ranking family: formulas over the sweep."""
+
+import polars as pl
+
+from polars_eval._errors import EvalError, check_whole
+from polars_eval._metrics.metric import RankingMetric
+from polars_eval._plans import ratio
+from polars_eval._tables.sweep import Sweep
+
+
+def _share_of_pairs(s: Sweep, negatives: pl.Expr) -> pl.Expr:
+    """Pair each positive with so many negatives, as a share of all positive-negative pairs."""
+    return ratio((s.weight * negatives).sum(), s.positives * s.negatives)
+
+
+def _auc(s: Sweep) -> pl.Expr:
+    return 1 - _share_of_pairs(s, s.fp + s.fp_above) / 2
+
+
+def _ks(s: Sweep) -> pl.Expr:
+    lead = s.tp * s.negatives - s.fp * s.positives
+    lag = s.fp_above * s.positives - s.tp_above * s.negatives
+    return ratio(pl.max_horizontal(lead.max(), lag.max()), s.positives * s.negatives)
+
+
+def _precision_of_top(s: Sweep, size: pl.Expr) -> pl.Expr:
+    above = s.tp_above + s.fp_above
+    share_inside = ratio(size - above, s.tp + s.fp - above).clip(0, 1)
+    return ratio((s.weight * share_inside).sum(), size)
+
+
+roc_auc = RankingMetric(
+    "roc_auc",
+    _auc,
+    aliases=("auc",),
+    doc="Area under the ROC curve.",
+    definition="P(a positive outscores a negative), ties counting half",
+    undefined="one class",
+)
+average_precision = RankingMetric(
+    "average_precision",
+    lambda s: ratio((s.weight * ratio(s.tp, s.tp + s.fp)).sum(), s.positives),
+    doc="Area under the precision-recall curve, in steps.",
+    definition="mean precision at the positives' scores",
+    undefined="no positives",
+)
+gini = RankingMetric(
+    "gini",
+    lambda s: 2 * _auc(s) - 1,
+    doc="AUC rescaled so that chance is 0.",
+    definition="2 AUC − 1",
+    undefined="one class",
+)
+ks = RankingMetric(
+    "ks",
+    _ks,
+    doc="Kolmogorov-Smirnov distance between the two classes' scores.",
+    definition="max abs(tpr − fpr)",
+    undefined="one class",
+)
+break_even = RankingMetric(
+    "break_even",
+    lambda s: _precision_of_top(s, s.positives),
+    doc="Precision where it equals recall.",
+    definition="precision of the top rows, as many as there are positives",
+    undefined="no positives",
+)
+roc_auc_ovo = RankingMetric(
+    "roc_auc_ovo",
+    _auc,
+    pairwise=True,
+    doc="Hand and Till's multiclass AUC.",
+    definition="mean AUC over the ordered pairs of classes in the truth",
+    undefined="one class",
+)
+auc_tie_bound = RankingMetric(
+    "auc_tie_bound",
+    lambda s: _share_of_pairs(s, s.fp - s.fp_above) / 2,
+    higher_is_better=False,
+    doc="How far AUC could move if its ties were broken.",
+    definition="half the share of positive-negative pairs that tie",
+    undefined="one class",
+)
+
+
+def partial_auc(max_fpr: float) -> RankingMetric:
+    """AUC up to a false positive rate, named like `partial_auc_0.1`. Chance is 0.5 (McClish)."""
+    if not isinstance(max_fpr, int | float) or not 0 < max_fpr <= 1:
+        raise EvalError(
+            f"partial_auc takes a false positive rate in (0, 1], such as 0.1, not {max_fpr!r}."
+        )
+    chance = max_fpr**2 / 2
+
+    def formula(s: Sweep) -> pl.Expr:
+        # A positive adds area from where its score's stretch of the curve begins: as a ramp across
+        # the tied negatives, then in full.
+        room = (max_fpr * s.negatives - s.fp_above).clip(0)
+        tied = s.fp - s.fp_above
+        width = pl.when(room >= tied).then(room - tied / 2).otherwise(room * room / (2 * tied))
+        return (1 + (_share_of_pairs(s, width) - chance) / (max_fpr - chance)) / 2
+
+    return RankingMetric(
+        f"partial_auc_{max_fpr:g}",
+        formula,
+        doc="Area under the ROC curve up to a false positive rate.",
+        definition="(1 + (area − chance) / (perfect − chance)) / 2",
+        undefined="one class",
+    )
+
+
+def precision_at_k(k: int) -> RankingMetric:
+    """Precision of the `k` highest scores, named like `precision_at_100`.
+
+    Tied scores get their expected share. With weights, `k` is an amount of weight. A group with
+    fewer rows than `k` uses them all.
+    """
+    check_whole("k", k, at_least=1)
+    return RankingMetric(
+        f"precision_at_{k}",
+        lambda s: _precision_of_top(s, (s.positives + s.negatives).clip(upper_bound=k)),
+        without_positives=0,
+        doc="Share of positives among the highest scores.",
+        definition="positives in the top k / min(k, n)",
+    )
