@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from polars_eval import _namespace
+from polars_eval._comparison import *
 from polars_eval._decisions import *
 from polars_eval._errors import EvalError as EvalError
 from polars_eval._evaluate import *
