@@ -55,7 +55,7 @@ def deferred(
             t.select(pl.struct(pl.all()).implode().alias(str(i))) for i, t in enumerate(tables)
         ]
         source, function = (
-            pl.concat(packed, how="horizontal", strict=True),
+            pl.concat(packed, how="horizontal_extend"),
             partial(_unpack, function),
         )
     return source.map_batches(
