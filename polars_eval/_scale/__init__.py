@@ -1,3 +1,5 @@
 """Logs beyond memory."""
 
-__all__: list[str] = []
+from polars_eval._scale.compact import compact
+
+__all__ = ["compact"]

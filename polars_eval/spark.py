@@ -1,0 +1,101 @@
+"""`compact` for a Spark DataFrame. Needs the `spark` extra, on the executors too."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from polars_eval._errors import EvalError
+from polars_eval._inputs.arguments import Inputs, IntoClasses
+from polars_eval._inputs.columns import require_column
+from polars_eval._inputs.keys import IMPLICIT_KEYS
+from polars_eval._inputs.labels import Label
+from polars_eval._scale.compact import stack_models
+from polars_eval._scale.partial import Compactor, resolve_for_compact
+
+__all__ = ["compact"]
+
+_READ_UNASKED = ("y_pred", "y_score", "y_weight", "y_count", "in_bag", *IMPLICIT_KEYS)
+
+
+def compact(
+    frame: DataFrame,
+    /,
+    truth: str = "y_true",
+    pred: str | Sequence[str] | None = None,
+    *,
+    score: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    bits: int | None = 10,
+    threshold: float | None = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: str | None = None,
+    count: str | None = None,
+) -> pl.DataFrame:
+    """The frame that `polars_eval.compact` gives, computed on the executors.
+
+    Inputs are column names. Only the merged sums, a row for each row of the result, reach the
+    driver. Each model in a list is one Spark job.
+    """
+    frame = _project(frame, truth=truth, pred=pred, score=score, by=by, weight=weight, count=count)
+    inputs = Inputs(
+        truth=truth,
+        pred=pred,
+        score=score,
+        by=by,
+        threshold=threshold,
+        positive=positive,
+        classes=None if classes is None else list(classes),
+        weight=weight,
+        count=count,
+    )
+    no_rows = pl.DataFrame(to_arrow_schema(frame.schema).empty_table())
+    log = resolve_for_compact(no_rows.lazy(), inputs, bits)
+    # mapInArrow would read a dot in a name as a path.
+    numbered = frame.toDF(*map(str, range(len(frame.columns))))
+    parts = []
+    for index, model in enumerate(log.models):
+        compactor = Compactor(log, model, bits)
+        schema = from_arrow_schema(compactor.reduce().collect().to_arrow().schema)
+        reduce = partial(
+            _reduce_batches, frame.columns, inputs, bits, index, to_arrow_schema(schema)
+        )
+        merges = [
+            getattr(functions, how)(name).alias(name) for name, how in compactor.merges.items()
+        ]
+        merged = numbered.mapInArrow(reduce, schema).groupBy(compactor.cell).agg(*merges)
+        parts.append(compactor.finish(pl.DataFrame(merged.toArrow())).lazy())
+    return stack_models(log, parts).collect()
+
+
+def _project(frame: DataFrame, **arguments: object) -> DataFrame:
+    """Only the columns that are read, since Spark cannot see into the executors' function."""
+    names = {name for name in _READ_UNASKED if name in frame.columns}
+    for argument, value in arguments.items():
+        for name in [] if value is None else value if isinstance(value, list | tuple) else [value]:
+            if not isinstance(name, str):
+                raise EvalError(
+                    f"On Spark, {argument}= takes column names, not {type(name).__name__}. "
+                    "Compute the column with withColumn() first."
+                )
+            require_column(pl.Schema(dict.fromkeys(frame.columns, pl.Null)), argument, name)
+            names.add(name)
+    return frame.select(*("`" + name.replace("`", "``") + "`" for name in sorted(names)))
+
+
+def _reduce_batches(
+    names: list[str],
+    inputs: Inputs,
+    bits: int | None,
+    model: int,
+    schema: pa.Schema,
+    batches: Iterator[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        log = resolve_for_compact(pl.DataFrame(batch.rename_columns(names)).lazy(), inputs, bits)
+        sums = Compactor(log, log.models[model], bits).reduce().collect()
+        yield from sums.to_arrow().cast(schema).to_batches()

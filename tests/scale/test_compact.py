@@ -1,0 +1,195 @@
+import math
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+from sklearn import metrics as sk
+
+import polars_eval as pe
+
+STORED = Path(__file__).parents[1] / "data" / "compact_v1.parquet"
+# The rows that the stored file was made from.
+STORED_SOURCE = pl.DataFrame(
+    [
+        (1, "fraud", 0.9, 1.0),
+        (1, "fraud", 0.90001, 1.5),
+        (1, "fraud", 0.90002, 2.0),
+        (1, "ok", 0.3, 10.0),
+        (1, "ok", 0.29999, 10.0),
+        (1, None, 0.7, 1.0),
+        (2, "fraud", 1 - 1e-12, 1.0),
+        (2, "fraud", 1e-12, 1.0),
+        (2, "ok", -2.7, 0.0),
+        (2, "ok", 3.3, 1.0),
+        (2, "ok", None, 1.0),
+        (None, "ok", 0.1, None),
+    ],
+    schema=["day", "y_true", "y_score", "y_weight"],
+    orient="row",
+)
+
+
+def make_log(n=20_000, seed=0, spread=1.0, shift=0.0):
+    rng = np.random.default_rng(seed)
+    truth = rng.random(n) < 0.2
+    logit = (rng.normal(size=n) + 1.5 * truth - 1) * spread + shift
+    return pl.DataFrame(
+        {
+            "day": rng.integers(0, 3, n),
+            "y_true": truth.astype(int),
+            "y_score": 1 / (1 + np.exp(-logit)),
+        }
+    )
+
+
+def grid_point(score, bits):
+    """The documented grid, in exact arithmetic."""
+    anchor = int(score >= 0.5)
+    distance = Fraction(score) - anchor
+    step = Fraction(2) ** (math.frexp(distance)[1] - 1 - bits)
+    return float(anchor + math.floor(distance / step) * step)
+
+
+@given(
+    st.lists(
+        st.floats(-1e12, 1e12, allow_subnormal=False) | st.floats(0, 1, allow_subnormal=False),
+        min_size=1,
+    ),
+    st.sampled_from([0, 3, 10, 52]),
+)
+def test_scores_move_down_to_the_documented_grid(scores, bits):
+    log = pl.DataFrame({"y_true": True, "y_score": scores}).with_row_index()
+    compacted = log.eval.compact(by="index", threshold=0, bits=bits)
+    assert compacted["y_score"].to_list() == [grid_point(score, bits) for score in scores]
+
+
+def test_the_stored_format_is_still_written_and_still_read():
+    stored = pl.read_parquet(STORED)
+    assert_frame_equal(
+        STORED_SOURCE.eval.compact(by="day", threshold=0.3, positive="fraud"),
+        stored,
+        check_exact=True,
+    )
+    row = stored.eval.group_metrics(positive="fraud", metrics=["tp", "fp", "fn", "tn", "auc"]).row(
+        0, named=True
+    )
+    assert [row[name] for name in ("n", "n_missing", "tp", "fp", "fn", "tn")] == [
+        9,
+        3,
+        5.5,
+        11,
+        1,
+        10,
+    ]
+    assert row["roc_auc"] == pytest.approx(5.5 * 20 / (6.5 * 21))
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+def test_label_metrics_and_missing_rows_stay_exact(dtype):
+    rng = np.random.default_rng(1)
+    log = make_log().with_columns(
+        pl.col("y_score").round(3).cast(dtype),
+        y_weight=rng.lognormal(size=20_000),
+        y_count=rng.integers(0, 4, 20_000),
+    )
+    log = log.with_columns(
+        pl.when(pl.Series(rng.random(20_000) > 0.02)).then(name) for name in log.columns
+    )
+    compacted = log.eval.compact(by="day", threshold=0.7, bits=2)
+    assert len(compacted) < len(log) / 4
+    assert_frame_equal(
+        compacted.eval.group_metrics(by="day", metrics="confusion"),
+        log.eval.group_metrics(by="day", metrics="confusion", threshold=0.7),
+        rel_tol=1e-12,
+    )
+
+
+@pytest.mark.parametrize(("spread", "shift"), [(1, 0), (3, 20), (3, -20)])
+def test_the_tie_bound_is_small_and_holds(spread, shift):
+    log = make_log(spread=spread, shift=shift)
+    row = log.eval.compact().eval.group_metrics(metrics=["auc", "auc_tie_bound"]).row(0, named=True)
+    error = abs(row["roc_auc"] - sk.roc_auc_score(log["y_true"], log["y_score"]))
+    assert error <= row["auc_tie_bound"] < 5e-4
+
+
+def test_every_listed_threshold_is_exact_on_the_raw_rows():
+    log = make_log(2000)
+    curve = log.eval.compact(bits=3).eval.roc()
+    positives = log.filter(y_true=1)["y_score"]
+    assert curve["tpr"].to_list() == pytest.approx(
+        [(positives >= t).mean() for t in curve["threshold"]]
+    )
+
+
+def test_days_merge_through_parquet_and_compact_again(tmp_path):
+    log = make_log().with_columns(y_weight=pl.int_range(pl.len()) % 7 + 0.1)
+    for (day,), rows in log.group_by("day"):
+        rows.lazy().eval.compact().sink_parquet(tmp_path / f"{day}.parquet")
+    whole = log.eval.compact()
+    assert_frame_equal(pl.scan_parquet(tmp_path).eval.compact().collect(), whole, rel_tol=1e-12)
+    assert_frame_equal(whole.eval.compact(), whole, rel_tol=1e-12)
+
+
+def test_only_weights_within_a_factor_of_two_share_a_row():
+    log = pl.DataFrame({"y_true": 1, "y_pred": 1, "y_weight": [0.0, 0.1, 0.1, 0.1, 1, 1.5, 2, 100]})
+    assert log.eval.compact().select("y_weight", "y_count").rows() == [
+        (0, 1),
+        (0.1, 3),
+        (1.25, 2),
+        (2, 1),
+        (100, 1),
+    ]
+
+
+def test_labels_only_with_any_number_of_classes():
+    log = pl.DataFrame({"obs": list("aabbcc"), "guess": list("aabcca")})
+    compacted = log.eval.compact("obs", "guess")
+    assert compacted.columns == ["y_true", "y_pred", "y_weight", "y_count"]
+    assert_frame_equal(compacted.eval.confusion(), log.eval.confusion("obs", "guess"))
+
+
+def test_bits_none_keeps_scores_and_infinities_survive():
+    log = pl.DataFrame({"y_true": [0, 0, 1, 1], "y_score": [-math.inf, 0.1, 0.1000001, math.inf]})
+    assert log.eval.compact(threshold=0, bits=None)["y_score"].equals(log["y_score"])
+    assert log.eval.compact(threshold=0)["y_score"].gather([0, 3]).to_list() == [
+        -math.inf,
+        math.inf,
+    ]
+
+
+def test_models_side_by_side():
+    log = make_log(500).with_columns(z=1 - pl.col("y_score"))
+    result = log.eval.compact(score=["z", "y_score"], bits=None).eval.group_metrics()
+    assert_frame_equal(result, log.eval.group_metrics(score=["y_score", "z"]))
+
+
+def test_no_rows_keep_the_schema():
+    plan = make_log(0).lazy().eval.compact(by="day")
+    assert plan.collect().schema == plan.collect_schema()
+
+
+@pytest.mark.parametrize(
+    ("columns", "arguments", "message"),
+    [
+        ({"y_true": [0, 1], "y_score": [0.1, math.nan]}, {}, "'y_score' holds NaN"),
+        ({"y_true": [0, 1], "y_score": [-1.0, 2.0]}, {}, "Pass threshold="),
+        ({"y_true": [0, 1], "y_score": [0.1, 0.2], "y_weight": [1, -1]}, {}, "negative"),
+        ({"y_true": [0, 1, 2], "y_score": [0.1, 0.2, 0.3]}, {}, "3 classes"),
+        ({"y_true": ["a", "a"], "y_score": [0.1, 0.9]}, {"positive": "a"}, "classes="),
+        ({"y_true": ["a"], "y_score": [{"a": 0.1, "b": 0.9}]}, {}, "against the rest"),
+        (
+            {"y_true": ["a"], "y_score": [{"a": 0.1, "b": 0.9}]},
+            {"positive": "a"},
+            "against the rest",
+        ),
+        ({"y_true": [0, 1], "y_score": [0.1, 0.2]}, {"bits": 53}, "bits=None"),
+    ],
+)
+def test_bad_input(columns, arguments, message):
+    with pytest.raises(pe.EvalError, match=message):
+        pl.DataFrame(columns).eval.compact(**arguments)
