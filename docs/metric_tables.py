@@ -1,0 +1,45 @@
+"""Write the tables of metrics.md from the registry: python docs/metric_tables.py"""
+
+import re
+from pathlib import Path
+
+import polars_eval as pe
+from polars_eval._metrics.registry import BY_NAME_ONLY, FAMILIES
+
+PAGE = Path(__file__).with_name("metrics.md")
+BETTER = {True: "higher", False: "lower", None: ""}
+WITH_A_PARAMETER = {
+    "fbeta(2)": pe.fbeta(2),
+    "partial_auc(0.1)": pe.partial_auc(0.1),
+    "precision_at_k(100)": pe.precision_at_k(100),
+    "top_k_accuracy(3)": pe.top_k_accuracy(3),
+    "cost({(truth, pred): amount})": pe.cost({(1, 0): 1}),
+    "total_cost({...})": pe.total_cost({(1, 0): 1}),
+}
+
+
+def row(title, metric):
+    aliases = "".join(f", {alias}" for alias in metric.aliases)
+    cells = (metric.doc, metric.definition, BETTER[metric.higher_is_better], metric.undefined)
+    return f"| {title}{aliases} | {' | '.join(cells)} |\n"
+
+
+def section(heading, rows):
+    header = "| name, aliases | measures | formula | better | null when |\n" + "| --- " * 5 + "|\n"
+    return f"\n## {heading}\n\n{header}{''.join(rows)}"
+
+
+def current_page():
+    named = {f"Family `{name}`": members for name, members in FAMILIES.items()}
+    sections = [
+        section(heading, (row(f"`{metric.name}`", metric) for metric in members))
+        for heading, members in (named | {"By name only": BY_NAME_ONLY}).items()
+    ]
+    made = (row(f"`pe.{call}` as `{m.name}`", m) for call, m in WITH_A_PARAMETER.items())
+    tables = "".join([*sections, section("With a parameter", made)])
+    page = PAGE.read_text("utf-8")
+    return re.sub(r"(?<=\.py\. -->\n).*(?=<!-- end -->)", lambda _: tables + "\n", page, flags=re.S)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), "utf-8")
