@@ -1,0 +1,28 @@
+"""Intervals that are plain Polars expressions."""
+
+from statistics import NormalDist
+
+import polars as pl
+
+from polars_eval._plans import ratio
+
+
+def normal_quantile(level: float) -> float:
+    """How many standard errors a two-sided interval reaches on either side."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def wilson(proportion: pl.Expr, size: pl.Expr, level: float) -> tuple[pl.Expr, pl.Expr]:
+    """Wilson's score interval, as (lower, upper). It is null where `size` is 0.
+
+    `size` may be fractional, as the effective size of weighted rows is.
+    """
+    spread = ratio(normal_quantile(level) ** 2 / 2, size.cast(pl.Float64))
+
+    def lower(share: pl.Expr) -> pl.Expr:
+        # The textbook form subtracts, and leaves a rounding error where the bound is exactly 0.
+        reach = (spread * (2 * share * (1 - share) + spread)).sqrt()
+        return share * share / (share + spread + reach)
+
+    share = proportion.clip(0, 1)
+    return lower(share), 1 - lower(1 - share)
