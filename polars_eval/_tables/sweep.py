@@ -3,14 +3,20 @@
 Both functions read *scored rows*: the keys, `is_positive` (Boolean), `score` (any integer or float
 dtype) and, only where rows differ in it, `weight` (Float64). Only keys may be null. Bad values
 (NaN, a negative weight) are reported by the input checks and need only not crash here.
+
+Each has two bodies with the same result: the NumPy kernel, which holds the rows in memory, and for
+`low_memory` a pure Polars plan, whose sort can spill to disk.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
-from polars_eval._plans import aggregate, over
+from polars_eval._plans import Schema, aggregate, deferred, over
+
+_TP, _FP = pl.col("tp"), pl.col("fp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +55,16 @@ def sweep(
     `positives` and `negatives`. Each Float64 column in `sums` is accumulated like `tp`. Rows of
     weight 0 make no entry.
     """
-    weight = pl.col("weight") if "weight" in rows.collect_schema() else pl.lit(1.0)
-    running = ["tp", "fp", *sums]
-    return (
-        rows.filter(weight > 0)
-        .group_by(*keys, threshold="score")
-        .agg(
-            (weight * pl.col("is_positive")).sum().alias("tp"),
-            (weight * ~pl.col("is_positive")).sum().alias("fp"),
-            *(pl.col(name).sum() for name in sums),
-        )
-        .sort(*keys, "threshold", descending=[False] * len(keys) + [True], nulls_last=True)
-        .with_columns(over(pl.col(running).cum_sum(), keys))
-        .with_columns(
-            positives=over(pl.col("tp").max(), keys), negatives=over(pl.col("fp").max(), keys)
-        )
-    )
+    rows = _weighty(rows, keys, sums)
+    if low_memory:
+        totals = {"positives": over(_TP.max(), keys), "negatives": over(_FP.max(), keys)}
+        return _sweep_in_polars(rows, keys, sums).with_columns(**totals)
+
+    from polars_eval._tables.kernel.counting import full_sweep
+
+    threshold = {"threshold": rows.collect_schema()["score"]}
+    schema = _schema(rows, keys, ["tp", "fp", *sums, "positives", "negatives"], threshold)
+    return deferred(partial(full_sweep, keys, sums, schema), rows, schema=schema)
 
 
 def summarise(
@@ -78,14 +78,59 @@ def summarise(
 
     A group without positives may be left out; without keys there is always one row.
     """
-    table = sweep(rows, keys, low_memory=low_memory).with_columns(
-        tp_above=over(pl.col("tp").shift(fill_value=0.0), keys),
-        fp_above=over(pl.col("fp").shift(fill_value=0.0), keys),
-    )
+    rows = _weighty(rows, keys, ())
+    # The kernel's entries stop at the last positive, so they carry the totals in columns.
+    totals = (_TP, _FP) if low_memory else (pl.col("positives"), pl.col("negatives"))
     entries = Sweep(
-        pl.col("tp") - pl.col("tp_above"),
-        *map(pl.col, ("tp", "fp", "tp_above", "fp_above")),
-        pl.col("positives").first(),
-        pl.col("negatives").first(),
+        *map(pl.col, ("weight", "tp", "fp", "tp_above", "fp_above")),
+        *(total.max() if low_memory else total.first() for total in totals),
     )
-    return aggregate(table, keys, [formula(entries).alias(n) for n, formula in formulas.items()])
+    values = [formula(entries).alias(name) for name, formula in formulas.items()]
+    if low_memory:
+        return aggregate(_entries_in_polars(rows, keys), keys, values)
+
+    from polars_eval._tables.kernel.counting import summary
+
+    schema = _schema(rows, keys, list(formulas), {})
+    return deferred(partial(summary, keys, values, schema), rows, schema=schema)
+
+
+def _weighty(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
+    """The columns that the sweep reads, without the rows of weight 0."""
+    columns = [*keys, "is_positive", "score", *sums]
+    if "weight" not in rows.collect_schema():
+        return rows.select(columns)
+    return rows.select(*columns, "weight").filter(pl.col("weight") > 0)
+
+
+def _schema(
+    rows: pl.LazyFrame, keys: Sequence[str], values: Sequence[str], between: Schema
+) -> pl.Schema:
+    key_schema = rows.select(keys).collect_schema()
+    return pl.Schema({**key_schema, **between, **dict.fromkeys(values, pl.Float64)})
+
+
+def _sweep_in_polars(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
+    """Sort, accumulate, and keep the last row of each score: no step but the sort holds rows."""
+    weight = pl.col("weight") if "weight" in rows.collect_schema() else pl.lit(1.0, pl.Float64)
+    is_positive = pl.col("is_positive")
+    amounts = [(weight * is_positive).alias("tp"), (weight * ~is_positive).alias("fp")]
+    return (
+        rows.sort(*keys, "score", descending=[False] * len(keys) + [True], nulls_last=True)
+        .select(*keys, pl.col("score").alias("threshold"), *amounts, *sums)
+        .with_columns(over(pl.col("tp", "fp", *sums).cum_sum(), keys))
+        .filter(_differs([*keys, "threshold"], -1))
+    )
+
+
+def _entries_in_polars(rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    above = {f"{name}_above": pl.col(name).shift(fill_value=0.0) for name in ("tp", "fp")}
+    if keys:
+        above = {n: pl.when(_differs(keys, 1)).then(0.0).otherwise(v) for n, v in above.items()}
+    table = _sweep_in_polars(rows, keys, ()).with_columns(**above)
+    return table.with_columns(weight=_TP - pl.col("tp_above"))
+
+
+def _differs(columns: Sequence[str], shift: int) -> pl.Expr:
+    """Whether a row differs from its neighbour in any of the columns."""
+    return pl.any_horizontal(pl.col(c).ne_missing(pl.col(c).shift(shift)) for c in columns)

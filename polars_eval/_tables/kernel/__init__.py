@@ -1,0 +1,1 @@
+"""The sweep in NumPy, whose sort of plain integers is several times as fast as any argsort."""
