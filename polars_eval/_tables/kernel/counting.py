@@ -132,7 +132,7 @@ class _Running:
         if len(self.bounds) == 2:
             return counts.astype(np.float64) if self.sums is None else self.sums[counts]
         if self.sums is None:
-            return (counts - self.bounds[:-1].repeat(sizes)).astype(np.float64)
+            return np.asarray(counts - self.bounds[:-1].repeat(sizes), np.float64)
         return self.sums[counts + np.arange(len(self.bounds) - 1).repeat(sizes)]
 
 
