@@ -1,0 +1,284 @@
+"""The timed jobs. Each function takes a `Sample` and prepares a `Job`.
+
+Peers get their input in the form they are fastest with, converted beforehand.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+import polars_eval as pe
+from tests.benchmarks.logs import Sample
+from tests.benchmarks.speed import Job
+
+COUNTS = ["tp", "fp", "fn", "tn"]
+Y, P = "y_true", "y_score"
+
+
+def _one_sort(sample):
+    return partial(np.sort, sample.p)
+
+
+def _one_scan(frame):
+    return lambda: frame.select(pl.all().max())
+
+
+def _values(frame, metric, **arguments):
+    return lambda: pe.group_metrics(frame, metrics=metric, **arguments)[metric]
+
+
+def _few(groups, sample):
+    """So many groups, or fewer where a small sample would leave some with one class."""
+    return max(1, min(groups, len(sample) // 100))
+
+
+def auc(s, title="AUC", target=3):
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.roc_auc_score(s.y, s.p),
+        "polars-ds": lambda pds: s.log.select(pds.query_roc_auc(Y, P)),
+        "rapidstats": lambda rs: rs.metrics.roc_auc(s.log[Y], s.log[P]),
+        "polarbearings": lambda pb: s.log.select(pb.roc_auc(Y, P, pos_label=True)),
+        "scors": lambda scors: scors.roc_auc(s.y, s.p),
+    }
+    return Job(title, _values(s.log, "roc_auc"), peers, _one_sort(s), target)
+
+
+def average_precision(s):
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.average_precision_score(s.y, s.p),
+        "rapidstats": lambda rs: rs.metrics.average_precision(s.log[Y], s.log[P]),
+        "polarbearings": lambda pb: s.log.select(pb.average_precision(Y, P, pos_label=True)),
+        "scors": lambda scors: scors.average_precision(s.y, s.p),
+    }
+    return Job("average precision", _values(s.log, "average_precision"), peers, _one_sort(s), 3)
+
+
+def auc_weighted(s, decimals=None):
+    p, w = s.p if decimals is None else s.p.round(decimals), s.weights
+    log = s.log.with_columns(y_score=p, y_weight=w)
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.roc_auc_score(s.y, p, sample_weight=w),
+        "rapidstats": lambda rs: rs.metrics.roc_auc(*log),
+        "polarbearings": lambda pb: log.select(pb.roc_auc(Y, P, weight="y_weight", pos_label=True)),
+        "scors": lambda scors: scors.roc_auc(s.y, p, w),
+    }
+    return Job("weighted AUC", _values(log, "roc_auc"), peers, partial(np.sort, p), 1.5)
+
+
+def auc_weighted_ties(s):
+    return replace(auc_weighted(s, decimals=2), title="weighted AUC, scores of two decimals")
+
+
+def _auc_by(s, title, log, target=None):
+    keys = log.columns[2:]
+
+    def per_group(value):
+        return log.group_by(keys).agg(value=value).sort(keys)["value"]
+
+    peers = {
+        "polars-ds": lambda pds: per_group(pds.query_roc_auc(Y, P)),
+        "polarbearings": lambda pb: per_group(pb.roc_auc(Y, P, pos_label=True)),
+    }
+    return Job(title, _values(log, "roc_auc", by=keys), peers, _one_sort(s), target)
+
+
+def auc_1k_groups(s):
+    return _auc_by(s, "AUC in 1,000 groups", s.grouped(_few(1000, s)), 2)
+
+
+def auc_100k_groups(s):
+    return _auc_by(s, "AUC in 100,000 groups", s.grouped(_few(100_000, s)), 4)
+
+
+def auc_text_key(s):
+    log = s.grouped(_few(1000, s)).with_columns(group=pl.format("shop {}", "group"))
+    return _auc_by(s, "AUC in 1,000 groups, text key", log)
+
+
+def auc_two_keys(s):
+    group = pl.col("group")
+    log = s.grouped(_few(1000, s)).with_columns(group // 10, shop=pl.format("shop {}", group % 10))
+    return _auc_by(s, "AUC in 1,000 groups, integer and text keys", log)
+
+
+def auc_expression(s):
+    log = s.grouped(_few(1000, s))
+    job = _auc_by(s, "the `roc_auc` expression in `group_by`, 1,000 groups", log, 1)
+    return replace(
+        job,
+        ours=lambda: log.group_by("group").agg(pe.roc_auc()).sort("group")["roc_auc"],
+        peers={"polarbearings": job.peers["polarbearings"]},
+    )
+
+
+def auc_expression_select(s):
+    job = auc(s, "the `roc_auc` expression in `select`", None)
+    peers = {name: job.peers[name] for name in ("polars-ds", "polarbearings")}
+    return replace(job, ours=lambda: s.log.select(pe.roc_auc()), peers=peers)
+
+
+def roc(s):
+    def area(curve):
+        fpr, tpr = (curve["fpr"], curve["tpr"]) if isinstance(curve, pl.DataFrame) else curve[:2]
+        return abs(np.trapezoid(tpr, fpr))
+
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.roc_curve(s.y, s.p, drop_intermediate=False),
+        "polars-ds": lambda pds: s.log.select(curve=pds.query_tpr_fpr(Y, P)).unnest("curve"),
+        "polarbearings": lambda pb: pb.roc_curve(s.log, Y, P, pos_label=True).collect(),
+    }
+    return Job("the whole ROC curve", partial(pe.roc, s.log), peers, _one_sort(s), 3, area, 1e-6)
+
+
+def _counts(answer):
+    if isinstance(answer, pl.DataFrame):
+        return answer.select(COUNTS)
+    if isinstance(answer, np.ndarray):
+        return answer.ravel()[[3, 1, 2, 0]]
+    return [getattr(answer, name) for name in COUNTS]
+
+
+def _polarbearings_family(pb):
+    names = ["accuracy", "balanced_accuracy", "precision", "recall", "specificity", "f1_score"]
+    names += ["jaccard_score", "matthews_corrcoef", "cohens_kappa", "confusion_matrix"]
+    return {name: getattr(pb, name)(Y, P, pos_label=True) for name in names}
+
+
+def confusion(s, log=None):
+    log = s.log if log is None else log
+    y = log[Y].to_numpy()
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.confusion_matrix(y, s.p >= 0.5),
+        "polars-ds": lambda pds: log.select(
+            all=pds.query_confusion_matrix(Y, P, all_metrics=True)
+        ).unnest("all"),
+        "rapidstats": lambda rs: rs.metrics.confusion_matrix(log[Y], log[P] >= 0.5),
+        "polarbearings": lambda pb: log.select(**_polarbearings_family(pb)).unnest(
+            "confusion_matrix"
+        ),
+    }
+    ours = partial(pe.group_metrics, log, metrics="confusion")
+    return Job("the confusion family from a score", ours, peers, _one_scan(log), 1.5, _counts)
+
+
+def confusion_integers(s):
+    job = confusion(s, s.log.cast({Y: pl.Int64}))
+    return replace(job, title="the same with Int64 labels")
+
+
+def confusion_1k_groups(s):
+    log = s.grouped(_few(1000, s))
+
+    def with_polarbearings(pb):
+        values = log.group_by("group").agg(**_polarbearings_family(pb))
+        return values.sort("group").unnest("confusion_matrix")
+
+    # The family of polars-ds 0.13 fails inside group_by.
+    peers = {"polarbearings": with_polarbearings}
+    ours = partial(pe.group_metrics, log, by="group", metrics="confusion")
+    return Job("the confusion family in 1,000 groups", ours, peers, _one_scan(log), 30, _counts)
+
+
+def macro_f1(s):
+    log = s.labelled(10)
+    truth, pred = (column.to_numpy() for column in log)
+    peers = {"scikit-learn": lambda sk: sk.metrics.f1_score(truth, pred, average="macro")}
+    return Job("macro F1 of 10 classes", _values(log, "f1"), peers, _one_scan(log), 20)
+
+
+def log_loss(s):
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.log_loss(s.y, s.p),
+        "polars-ds": lambda pds: s.log.select(pds.query_log_loss(Y, P)),
+        "polarbearings": lambda pb: s.log.select(pb.log_loss(Y, P, pos_label=True)),
+    }
+    return Job("log loss", _values(s.log, "log_loss"), peers, _one_scan(s.log))
+
+
+def rmse(s):
+    log = pl.DataFrame({Y: s.weights, "y_pred": s.p})
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.root_mean_squared_error(s.weights, s.p),
+        "rapidstats": lambda rs: rs.metrics.root_mean_squared_error(*log),
+        "polarbearings": lambda pb: log.select(pb.rmse(Y, "y_pred")),
+    }
+    return Job("RMSE", _values(log, "rmse"), peers, _one_scan(log))
+
+
+def small_frame(_):
+    s = Sample(1000)
+
+    def with_scikit_learn(sk):
+        m, pred = sk.metrics, s.p >= 0.5
+        specificity = partial(m.recall_score, pos_label=False)
+        of_labels = [m.accuracy_score, m.precision_score, m.recall_score, specificity, m.f1_score]
+        return [
+            *(metric(s.y, pred) for metric in (*of_labels, m.matthews_corrcoef)),
+            *(metric(s.y, s.p) for metric in (m.roc_auc_score, m.average_precision_score)),
+        ]
+
+    def ours():
+        return pe.group_metrics(s.log).row(0)[-8:]
+
+    peers = {"scikit-learn": with_scikit_learn}
+    return Job("the default metrics of 1,000 rows", ours, peers, _one_sort(s), 1)
+
+
+def best_threshold(s):
+    ours, rivals = partial(pe.best_threshold, s.log), {"our `roc`": partial(pe.roc, s.log)}
+    title = "the threshold of the best F1"
+    return Job(title, ours, {}, _one_sort(s), 0.5, lambda best: best["f1"], own_rivals=rivals)
+
+
+def bootstrap_auc(large):
+    s = Sample(max(len(large) // 100, 1000))
+
+    def ours():
+        interval = pe.intervals(s.log, metrics="roc_auc", method="bootstrap", progress=False)
+        return interval.select("lower", "upper")
+
+    peers = {"rapidstats": lambda rs: rs.Bootstrap(1000, seed=0).roc_auc(*s.log)[::2]}
+    # The two draw different resamples, so the limits agree only to within that noise.
+    noise = 0.3 / len(s) ** 0.5
+    title = f"1,000 bootstrap AUCs of {len(s):,} rows"
+    return Job(title, ours, peers, _one_sort(s), 8, tolerance=noise)
+
+
+def bootstrap_f1(s):
+    def ours():
+        return pe.intervals(s.log, metrics="f1", method="bootstrap", progress=False)["estimate"]
+
+    rivals = {"our point estimate": _values(s.log, "f1")}
+    return Job("a bootstrap interval of F1", ours, {}, _one_scan(s.log), 0.5, own_rivals=rivals)
+
+
+def stratified_folds(s):
+    def with_scikit_learn(sk):
+        splitter = sk.model_selection.StratifiedKFold(10, shuffle=True, random_state=0)
+        fold = np.empty(len(s), np.int64)
+        for index, (_, held_out) in enumerate(splitter.split(s.p, s.y)):
+            fold[held_out] = index
+        return fold
+
+    def positives_per_fold(fold):
+        return np.sort(np.bincount(np.asarray(fold)[s.y]))
+
+    def ours():
+        return pe.folds(s.log, 10, stratify=Y)["fold"]
+
+    peers = {"scikit-learn": with_scikit_learn}
+    return Job("stratified 10-fold assignment", ours, peers, _one_sort(s), 1, positives_per_fold)
+
+
+JOBS = {
+    build.__name__: build
+    for build in (
+        *(auc, average_precision, auc_weighted, auc_weighted_ties),
+        *(auc_1k_groups, auc_100k_groups, auc_text_key, auc_two_keys),
+        *(auc_expression, auc_expression_select, roc, best_threshold),
+        *(confusion, confusion_integers, confusion_1k_groups, macro_f1, log_loss, rmse),
+        *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),
+    )
+}
