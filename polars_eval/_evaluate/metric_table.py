@@ -1,6 +1,6 @@
 """The table of metrics per group and average, which several verbs present in their own way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -55,6 +55,22 @@ def metric_table(
     skip_undefined: bool = False,
 ) -> pl.LazyFrame:
     """The result of `group_metrics`, with the keys still under their working names."""
+    plan = plan_metrics(log, metrics, averages, skip_undefined=skip_undefined)
+    return with_cells(log, plan.assemble, *plan.tables, schema=plan.schema)
+
+
+@dataclass(frozen=True, eq=False)
+class MetricPlan:
+    """`assemble(cells, *tables)`, with the tables collected, is the table of metrics."""
+
+    assemble: Callable[..., pl.DataFrame]
+    tables: Sequence[pl.LazyFrame]
+    schema: Schema
+
+
+def plan_metrics(
+    log: Log, metrics: Sequence[Metric], averages: Sequence[Average], *, skip_undefined: bool
+) -> MetricPlan:
     for metric in metrics:
         _require_fit(log, metric)
     schema = {**log.keys.schema, "average": pl.String()}
@@ -70,9 +86,7 @@ def metric_table(
     request = _Request(
         log.bare, columns, averages, skip_undefined, [scope for scope, _ in planned], schema
     )
-    return with_cells(
-        log, partial(_assemble, request), *(table for _, table in planned), schema=schema
-    )
+    return MetricPlan(partial(_assemble, request), [table for _, table in planned], schema)
 
 
 def _require_fit(log: Log, metric: Metric) -> None:

@@ -80,7 +80,7 @@ def read_cells(log: Log, tallies: Sequence[pl.DataFrame]) -> Cells:
     if log.decision == "threshold" and len(classes) > 2:
         classes = [None, positive]
     at = None if positive is None else classes.index(positive)
-    numbered = [_number(table, log, classes, at).select(*keys, *_CELL) for table in complete]
+    numbered = [number_labels(table, log, classes, at).select(*keys, *_CELL) for table in complete]
     return Cells(keys, groups, pl.concat(numbered), classes, at, log.classes.order is not None)
 
 
@@ -105,7 +105,7 @@ def _groups(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     return in_order(aggregate(table.lazy(), keys, totals), keys).collect(engine="in-memory")
 
 
-def _number(
+def number_labels(
     table: pl.DataFrame, log: Log, classes: Sequence[Label | None], positive: int | None
 ) -> pl.DataFrame:
     """Replace labels by their positions."""
