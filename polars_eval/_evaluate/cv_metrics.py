@@ -15,7 +15,7 @@ from polars_eval._evaluate.folds import (
 )
 from polars_eval._evaluate.metric_table import metric_table, needs_of
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
-from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.columns import IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
@@ -124,7 +124,7 @@ def _summarise(
         # Averaging over classes makes even a mean over rows depend on which rows share a fold.
         unaveraged = pl.col("average").first().is_in(["binary", "none"]) | metric.overall
         value = pl.when((pl.col("n").max() > 1) | (unaveraged & metric.is_row_mean)).then(
-            pl.col(metric.name)
+            named(metric.name)
         )
         spread = folds.agg(
             mean=value.mean(),
@@ -139,7 +139,7 @@ def _summarise(
             "n_missing",
             order=pl.int_range(pl.len()),
             metric=pl.lit(metric.name),
-            pooled=metric.name,
+            pooled=named(metric.name),
         )
         parts.append(join(whole, spread, leading))
     table = (

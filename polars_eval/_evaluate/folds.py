@@ -19,6 +19,10 @@ def fold_columns(
         if value is not None
         and not (isinstance(value, str) and value == argument and value not in schema)
     ]
+    if not columns and fold is None:
+        raise EvalError(
+            "fold=None needs a column of repeats, each one holdout. Name it in repeat=."
+        )
     return columns or [resolve_column(schema, "fold", fold)]
 
 

@@ -77,7 +77,7 @@ def _pairs(cells: Cells, metric: PairMetric) -> Pairs:
         )
 
     def place(column: str) -> pl.Expr:
-        if cells.ordered or not metric.ordered:
+        if cells.ordered or not metric.ordered or len(cells.classes) == 2:
             return pl.col(column).cast(pl.Float64)
         # An integer is its own place, so a rating that nobody gave still counts as a step.
         return pl.col(column).replace_strict(

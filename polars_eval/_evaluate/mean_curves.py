@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from polars_eval._errors import check_size
 from polars_eval._plans import in_order, over
 
 _STEP = pl.col("step")
@@ -53,6 +54,7 @@ def _at_steps(segments: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFr
 def _average(
     points: pl.LazyFrame, keys: Sequence[str], steps: int, x: str, y: str, summaries: Sequence[str]
 ) -> pl.LazyFrame:
+    check_size(steps + 1, "Each averaged curve", "Pass a smaller max_points.")
     means = points.group_by(*keys, "step").agg(
         pl.col(y, *summaries).mean(), std=pl.col(y).std(), n_curves=pl.len().cast(pl.Int64)
     )

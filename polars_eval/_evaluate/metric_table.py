@@ -10,6 +10,7 @@ from polars_eval._errors import EvalError, listing
 from polars_eval._evaluate.label_values import label_values
 from polars_eval._evaluate.score_values import Scope, scopes_of, score_values
 from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.columns import named
 from polars_eval._inputs.labels import as_label, kind_of
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.averaging import mean_of_classes
@@ -44,6 +45,7 @@ def needs_of(metrics: Sequence[Metric], averages: Sequence[Average]) -> Needs:
         binary="binary" in averages,
         all_classes=not {"auto", "binary"}.issuperset(averages)
         or any(not m.per_class for m in scored),
+        auto="auto" in averages and all(m.per_class for m in scored),
     )
 
 
@@ -160,7 +162,7 @@ def _under_average(
         )
     for name, metric in request.metrics.items():
         computed[metric.name] = pl.when(pl.col("weight") > 0).then(pl.col(name).fill_nan(None))
-    return table.with_columns(**computed).select(list(request.schema))
+    return table.with_columns(**computed).select(map(named, request.schema))
 
 
 def _add_values(

@@ -31,6 +31,7 @@ class Needs:
         numbers: Truth and prediction as numbers, not classes.
         binary: A positive class, even where the arguments do not ask for one.
         all_classes: Every class, so `positive=` alone does not make the question binary.
+        auto: Whatever the arguments imply as well, so `positive=` does after all.
     """
 
     labels: bool = False
@@ -40,6 +41,7 @@ class Needs:
     numbers: bool = False
     binary: bool = False
     all_classes: bool = False
+    auto: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

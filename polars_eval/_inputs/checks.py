@@ -13,6 +13,7 @@ from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column
 
 _LARGEST = 1.7976931348623157e308
+_EXACT = 2**53 - 1  # Float64 holds every integer up to here
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +70,19 @@ def valid_weight(column: Column) -> list[Check]:
 
 def valid_count(column: Column) -> list[Check]:
     checks = valid_weight(column)
+    too_large = f"The {column} is too large for a count of rows"
+    checks.append(Check(column.expr, "max", _EXACT, too_large, "Pass it as weight=."))
     if column.dtype.is_float():
         fix = "A count is a whole number of rows. Pass fractions as weight=."
         checks.append(Check(column.expr % 1 > 0, "sum", 0, f"The {column} has fractions", fix))
     return checks
+
+
+def valid_score(column: Column) -> list[Check]:
+    if not column.narrowed:
+        return no_nan(column)
+    fix = f"Pass {column.code}.cast(pl.Int64), or .rank() if they do not fit."
+    return within(column, -_EXACT, _EXACT, "has 128-bit integers too large to tell apart", fix)
 
 
 def probabilities(column: Column, needed_by: str) -> list[Check]:

@@ -61,6 +61,8 @@ class Classes:
             positive = 1
         if self.two_only:
             self._require_two(labels, list(seen))
+        if self.order is None and len(labels) > 1 and positive not in (None, *labels):
+            raise _not_a_class(positive, list(seen), labels)
         if positive is not None:
             labels.add(positive)
         ordered = sorted(labels) if self.order is None else list(self.order)
@@ -90,16 +92,12 @@ class Classes:
                         )
 
     def _require_two(self, labels: set[Label], columns: Sequence[Column]) -> None:
-        where = " and ".join(f"the {column}" for column in columns)
         if len(labels) > 2:
-            raise _too_many(self.truth, where, sorted(labels), self.positive)
+            raise _too_many(self.truth, _where(columns), sorted(labels), self.positive)
         if self.assumed and not _imply_one(labels):
             raise _no_positive(self.truth, sorted(labels))
         if len(labels) == 2 and self.positive not in labels:
-            raise EvalError(
-                f"positive={self.positive!r} is neither of the classes in {where}: "
-                f"{listing(sorted(labels))}. Pass one of those."
-            )
+            raise _not_a_class(self.positive, columns, labels)
 
 
 def resolve_classes(
@@ -137,7 +135,7 @@ def resolve_classes(
 def declare(truth: Column, classes: Iterable[Label] | None) -> tuple[Label, ...] | None:
     if classes is None:
         return None
-    if isinstance(classes, str | set) or not isinstance(classes, Iterable):
+    if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
         raise EvalError(f"classes= takes a list of the classes in order, not {classes!r}.")
     labels = tuple(as_label(truth, value, "classes=") for value in classes)
     if len(labels) < 2 or len(set(labels)) < len(labels):
@@ -149,6 +147,19 @@ def declare(truth: Column, classes: Iterable[Label] | None) -> tuple[Label, ...]
 
 def _imply_one(labels: Collection[Label]) -> bool:
     return set(labels) <= {0, 1} or set(labels) <= {-1, 1}
+
+
+def _where(columns: Sequence[Column]) -> str:
+    return " and ".join(f"the {column}" for column in columns)
+
+
+def _not_a_class(
+    positive: Label | None, columns: Sequence[Column], labels: Collection[Label]
+) -> EvalError:
+    return EvalError(
+        f"positive={positive!r} is {'neither' if len(labels) == 2 else 'none'} of the classes in "
+        f"{_where(columns)}: {listing(sorted(labels))}. Pass one of those."
+    )
 
 
 def _too_many(

@@ -12,12 +12,16 @@ IntoColumn: TypeAlias = str | pl.Expr
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """An input: what it is called, how to compute it, and its dtype."""
+    """An input: what it is called, how to compute it, and its dtype.
+
+    `narrowed` marks 128-bit integers read as Float64, since NumPy has none.
+    """
 
     argument: str
     name: str
     expr: pl.Expr
     dtype: pl.DataType
+    narrowed: bool = False
 
     def __str__(self) -> str:
         return f"{self.argument} column {self.name!r}"
@@ -27,15 +31,33 @@ class Column:
         """The column as the user would write it, for the fix in a message."""
         return f"pl.col({self.name!r})"
 
+    @property
+    def source(self) -> str | None:
+        """The frame's column that it comes from, unless it combines several."""
+        roots = set(self.expr.meta.root_names())
+        return roots.pop() if len(roots) == 1 else None
+
 
 def is_text(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 
 
+def named(name: str) -> pl.Expr:
+    """The column of exactly this name. `pl.col` would read `*` and `^...$` as patterns."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return pl.col(f"^{pl.escape_regex(name)}$") if is_pattern else pl.col(name)
+
+
+def fields_of(struct: pl.Expr, count: int) -> list[pl.Expr]:
+    """A Struct's fields by position, since their names could read as patterns too."""
+    names = [str(index) for index in range(count)]
+    return [struct.struct.rename_fields(names).struct.field(name) for name in names]
+
+
 def resolve_column(schema: pl.Schema, argument: str, value: object) -> Column:
     if isinstance(value, str):
         require_column(schema, argument, value)
-        return Column(argument, value, pl.col(value), schema[value])
+        return Column(argument, value, named(value), schema[value])
     if not isinstance(value, pl.Expr):
         raise EvalError(
             f"{argument}= takes a column name or an expression, not {type(value).__name__}. "

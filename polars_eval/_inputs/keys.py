@@ -11,7 +11,14 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.columns import Column, IntoColumn, output_schema, resolve_column
+from polars_eval._inputs.columns import (
+    Column,
+    IntoColumn,
+    fields_of,
+    named,
+    output_schema,
+    resolve_column,
+)
 
 IntoKeys: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
 
@@ -60,7 +67,7 @@ class Keys:
                 )
             is_model = key.name == "model" and isinstance(key.dtype, pl.Enum)
             keys.append((pl.col(id_).cast(pl.String) if is_model else pl.col(id_)).alias(key.name))
-        return result.select(*keys, *columns)
+        return result.select(*keys, *map(named, columns))
 
 
 def resolve_keys(
@@ -73,6 +80,12 @@ def resolve_keys(
     """The implicit keys that the verb has not `consumed`, then those in `by`."""
     items = [] if by is None else by if isinstance(by, list | tuple) else [by]
     asked = [column for item in items for column in _expand(schema, item)]
+    for column in asked:
+        if column.dtype == pl.Object:
+            raise EvalError(
+                f"The key {column.name!r} holds Python objects, which have no order. "
+                "Convert them to text or numbers first."
+            )
     names = [column.name for column in asked]
     for name in names:
         if names.count(name) > 1:
@@ -86,7 +99,8 @@ def resolve_keys(
 def _expand(schema: pl.Schema, item: object) -> list[Column]:
     if not isinstance(item, pl.Expr) or not item.meta.has_multiple_outputs():
         return [resolve_column(schema, "by", item)]
-    return [
-        Column("by", name, pl.struct(item).struct.field(name), dtype)
-        for name, dtype in output_schema(schema, "by", item).items()
-    ]
+    outputs = output_schema(schema, "by", item)
+    if item.meta.is_column_selection():
+        return [resolve_column(schema, "by", name) for name in outputs]
+    fields = fields_of(pl.struct(item), len(outputs)) if outputs else []
+    return [Column("by", n, field, outputs[n]) for n, field in zip(outputs, fields, strict=True)]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from numbers import Real
 from typing import Any, Literal, TypeAlias
+from unicodedata import normalize
 
 import polars as pl
 
@@ -78,11 +79,8 @@ def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
     values = values.unique()
     if kind_of(column) == "text":
         return values.to_list()
-    if values.dtype.is_float() and values.is_nan().any():
-        raise EvalError(
-            f"The {column} holds NaN. To leave those rows out, pass "
-            f"{column.argument}={column.code}.fill_nan(None)."
-        )
+    if values.dtype.is_float():
+        _require_no_nan(column, values)
     if values.dtype.is_float() or values.dtype.is_decimal():
         fractions = values.filter(values.cast(pl.Float64) % 1 != 0)
         if len(fractions):
@@ -94,28 +92,54 @@ def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
     return [int(value) for value in values]
 
 
-def require_clean(labels: Collection[str], columns: Sequence[Column], *, also: str | None) -> None:
+def require_distinct_folds(column: Column, values: pl.Series) -> None:
+    """Refuse values that would make a fold of their own by accident."""
+    if is_text(column.dtype):
+        require_clean(values.drop_nulls().unique().to_list(), [column], also=None, or_list="")
+    elif column.dtype.is_float():
+        _require_no_nan(column, values)
+
+
+def _require_no_nan(column: Column, values: pl.Series) -> None:
+    if values.is_nan().any():
+        raise EvalError(
+            f"The {column} holds NaN. To leave those rows out, pass "
+            f"{column.argument}={column.code}.fill_nan(None)."
+        )
+
+
+def require_clean(
+    labels: Collection[str],
+    columns: Sequence[Column],
+    *,
+    also: str | None,
+    or_list: str = " If they are real classes, list them in classes=.",
+) -> None:
     """Refuse text that is more likely a slip than a class. `also` joins the comparison."""
     where = " or ".join(f"the {column}" for column in columns)
-    or_list = "If they are real classes, list them in classes=."
     if blank := sorted(x for x in labels if not x.strip() or x.strip() in MISSING_MARKERS):
         raise EvalError(
             f"{listing(blank)} in {where} is empty or marks a missing value. Make it null, with "
-            f"read_csv(null_values={blank!r}) or {columns[0].code}.replace({blank!r}, None). "
+            f"read_csv(null_values={blank!r}) or {columns[0].code}.replace({blank!r}, None)."
             f"{or_list}"
         )
     spellings = defaultdict(set)
     for label in labels if also is None else (*labels, also):
-        spellings[label.strip().casefold()].add(label)
+        spellings[normalize("NFC", label).strip().casefold()].add(label)
     for alike in sorted(sorted(group) for group in spellings.values() if len(group) > 1):
         if also in alike and also not in labels:
             raise EvalError(f"positive={also!r} is not in {where}. {suggestion(also, labels)}")
+        if len({normalize("NFC", label) for label in alike}) == 1:
+            raise EvalError(
+                f"The labels {alike!a} in {where} are one text in two Unicode forms. Clean each "
+                f"column, as in {columns[0].code}.str.normalize().{or_list}"
+            )
         raise EvalError(
             f"The labels {listing(alike)} in {where} differ only in case or spaces. Clean each "
-            f"column, as in {columns[0].code}.str.strip_chars().str.to_lowercase(). {or_list}"
+            f"column, as in {columns[0].code}.str.strip_chars().str.to_lowercase().{or_list}"
         )
     if len(labels) > 2 and all(column.name in labels for column in columns):
         raise EvalError(
             f"The name {columns[0].name!r} is also a label in {where}, as when a header row is "
-            f"repeated. Filter those rows out. {or_list}"
+            f"repeated. Filter those rows out.{or_list}"
         )

@@ -10,7 +10,7 @@ from polars_eval._inputs.checks import Check
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.keys import Keys
-from polars_eval._inputs.labels import Label
+from polars_eval._inputs.labels import Label, require_distinct_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,7 @@ class Log:
         scores: Each class's score column. A single score is there under None.
         weighted: Whether the rows have `weight`.
         counted: Whether they have `count`.
+        within: The verb's own keys, such as the fold.
     """
 
     keys: Keys
@@ -57,6 +58,7 @@ class Log:
     weighted: bool
     counted: bool
     low_memory: bool
+    within: tuple[Column, ...] = ()
 
     @property
     def side_by_side(self) -> bool:
@@ -89,6 +91,12 @@ class Log:
     def per_model(self, reduce: Callable[[Model], pl.LazyFrame]) -> pl.LazyFrame:
         """Stack each model's table, in the order of the models."""
         return pl.concat(reduce(m).select(*self.model_key(m), pl.all()) for m in self.models)
+
+    def check_keys(self, groups: pl.DataFrame) -> None:
+        """The verb's own keys do not show in the result, so a slip in one would go unseen."""
+        for key, id_ in zip(self.keys.columns, self.keys.ids, strict=True):
+            if key in self.within:
+                require_distinct_folds(key, groups[id_])
 
     def is_class(self, label: Label) -> pl.Expr:
         assert self.classes is not None

@@ -1,6 +1,6 @@
 """From a frame and a verb's arguments to a `Log`. Reads the schema, never a row."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -16,7 +16,7 @@ from polars_eval._inputs.keys import Keys, resolve_keys
 from polars_eval._inputs.labels import Label, kind_of, require_comparable
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.rows import RowBuilder
-from polars_eval._inputs.scores import Score, cast, resolve_score, sortable
+from polars_eval._inputs.scores import Score, as_float, cast, resolve_score
 
 
 def resolve_log(
@@ -56,7 +56,7 @@ def resolve_log(
     names = [source.name for source in preds or scores]
 
     scored = _scored_classes(scores)
-    named_positive = inputs.positive is not None and not needs.all_classes
+    named_positive = inputs.positive is not None and (needs.auto or not needs.all_classes)
     thresholds = needs.labels and inputs.threshold is not None
     single = bool(scores) and scored is None
     classes = None
@@ -79,12 +79,13 @@ def resolve_log(
     if needs.labels or needs.numbers:
         by_threshold = thresholds or (bool(scores) and scores[0].classes is None)
         decision = "given" if preds else "threshold" if by_threshold else "highest"
-    if not needs.scores and decision == "given":
-        scores = []
 
     extra = extra or {}
-    read = [truth, *preds, *within, *extra.values()]
-    keys = resolve_keys(schema, inputs.by, consumed=[*consumed, *(c.name for c in read)])
+    judged = [truth, *preds, *(column for score in scores for column in score.columns.values())]
+    consumed = [*consumed, *_read_as_inputs(inputs, judged, within, extra.values())]
+    keys = resolve_keys(schema, inputs.by, consumed=consumed)
+    if not needs.scores and decision == "given":
+        scores = []
     keys = _with_own_keys(keys, within, names if side_by_side else None)
 
     models = []
@@ -124,13 +125,28 @@ def resolve_log(
         weighted="weight" in rows.derived,
         counted="count" in rows.read,
         low_memory=inputs.low_memory,
+        within=tuple(within),
     )
+
+
+def _read_as_inputs(
+    inputs: Inputs, judged: Iterable[Column], within: Iterable[Column], extra: Iterable[Column]
+) -> list[str]:
+    """A column that only helps to compute an input, as for a threshold per model, stays a key."""
+    names = [
+        *(column.source for column in judged),
+        *(column.name for column in within),
+        *(column.name for column in extra if column.expr.meta.is_column()),
+        inputs.weight,
+        inputs.count,
+    ]
+    return [name for name in names if isinstance(name, str)]
 
 
 def _as_numbers(truth: Column, preds: list[Column], inputs: Inputs) -> tuple[Column, list[Column]]:
     if inputs.positive is not None or inputs.classes is not None:
         raise EvalError("Regression has no classes. Leave out positive= and classes=.")
-    truth, *preds = (cast(sortable(column), pl.Float64()) for column in (truth, *preds))
+    truth, *preds = (as_float(column) for column in (truth, *preds))
     return truth, preds
 
 
@@ -164,7 +180,8 @@ def _arrange(score: Score, classes: Sequence[Label]) -> Score:
 def _with_own_keys(keys: Keys, within: Sequence[Column], models: Sequence[str] | None) -> Keys:
     for column in within:
         if column.name in keys.names:
-            raise EvalError(f"The {column} is also in by=. Leave it out of one of the two.")
+            other = ", or pass repeat=None" if column.argument == "repeat" else ""
+            raise EvalError(f"The {column} is also in by=. Leave it out of by={other}.")
     if models is None:
         return keys.plus(*within)
     if "model" in keys.names:

@@ -55,7 +55,7 @@ class RowBuilder:
             self.checks.append(Check(pl.col("misfit"), "sum", 0, problem, fix))
         for label, name in score.row_names.items():
             column = self.add(name, score.columns[label])
-            self.checks += checks.no_nan(column)
+            self.checks += checks.valid_score(column)
             if probabilities:
                 self.checks += checks.probabilities(column, probabilities)
 

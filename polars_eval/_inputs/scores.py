@@ -7,7 +7,13 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
+from polars_eval._inputs.columns import (
+    Column,
+    IntoColumn,
+    fields_of,
+    require_numeric,
+    resolve_column,
+)
 from polars_eval._inputs.labels import Label, as_label, label_of_field
 
 IntoScore: TypeAlias = IntoColumn | Mapping[Any, IntoColumn]
@@ -47,8 +53,10 @@ def resolve_score(
     if isinstance(dtype, pl.Struct):
         fields = dtype.to_schema()
         parts = [
-            replace(column, expr=column.expr.struct[index], dtype=_instance(field))
-            for index, field in enumerate(fields.values())
+            replace(column, expr=expr, dtype=_instance(field))
+            for expr, field in zip(
+                fields_of(column.expr, len(fields)), fields.values(), strict=True
+            )
         ]
         return _per_class(column.name, [label_of_field(truth, f) for f in fields], parts, classes)
     if not isinstance(dtype, pl.List | pl.Array):
@@ -75,10 +83,14 @@ def resolve_score(
 
 def sortable(column: Column) -> Column:
     """A numeric column in a dtype that both Polars and NumPy can sort."""
+    if column.dtype in (pl.Int128, pl.UInt128):
+        return replace(as_float(column), narrowed=True)
+    return column if column.dtype.is_float() or column.dtype.is_integer() else as_float(column)
+
+
+def as_float(column: Column) -> Column:
     require_numeric(column)
-    if column.dtype.is_float() or (column.dtype.is_integer() and column.dtype != pl.Int128):
-        return column
-    return cast(column, pl.Int64() if column.dtype == pl.Int128 else pl.Float64())
+    return cast(column, pl.Float64())
 
 
 def cast(column: Column, dtype: pl.DataType) -> Column:

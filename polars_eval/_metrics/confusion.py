@@ -43,6 +43,11 @@ def _agreement(c: Counts) -> pl.Expr:
     return c.tp * c.tn - c.fp * c.fn
 
 
+def _correlation(covariance: pl.Expr, x_variance: pl.Expr, y_variance: pl.Expr) -> pl.Expr:
+    # The product of the variances would overflow with weights as large as likelihood ratios get.
+    return ratio(covariance, x_variance) * ratio(x_variance, y_variance).sqrt()
+
+
 _NO_POSITIVES = "no positives"
 _NO_NEGATIVES = "no negatives"
 _NONE_FLAGGED = "nothing is predicted positive"
@@ -232,12 +237,11 @@ youden_j = ConfusionMetric(
 )
 mcc = ConfusionMetric(
     "mcc",
-    lambda c: ratio(
-        _agreement(c), (_flagged(c) * _cleared(c) * _positives(c) * _negatives(c)).sqrt()
-    ),
-    all_classes=lambda c: ratio(
+    lambda c: _correlation(_agreement(c), _flagged(c) * _cleared(c), _positives(c) * _negatives(c)),
+    all_classes=lambda c: _correlation(
         _agreement(c).sum(),
-        ((_flagged(c) * _cleared(c)).sum() * (_positives(c) * _negatives(c)).sum()).sqrt(),
+        (_flagged(c) * _cleared(c)).sum(),
+        (_positives(c) * _negatives(c)).sum(),
     ),
     doc="Matthews correlation between truth and prediction.",
     definition="(TP × TN − FP × FN) / √((TP + FP)(TP + FN)(TN + FP)(TN + FN))",

@@ -83,7 +83,11 @@ def resolve_metrics(value: IntoMetrics, *, has_score: bool) -> list[Metric]:
     """The metrics in the order asked for, once each; by default the usual ones for the inputs."""
     if value is None:
         value = LABEL_DEFAULTS + SCORE_DEFAULTS if has_score else LABEL_DEFAULTS
-    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    items = (
+        list(value)
+        if isinstance(value, Iterable) and not isinstance(value, str | dict)
+        else [value]
+    )
     found: dict[str, Metric] = {}
     for item in items:
         is_family = isinstance(item, str) and item in FAMILIES

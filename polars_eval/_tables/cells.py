@@ -67,6 +67,7 @@ def read_cells(log: Log, tallies: Sequence[pl.DataFrame]) -> Cells:
         _judge(model, table)
     keys = log.keys.ids
     groups = _groups(pl.concat(t.select(*keys, "missing", "n", "weight") for t in tallies), keys)
+    log.check_keys(groups)
     if log.classes is None:
         return Cells(keys, groups, pl.DataFrame(), [], None, ordered=False)
 
