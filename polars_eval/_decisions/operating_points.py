@@ -1,0 +1,99 @@
+"""What `thresholds` and `best_threshold` share: a sweep with costs, and the values along it."""
+
+from collections.abc import Iterable, Sequence
+from math import inf
+
+import polars as pl
+
+from polars_eval._decisions.costs import Costs
+from polars_eval._errors import EvalError
+from polars_eval._evaluate.curves import with_origin
+from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.log import Log
+from polars_eval._inputs.resolve import resolve_log
+from polars_eval._metrics.metric import ConfusionMetric, Metric, PairMetric
+from polars_eval._metrics.registry import IntoMetrics, resolve_metric, resolve_metrics
+from polars_eval._plans import over, ratio
+from polars_eval._tables.counts import COUNTS, Counts
+from polars_eval._tables.sweep import sweep
+
+_COST_COLUMNS = ("cost", "total_cost")
+
+_TP, _FP = pl.col("tp"), pl.col("fp")
+_COUNTS = Counts(_TP, _FP, pl.col("positives") - _TP, pl.col("negatives") - _FP)
+_TOTAL = pl.col("positives") + pl.col("negatives")
+_RESERVED = ("label", "threshold", *_COST_COLUMNS, "feasible", "n", "n_missing")
+
+
+def resolve_costed_log(frame: pl.LazyFrame, inputs: Inputs, costs: Costs, verb: str) -> Log:
+    needs = Needs(scores=verb)
+    return resolve_log(frame, inputs, needs, extra=costs.per_row, extra_checks=costs.checks)
+
+
+def costed_sweep(rows: pl.LazyFrame, log: Log, costs: Costs) -> pl.LazyFrame:
+    rows = rows.with_columns(costs.amounts(log.weight))
+    table = sweep(rows, log.row_keys, low_memory=log.low_memory, sums=costs.sums)
+    return table.with_columns(costs.group_totals(log.row_keys))
+
+
+def with_nothing_flagged(table: pl.LazyFrame, keys: Sequence[str], costs: Costs) -> pl.LazyFrame:
+    """Start each sweep at infinity, unless a score is infinite: then no threshold flags nothing."""
+    is_infinite = pl.col("threshold") == inf
+    table = with_origin(table, keys, costs.sums)
+    return table.filter(~(is_infinite & (_TP + _FP == 0) & (over(is_infinite.sum(), keys) > 1)))
+
+
+def resolve_value(value: object, costs: Costs) -> Metric | str:
+    """A metric, or the name of a cost column."""
+    if not _is_cost(value):
+        return resolve_metric(value)
+    if not costs:
+        raise EvalError(f'{value!r} needs costs. Give some, as in cost_fp=1, cost_fn="amount".')
+    return str(value)
+
+
+def resolve_shown(metrics: IntoMetrics, costs: Costs) -> list[Metric]:
+    """`metrics=`, in which the cost columns may be named although they come unasked."""
+    if metrics is None:
+        return resolve_metrics(None, has_score=False)
+    items = (
+        [metrics] if isinstance(metrics, str) or not isinstance(metrics, Iterable) else [*metrics]
+    )
+    priced = [resolve_value(item, costs) for item in items if _is_cost(item)]
+    others = [item for item in items if not _is_cost(item)]
+    return [] if priced and not others else resolve_metrics(others, has_score=False)
+
+
+def values_along(metrics: Sequence[Metric], costs: Costs) -> dict[str, pl.Expr]:
+    """The result's columns after `threshold`, as expressions over a costed sweep."""
+    values: dict[str, pl.Expr] = {name: getattr(_COUNTS, name) for name in COUNTS}
+    formulas = {name: _formula(resolve_metric(name)) for name in COUNTS}
+    for metric in metrics:
+        formula = _formula(metric)
+        # fbeta(2) as the aim and fbeta(2) in metrics= are two objects, and one metric.
+        if not formulas.setdefault(metric.name, formula).meta.eq(formula):
+            raise EvalError(f"Two metrics are named {metric.name!r}. Drop or rename one.")
+        values.setdefault(metric.name, formula)
+    if costs:
+        values |= {"cost": ratio(costs.total(_COUNTS), _TOTAL), "total_cost": costs.total(_COUNTS)}
+    return values
+
+
+def _formula(metric: Metric) -> pl.Expr:
+    if isinstance(metric, PairMetric):
+        raise EvalError(
+            f"{metric.name} is a metric of pairs of classes, and a threshold has four outcomes. "
+            "Price them with cost_fp=, cost_fn=, cost_tp= and cost_tn=, or use kappa."
+        )
+    if not isinstance(metric, ConfusionMetric):
+        raise EvalError(
+            f"{metric.name} does not depend on a threshold. Choose a metric of the confusion "
+            'family, such as "f1", or compute it with group_metrics.'
+        )
+    if metric.name in _RESERVED:
+        raise EvalError(f"The metric {metric.name!r} has the name of a result column. Rename it.")
+    return metric.of(_COUNTS)
+
+
+def _is_cost(value: object) -> bool:
+    return isinstance(value, str) and value in _COST_COLUMNS
