@@ -54,7 +54,15 @@ _SHARED_ARGUMENTS = {
     "skip_undefined": "Leave an undefined precision or recall out of averages; else it counts 0.",
     "across": 'Average the curves over these columns, such as "fold", on a grid of x.',
     "max_points": "Thin each curve to this many points; with `across`, the size of the grid (101).",
+    "stratify": "Give every part the same mix of this column's values, or of a list of columns. "
+    "Null is a stratum.",
+    "group": "Keep rows that share this column's value, such as a patient, in one part.",
+    "id": "A unique column, or a list of them, that makes the assignment ignore row order.",
+    "seed": "The same seed gives the same assignment in every release.",
+    "models": "Names mapped to anything with `fit` and `predict`, copied afresh for each fit.",
+    "features": "Names, expressions or selectors. The models get them as a Polars frame.",
     "level": "The confidence level of the interval.",
+    "progress": "Show a progress bar.",
     "low_memory": "Sort with Polars, which can spill to disk. Exact, and slower.",
 }
 
