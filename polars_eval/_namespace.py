@@ -1,10 +1,31 @@
 """Puts `.eval` on DataFrame, LazyFrame and Expr."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
+from polars_eval._metrics.registry import BUILT_IN
 from polars_eval._verb import FrameNamespace
+
+
+class ExprNamespace:
+    """Each built-in metric, with this expression as the truth: `pl.col("y").eval.f1("pred")`."""
+
+    def __init__(self, truth: pl.Expr) -> None:
+        self._truth = truth
+
+
+def _metric_method(metric: Callable[..., pl.Expr]) -> Callable[..., pl.Expr]:
+    @functools.wraps(metric, assigned=("__doc__",), updated=())
+    def forward(self: ExprNamespace, /, *args: Any, **kwargs: Any) -> pl.Expr:
+        return metric(self._truth, *args, **kwargs)
+
+    # Binding the method hides the first parameter, which is the truth.
+    forward.__signature__ = inspect.signature(metric)  # type: ignore[attr-defined]
+    return forward
 
 
 class _Uncached:
@@ -22,5 +43,9 @@ class _Uncached:
 
 
 def register() -> None:
-    for owner in (pl.DataFrame, pl.LazyFrame):
-        setattr(owner, "eval", _Uncached(FrameNamespace))  # noqa: B010
+    for metric in BUILT_IN:
+        assert callable(metric)
+        setattr(ExprNamespace, metric.name, _metric_method(metric))
+    owners = {pl.DataFrame: FrameNamespace, pl.LazyFrame: FrameNamespace, pl.Expr: ExprNamespace}
+    for owner, namespace in owners.items():
+        setattr(owner, "eval", _Uncached(namespace))  # noqa: B010

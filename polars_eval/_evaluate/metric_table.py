@@ -74,7 +74,7 @@ def plan_metrics(
     log: Log, metrics: Sequence[Metric], averages: Sequence[Average], *, skip_undefined: bool
 ) -> MetricPlan:
     for metric in metrics:
-        _require_fit(log, metric)
+        require_fit(log, metric)
     schema = {**log.keys.schema, "average": pl.String()}
     if "none" in averages and log.classes is not None:
         schema["label"] = log.classes.truth.dtype
@@ -91,7 +91,7 @@ def plan_metrics(
     return MetricPlan(partial(_assemble, request), [table for _, table in planned], schema)
 
 
-def _require_fit(log: Log, metric: Metric) -> None:
+def require_fit(log: Log, metric: Metric) -> None:
     if isinstance(metric, ProbabilityMetric) and not metric.per_class and None in log.scores:
         raise EvalError(f"{metric.name} needs a score per class: pass score={{class: column}}.")
     if not isinstance(metric, PairMetric) or log.classes is None:

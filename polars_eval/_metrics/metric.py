@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import IntoClasses
+from polars_eval._inputs.arguments import Inputs, IntoClasses
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
@@ -65,10 +65,12 @@ class Metric:
         """Whether it comes from all classes at once instead of being averaged."""
         return not self.per_class
 
-    def _expression(self, **arguments: Any) -> pl.Expr:
+    def _expression(
+        self, average: Average | None = None, skip_undefined: bool = False, **inputs: Any
+    ) -> pl.Expr:
         from polars_eval._expressions import build  # it imports this module
 
-        return build(self, **arguments)
+        return build(self, Inputs(**inputs), average, skip_undefined=skip_undefined)
 
 
 class LabelMetric(Metric):

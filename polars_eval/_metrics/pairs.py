@@ -89,7 +89,9 @@ def _total(amounts: Mapping[tuple[Any, Any], float]) -> Callable[[Pairs], pl.Exp
             raise EvalError(
                 f"The cost {pair!r}: {amount!r} must be (truth, pred): a finite number."
             )
-    entries = [(truth, pred, float(amount)) for (truth, pred), amount in amounts.items()]
+    entries = [
+        (truth, pred, pl.lit(amount, pl.Float64)) for (truth, pred), amount in amounts.items()
+    ]
     return lambda p: (
         p.weight
         * pl.sum_horizontal(p.matches(truth, pred) * amount for truth, pred, amount in entries)

@@ -1,0 +1,84 @@
+"""Input checks for expressions, which can only fail by failing a cast.
+
+A *refusal* is a scalar String expression: the message where the input is bad, else null.
+"""
+
+from collections.abc import Sequence
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_eval._inputs.checks import Check
+from polars_eval._inputs.classes import Classes
+from polars_eval._inputs.columns import Column
+
+TEXT = cs.string() | cs.categorical() | cs.enum()
+NUMBER = cs.numeric() | cs.boolean()
+_CSV = 'If missing values made it text, give read_csv null_values=["NA", "#N/A"]'
+
+
+def refuse(bad: pl.Expr, *message: str | pl.Expr) -> pl.Expr:
+    parts = [pl.lit(part) if isinstance(part, str) else part for part in message]
+    return pl.when(bad).then(pl.concat_str(parts, ignore_nulls=True))
+
+
+def guarded(value: pl.Expr, refusals: Sequence[pl.Expr]) -> pl.Expr:
+    return pl.coalesce(pl.coalesce(refusals).cast(pl.Float64), value) if refusals else value
+
+
+def as_float(values: pl.Expr) -> pl.Expr:
+    """Text becomes null instead of failing before its own refusal."""
+    return values.cast(pl.Float64, strict=False)
+
+
+def has_dtype(values: pl.Expr, dtypes: cs.Selector) -> pl.Expr:
+    return pl.dtype_of(values).matches(dtypes)
+
+
+def refuse_dtype(column: Column, allowed: cs.Selector, fix: str) -> pl.Expr:
+    # A column of nothing but nulls has no dtype of its own.
+    bad = ~has_dtype(column.expr, allowed | cs.by_dtype(pl.Null))
+    return refuse(bad, f"The {column} is ", pl.dtype_of(column.expr).display(), f". {fix}")
+
+
+def refuse_text(column: Column) -> pl.Expr:
+    fix = f"It must hold numbers. {_CSV}, or decimal_comma=True for numbers like 0,5."
+    return refuse_dtype(column, NUMBER, fix)
+
+
+def refuse_other_kind(column: Column, classes: Classes) -> pl.Expr:
+    """Labels that the classes in the arguments can never equal."""
+    if classes.truth.dtype == pl.String:
+        return refuse_dtype(column, TEXT, "But the classes are given as text. Cast one of the two.")
+    fix = "But the classes are given as numbers. Name them as the column holds them, or cast it."
+    if classes.assumed:
+        fix = (
+            "Only Boolean, 0/1 and -1/1 labels imply the positive class. Name it with positive=, "
+            'or pass average="macro".'
+        )
+    return refuse_dtype(column, NUMBER - cs.decimal(), f"{fix} {_CSV}.")
+
+
+def refuse_mixed_kinds(truth: Column, pred: Column) -> list[pl.Expr]:
+    fix = "A class is text, a Boolean or a whole number. Cast it to one of those."
+    mixed = [
+        has_dtype(a.expr, TEXT) & has_dtype(b.expr, NUMBER)
+        for a, b in ((truth, pred), (pred, truth))
+    ]
+    return [
+        *(refuse_dtype(column, TEXT | NUMBER, fix) for column in (truth, pred)),
+        refuse(
+            pl.any_horizontal(mixed),
+            f"The {truth} is ",
+            pl.dtype_of(truth.expr).display(),
+            f" and the {pred} is ",
+            pl.dtype_of(pred.expr).display(),
+            f", so they are never equal. Cast one; a score goes in score=. {_CSV}.",
+        ),
+    ]
+
+
+def refuse_failed(check: Check) -> pl.Expr:
+    found = check.reduced(check.values)
+    bad = found < check.limit if check.reduce == "min" else found > check.limit
+    return refuse(bad, f"{check.problem}. {check.fix}")

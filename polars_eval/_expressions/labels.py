@@ -1,0 +1,117 @@
+"""The checks on labels. They read a group's few distinct labels, not its rows."""
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from polars_eval._errors import listing
+from polars_eval._expressions.guards import NUMBER, as_float, has_dtype, refuse, refuse_other_kind
+from polars_eval._expressions.question import Question
+from polars_eval._inputs.classes import Classes
+from polars_eval._inputs.columns import Column
+from polars_eval._inputs.labels import MISSING_MARKERS, Label
+
+_OR_LIST = "If they are real classes, list them in classes=."
+
+
+def label_text(labels: pl.Expr) -> pl.Expr:
+    """Labels as text that is equal across dtypes: true, 1 and 1.0 are all "1"."""
+    text = labels.cast(pl.String)
+    number = text.str.replace(r"\.0+$", "").replace({"true": "1", "false": "0", "-0": "0"})
+    return pl.when(has_dtype(labels, NUMBER)).then(number).otherwise(text)
+
+
+def text_of(label: Label) -> str:
+    return label if isinstance(label, str) else str(int(label))
+
+
+def refuse_fractions(labels: pl.Expr, where: str) -> pl.Expr:
+    text = label_text(labels)
+    return _refuse_any(
+        text,
+        has_dtype(labels, NUMBER) & (as_float(text) % 1 != 0),
+        f" in {where} is no whole number, so no class. Pass probabilities as score=, use a "
+        "regression metric for fractions, and leave out NaN with fill_nan(None).",
+    )
+
+
+def refuse_slips(text: pl.Expr, where: str, classes: Classes, named: Iterable[Label]) -> pl.Expr:
+    """`named` are labels in the arguments, which the data's must not just resemble."""
+    if classes.declared is not None:
+        return _refuse_any(
+            text,
+            ~text.is_in([text_of(label) for label in classes.declared]),
+            f" in {where} is outside the classes {listing(classes.declared)}. Correct or filter "
+            "those rows, or add the class.",
+        )
+    spelt = text.append(pl.lit(pl.Series(map(text_of, named), dtype=pl.String))).unique()
+    return pl.coalesce(
+        _refuse_any(
+            text,
+            text.str.strip_chars().is_in(["", *MISSING_MARKERS]),
+            f" in {where} is empty or marks a missing value. Make it null, with "
+            f"read_csv(null_values=...) or replace(..., None). {_OR_LIST}",
+        ),
+        _refuse_any(
+            spelt,
+            spelt.str.strip_chars().str.to_lowercase().is_duplicated(),
+            f" in {where} or in the arguments differ only in case or spaces. Clean each column "
+            f"with str.strip_chars().str.to_lowercase(). {_OR_LIST}",
+        ),
+    )
+
+
+def refuse_unnamed(question: Question, columns: Sequence[Column]) -> list[pl.Expr]:
+    """The checks for a question whose arguments name every class, or all but one.
+
+    Of the other labels they need only the least and the greatest, so they stream.
+    """
+    classes = question.classes
+    is_text = classes.truth.dtype == pl.String
+    known = [x for x in classes.declared or [classes.positive] if x is not None]
+    ends = []
+    for column in columns:
+        is_known = pl.any_horizontal(question.is_class(column, label) for label in known)
+        others = pl.when(question.complete & ~is_known).then(question.labels(column))
+        ends += [others.min(), others.max() if is_text else others.nan_max()]
+    if classes.declared is None:
+        # A cost that names a third class would otherwise be charged for the second.
+        dtype = pl.String if is_text else pl.Float64
+        ends += [pl.lit(label, dtype) for label in question.named if label not in known]
+
+    where = " or ".join(f"the {column}" for column in columns)
+    other = pl.concat_list(ends).list.drop_nulls().list.unique()
+    text = label_text(pl.element())
+    if is_text or classes.declared:
+        slips = [refuse_slips(text, where, classes, known)]
+    else:
+        slips = [refuse_fractions(pl.element(), where)]
+    if classes.assumed:
+        slips.append(
+            _refuse_any(
+                text,
+                ~pl.element().is_in([0.0, -1.0]),
+                f" is in {where}, so the positive class is not known: only Boolean, 0/1 and -1/1 "
+                'labels imply it. Name it with positive=, or pass average="macro".',
+            )
+        )
+    too_many = refuse(
+        pl.element().len() > 1,
+        f"This is a binary question, but beside positive={classes.positive!r} there are ",
+        _quoted(text),
+        f" in {where}. Correct positive=, ask one against the rest with truth={columns[0].code} "
+        f'== {classes.positive!r}, or pass average="macro".',
+    )
+    return [
+        *(refuse_other_kind(column, classes) for column in columns),
+        other.list.agg(pl.coalesce(slips)),
+        pl.when(~question.one_of_many).then(other.list.agg(too_many)),
+    ]
+
+
+def _quoted(text: pl.Expr) -> pl.Expr:
+    return pl.format("'{}'", text.unique().sort().head(8).str.join("', '"))
+
+
+def _refuse_any(text: pl.Expr, bad: pl.Expr, rest: str) -> pl.Expr:
+    return refuse(bad.any(), _quoted(text.filter(bad)), rest)

@@ -1,0 +1,163 @@
+"""Bad input to an expression fails with our message, and unusual good input does not."""
+
+import inspect
+import pickle
+from decimal import Decimal
+from math import inf, nan
+
+import polars as pl
+import pytest
+
+import polars_eval as pe
+
+ABC = ["a", "b", "c"]
+LISTS = [[0.5, 0.3, 0.2], [0.1, 0.9]]
+TEXT_DTYPES = [pl.String, pl.Categorical, pl.Enum(["b", "a"])]
+
+BAD_DATA = [
+    (pe.roc_auc("y", "s"), {"s": [nan, 0.1]}, "score column 's' holds NaN"),
+    (pe.roc_auc("y", "s"), {"s": ["0,5", "NA"]}, "'s' is str.*decimal_comma"),
+    (pe.f1("y", score="s"), {"s": ["0.5", "NA"]}, "'s' is str.*null_values"),
+    (pe.f1("y", score="s"), {"s": [0.2, -1.5]}, "outside .0, 1.*threshold="),
+    (pe.log_loss("y", "s"), {"s": [0.2, 1.5]}, "log_loss needs probabilities"),
+    (pe.roc_auc("y", "s", average="micro"), {"s": [0.2, 1.5]}, "micro average"),
+    (pe.f1("y", "p", weight="w"), {"w": [1, -1]}, "'w' has negative"),
+    (pe.f1("y", "p", weight="w"), {"w": [1, inf]}, "'w' has negative or infinite"),
+    (pe.mae("y", "p", weight="w"), {"w": [1, nan]}, "'w' holds NaN"),
+    (pe.f1("y", "p", count="w"), {"w": [1, 0.5]}, "'w' has fractions"),
+    (pe.mae("y", "s"), {"s": [inf, 0]}, "'s' is infinite"),
+    (pe.roc_auc("y", "s"), {"y": [2, 1]}, "'2' is in the truth column 'y'.*positive="),
+    (pe.f1("y", "p"), {"y": [0, -1]}, "binary question.*'-1', '0'"),
+    (pe.f1("y", "p"), {"p": [0.3, 1.0]}, "'0.3' in .*'p' is no whole number"),
+    (pe.f1("y", "p"), {"p": [nan, 0.0]}, "'NaN' in .*fill_nan"),
+    (pe.accuracy("y", "p"), {"p": [0.3, 1.0]}, "'0.3' in the pred column 'p'.*score="),
+    (pe.accuracy("y", "p"), {"y": [nan, 1.0]}, "'NaN' in the truth column 'y'"),
+    (pe.accuracy("y", "p"), {"p": ["1", "0"]}, "'y' is i64 and the pred column 'p' is str"),
+    (pe.f1("y", "p"), {"p": ["1", "0"]}, "'p' is str.*null_values"),
+    *(
+        (pe.roc_auc("y", "s"), {"y": pl.Series(["a", "b"], dtype=dtype)}, "Name it with positive=")
+        for dtype in TEXT_DTYPES
+    ),
+    (pe.roc_auc("y", "s", positive="1"), {}, "'y' is i64.*given as text"),
+    (pe.roc_auc("y", "s", positive=1), {"y": ["1", "0"]}, "'y' is str.*given as numbers"),
+    (pe.roc_auc("y", "s", positive="c"), {"y": ["a", "b"]}, "positive='c' there are 'a', 'b'"),
+    (pe.roc_auc("y", "s", positive="A"), {"y": ["a", "a"]}, "'A', 'a' .* differ only in case"),
+    (pe.roc_auc("y", "s", positive="a"), {"y": ["a", "NA"]}, "'NA' .* marks a missing value"),
+    (pe.kappa("y", "p"), {"y": ["Yes", "yes "], "p": ["No"] * 2}, "'Yes', 'yes ' .* differ"),
+    (pe.kappa("y", "p"), {"y": ["a", " "], "p": ["a"] * 2}, "' ' .* is empty"),
+    (pe.kappa("y", "p", classes=[1, 2, 3]), {}, "'0' .* outside the classes 1, 2, 3"),
+    (pe.f1("y", "p", classes=[-1, 1]), {}, "'0' .* outside the classes -1, 1"),
+    (pe.log_loss("y", {1: "s", 2: "s"}), {}, "'0' .* outside the classes 1, 2"),
+    (pe.log_loss("y", "s", classes=[0, 1, 2]), {"s": LISTS}, "length differs"),
+    (pe.log_loss("y", "s", classes=[0, 1, 2]), {}, "'s' is f64. A single score"),
+    (pe.roc_auc("y", "s"), {"s": [{"a": 0.4, "b": 0.6}] * 2}, "Pass classes= or positive="),
+    (pe.roc_auc("y", "s", positive=1), {"s": LISTS}, "Pass classes="),
+    (pe.f1("y", score="s", classes=[0, 1]), {"s": [[0.5, 0.5]] * 2}, "Pass a mapping"),
+    (pe.kappa_linear("y", "p"), {"y": ["a", "b"], "p": ["a"] * 2}, "needs an order"),
+    (pe.cost({(1, 2): 1})("y", score="s"), {}, "'2' is in"),
+    (pe.cost({("A", "b"): 1})("y", "p"), {"y": ["a", "b"], "p": ["b"] * 2}, "'A', 'a'"),
+    (pe.cost({("1", "0"): 1})("y", "p"), {}, "given as text"),
+]
+
+
+def frame(**columns):
+    base = {"g": [0, 0], "y": [1, 0], "p": [1, 1], "s": [0.8, 0.1]}
+    return pl.DataFrame(base | columns, strict=False)
+
+
+def refusal(query):
+    """The first line only: the rest repeats the expression, with every message in it."""
+    with pytest.raises(pl.exceptions.InvalidOperationError) as caught:
+        query.collect()
+    return str(caught.value).splitlines()[0]
+
+
+@pytest.mark.parametrize(("expression", "columns", "message"), BAD_DATA, ids=lambda _: "")
+def test_bad_data_fails_with_our_message(expression, columns, message):
+    log = frame(**columns).lazy()
+    for query in (log.select(expression), log.group_by("g").agg(expression)):
+        assert pl.Series([refusal(query)]).str.contains(message).item(), refusal(query)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: pe.f1("y", "p", average="none"), "group_metrics"),
+        (lambda: pe.f1("y", "p", average="marco"), "Did you mean 'macro'"),
+        (lambda: pe.f1("y", "p", threshold=0.3), "does not go with pred="),
+        (lambda: pe.f1("y", ["p", "q"]), "several models"),
+        (lambda: pe.f1("y", pl.col("p", "q")), "one column"),
+        (lambda: pe.f1("y", "p", classes=ABC), "binary question"),
+        (lambda: pe.f1("y", "p", classes=ABC[:2], positive="z"), "not among the classes"),
+        (lambda: pe.top_k_accuracy(2)("y", "s"), "score per class"),
+        (lambda: pe.brier("y", pl.col("s").reverse(), classes=ABC), "mapping"),
+        (lambda: pe.cost({("a", "z"): 1})("y", "p", classes=ABC), "names 'z'"),
+    ],
+)
+def test_bad_arguments_raise_at_the_call(call, message):
+    with pytest.raises(pe.EvalError, match=message):
+        call()
+
+
+def test_the_score_may_be_a_key():
+    log = frame().lazy().group_by("s", maintain_order=True)
+    assert log.agg(pe.brier("y", "s")).collect()["brier"].to_list() == pytest.approx([0.04, 0.01])
+
+
+@pytest.mark.parametrize("truth", TEXT_DTYPES)
+@pytest.mark.parametrize("pred", TEXT_DTYPES)
+def test_text_dtypes_mix(truth, pred):
+    log = frame(y=pl.Series(["a", "b"], dtype=truth), p=pl.Series(["a", "a"], dtype=pred))
+    values = log.select(pe.accuracy("y", "p"), pe.f1("y", "p", positive="a"))
+    assert values.row(0) == pytest.approx((1 / 2, 2 / 3))
+
+
+@pytest.mark.parametrize("truth", [pl.Boolean, pl.UInt8, pl.Int64, pl.Float32])
+@pytest.mark.parametrize("pred", [pl.Boolean, pl.Int8, pl.Float64])
+def test_number_dtypes_mix(truth, pred):
+    log = frame().cast({"y": truth, "p": pred})
+    values = log.select(pe.accuracy("y", "p"), pe.f1("y", "p"), pe.kappa_linear("y", "p"))
+    assert values.row(0) == pytest.approx((1 / 2, 2 / 3, 0))
+
+
+@pytest.mark.parametrize(
+    ("expression", "columns", "value"),
+    [
+        (pe.roc_auc("y", "s"), {"s": [2**62 + 1, 2**62]}, 1),
+        (pe.fp("y", score="s", threshold=2**62 + 1), {"s": [2**62 + 1, 2**62]}, 0),
+        (pe.fp("y", score="s", threshold=3.5), {"s": [4, 3]}, 0),
+        (pe.roc_auc("y", "s", positive=2**62 + 1), {"y": [2**62 + 1, 2**62]}, 1),
+        (pe.roc_auc("y", "s"), {"s": [0.0, -0.0]}, 0.5),
+        (pe.roc_auc("y", "s", weight="p"), {"s": [0.0, -0.0]}, 0.5),
+        (pe.roc_auc("y", "s"), {"s": [True, False]}, 1),
+        (pe.tp("y", score="s"), {"s": [True, False]}, 1),
+        (pe.brier("y", "s"), {"s": [Decimal("0.8"), Decimal("0.1")]}, 0.025),
+        (pe.roc_auc("y", pl.lit(0.5)), {}, 0.5),
+        (pe.accuracy("y", pl.lit(1)), {}, 0.5),
+        (pe.tp("y", pl.lit(1), weight=pl.lit(3)), {}, 3),
+        (pe.roc_auc(pl.col("y") == "a", -pl.col("s")), {"y": ["a", "b"]}, 0),
+        (pe.accuracy("y", "p", classes=["a", "A"]), {"y": ["a", "A"], "p": ["a", "a"]}, 0.5),
+        (pe.accuracy("y", "p"), {"p": [None, None]}, None),
+        (pe.f1("y", "p"), {"y": [None, None]}, None),
+        (pe.roc_auc("y", "s"), {"s": [None, None]}, None),
+        (pe.mae("y", "s"), {"s": [None, None]}, None),
+        (pe.f1(), {"y_true": [1, 0], "y_pred": [1, 0], "y_weight": [-1, -1]}, 1),
+    ],
+    ids=lambda _: "",
+)
+def test_unusual_input_is_right(expression, columns, value):
+    log = frame(**columns)
+    assert log.select(expression).item() == pytest.approx(value)
+    assert log.group_by("g").agg(expression).item(0, 1) == pytest.approx(value)
+
+
+def test_the_namespace_takes_the_expression_as_the_truth():
+    assert frame().select(pl.col("y").eval.precision("p")).to_dicts() == [{"precision": 0.5}]
+    assert next(iter(inspect.signature(pl.col("y").eval.roc_auc).parameters)) == "score"
+    assert "ROC" in pl.col("y").eval.roc_auc.__doc__
+
+
+def test_an_expression_holds_no_python():
+    expression = pe.f1("y", "p", average="macro") + pe.roc_auc("y", "s")
+    assert "python_udf" not in str(expression)
+    assert frame().select(pickle.loads(pickle.dumps(expression))).item() == pytest.approx(4 / 3)
