@@ -1,0 +1,28 @@
+"""The two ways to a metric's value, which must agree."""
+
+import polars as pl
+import pytest
+
+import polars_eval as pe
+
+
+def by_verb(frame, metric, **arguments):
+    return pe.group_metrics(frame, metrics=metric, **arguments)[metric.name].item()
+
+
+def by_expression(frame, metric, **arguments):
+    return frame.select(metric(**arguments)).item()
+
+
+both_routes = pytest.mark.parametrize("route", [by_verb, by_expression])
+
+# An expression can only raise Polars' own exception.
+ERROR_OF = {by_verb: pe.EvalError, by_expression: (pe.EvalError, pl.exceptions.PolarsError)}
+
+
+def close_to(value):
+    if isinstance(value, dict):
+        return {key: close_to(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(close_to, value))
+    return value if value is None or isinstance(value, str) else pytest.approx(value, 1e-9, 1e-12)
