@@ -1,3 +1,5 @@
 """How sure a number is, and which model is better."""
 
-__all__: list[str] = []
+from polars_eval._inference.intervals import intervals
+
+__all__ = ["intervals"]

@@ -1,0 +1,155 @@
+"""What is resampled: each group's distinct rows, and how often each occurs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_eval._inference.rows import has_weight
+from polars_eval._plans import ratio
+
+Array: TypeAlias = NDArray[Any]
+
+# So many replicates, and the function that gives their counts: a line each, and a column per unit.
+Block: TypeAlias = tuple[int, Callable[[], Array]]
+
+JACKKNIFE_PARTS = 200
+_BLOCK_SIZE = 2**18
+# One binomial draw for a unit costs about as much as drawing this many of its rows one by one.
+_ROWS_PER_BINOMIAL = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """What is drawn from one group: its distinct rows, or its clusters.
+
+    Attributes:
+        span: The group's rows in the sample.
+        sizes: How often each unit occurs.
+        unit_of_row: Each row's cluster, if there are clusters.
+        row_weight: What a row weighs each time that its unit is drawn, if not 1.
+    """
+
+    span: slice
+    sizes: Array
+    unit_of_row: Array | None
+    row_weight: Array | None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.span.stop - self.span.start)
+
+    @cached_property
+    def total(self) -> int:
+        return int(self.sizes.sum())
+
+    def weights(self, counts: Array) -> Array:
+        """From counts per unit to weights per row."""
+        counts = counts if self.unit_of_row is None else counts.take(self.unit_of_row, axis=1)
+        return counts if self.row_weight is None else counts * self.row_weight
+
+    def bootstrap(self, n_resamples: int, seed: Sequence[int]) -> Iterator[Block]:
+        """Each block has its own generator, so it does not matter which thread draws it."""
+        step = max(1, _BLOCK_SIZE // self.n_rows)
+        for first in range(0, n_resamples, step):
+            count = min(step, n_resamples - first)
+            yield count, partial(self._draw, count, [*seed, first])
+
+    def _draw(self, count: int, seed: Sequence[int]) -> Array:
+        rng, width = np.random.default_rng(seed), len(self.sizes)
+        if self.total > _ROWS_PER_BINOMIAL * width:
+            return rng.multinomial(self.total, self.sizes / self.total, size=count)
+        drawn = rng.integers(self.total, size=(count, self.total))
+        if self.total > width:
+            drawn = np.repeat(np.arange(width), self.sizes).take(drawn)
+        return sum_by(drawn, width)
+
+    @property
+    def jackknife_repeats(self) -> Array:
+        """How many deletions each line of the jackknife stands for."""
+        spare = JACKKNIFE_PARTS - len(self.sizes)
+        return np.pad(self.sizes, (0, spare)) if spare >= 0 else np.ones(JACKKNIFE_PARTS)
+
+    def jackknife(self, seed: Sequence[int]) -> Iterator[Block]:
+        """Leave out one of each unit in turn or, with many units, each part of a random split."""
+        if len(self.sizes) <= JACKKNIFE_PARTS:
+            left_out = np.eye(JACKKNIFE_PARTS, len(self.sizes))
+            for lines in np.array_split(left_out, self._jackknife_blocks):
+                yield len(lines), partial(self._without, lines)
+            return
+        rng, unassigned = np.random.default_rng(seed), self.sizes.copy()
+        for parts in np.array_split(np.arange(JACKKNIFE_PARTS, 0, -1), self._jackknife_blocks):
+            lines = np.empty((len(parts), len(self.sizes)), np.int64)
+            for line, parts_to_go in zip(lines, parts, strict=True):
+                line[:] = rng.binomial(unassigned, 1 / parts_to_go)
+                unassigned -= line
+            yield len(lines), partial(self._without, lines)
+
+    @property
+    def _jackknife_blocks(self) -> int:
+        return min(JACKKNIFE_PARTS, 1 + JACKKNIFE_PARTS * self.n_rows // _BLOCK_SIZE)
+
+    def _without(self, left_out: Array) -> Array:
+        # Scaled back to the full size, or a total such as TP would fall with every deletion.
+        kept = self.sizes - left_out
+        scaled: Array = kept * (self.total / kept.sum(axis=1, keepdims=True))
+        return scaled
+
+
+def sum_by(slots: Array, width: int, weights: Array | None = None) -> Array:
+    """For each line of `slots`, the weight that falls in each of `width` slots. Spoils `slots`."""
+    slots[1:] += width * np.arange(1, len(slots))[:, None]
+    flat = None if weights is None else weights.ravel()
+    return np.bincount(slots.ravel(), flat, minlength=len(slots) * width).reshape(-1, width)
+
+
+class Sample:
+    """The rows with weight, merged where equal and sorted by all that they hold.
+
+    That order depends on nothing but the data, and so neither do the draws.
+
+    Args:
+        rows: `group` (below `n_groups`), `n`, perhaps `importance` and `cluster`, and the outcomes.
+    """
+
+    def __init__(self, rows: pl.DataFrame, n_groups: int) -> None:
+        held = ["group", *(name for name in rows.columns if name not in ("group", "n"))]
+        table = rows.lazy().filter(has_weight(rows.columns))
+        if "cluster" in rows:
+            table = table.with_columns(pl.col("cluster").rank("dense"))
+        self.rows = table.group_by(held).agg(pl.col("n").sum()).sort(held).collect(engine="in-memory")
+        self.n_groups = n_groups
+        self._starts = np.searchsorted(self.rows["group"].to_numpy(), np.arange(n_groups + 1))
+        self._n = self.rows["n"].to_numpy()
+        self._importance = self._column("importance", pl.Float64())
+        self._cluster = self._column("cluster", pl.Int64())
+
+    def _column(self, name: str, dtype: pl.DataType) -> Array | None:
+        return self.rows[name].cast(dtype).to_numpy() if name in self.rows else None
+
+    def units(self, group: int) -> Units:
+        span = slice(*self._starts[group : group + 2])
+        importance = None if self._importance is None else self._importance[span]
+        if self._cluster is None:
+            return Units(span, self._n[span], None, importance)
+        clusters, unit_of_row = np.unique(self._cluster[span], return_inverse=True)
+        row_weight = self._n[span] if importance is None else self._n[span] * importance
+        return Units(span, np.ones(len(clusters), np.int64), unit_of_row, row_weight)
+
+    def effective_size(self, among: pl.Series | None = None) -> Array:
+        """Each group's (Σw)² / Σw² over its units, counting only the rows `among`."""
+        rows = (self.rows if among is None else self.rows.filter(among)).lazy()
+        n = pl.col("n").cast(pl.Float64)
+        weight = pl.lit(1.0) if self._importance is None else pl.col("importance").cast(pl.Float64)
+        if self._cluster is not None:
+            rows = rows.group_by("group", "cluster").agg(weight=(n * weight).sum(), n=1)
+            weight = pl.col("weight")
+        size = ratio((n * weight).sum() ** 2, (n * weight**2).sum())
+        found = rows.group_by("group").agg(size=size).collect(engine="in-memory")
+        sizes = np.zeros(self.n_groups)
+        sizes[found["group"].to_numpy()] = found["size"].to_numpy()
+        return sizes
