@@ -14,7 +14,9 @@ _INSTEAD = 'Use method="bootstrap", or leave method= out.'
 def possible_averages(log: Log, averages: Sequence[Average]) -> list[Average]:
     """What these averages can turn out to be, once the labels are seen."""
     auto: list[Average] = ["binary", "macro"] if log.positive is None else ["binary"]
-    return [settled for average in averages for settled in (auto if average == "auto" else [average])]
+    return [
+        settled for average in averages for settled in (auto if average == "auto" else [average])
+    ]
 
 
 def require_closed_form(method: str, metric: Metric, average: Average) -> None:

@@ -55,7 +55,9 @@ class Sizes:
         """A proportion's `size`, or else the numbers of `positives` and `negatives`."""
         c = COUNT_COLUMNS
         if isinstance(metric, ConfusionMetric) and metric.trials is not None:
-            return {"size": self.effective(metric.trials(c) if self.one_class else pl.col("weight"))}
+            return {
+                "size": self.effective(metric.trials(c) if self.one_class else pl.col("weight"))
+            }
         return {"positives": self.effective(c.tp + c.fn), "negatives": self.effective(c.fp + c.tn)}
 
 

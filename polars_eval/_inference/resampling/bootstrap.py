@@ -45,7 +45,9 @@ def bootstrap_bounds(
                 )
             else:
                 found = percentiles.percentile_bounds(values, size[chunk], options.tail)
-            ends[:, chunk] = np.where(percentiles.mostly_defined(values, options.tail), found, np.nan)
+            ends[:, chunk] = np.where(
+                percentiles.mostly_defined(values, options.tail), found, np.nan
+            )
     # A biased metric, such as ece, can have nearly all its resamples on one side of the estimate.
     lower, upper = np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)
     return {
@@ -80,7 +82,9 @@ def evidence(
     size[:] = sample.effective_size()[:, None, None]
     ranking = [isinstance(metric, RankingMetric) for metric in metrics]
     if any(ranking) and question.average in ("binary", "none"):
-        labels = range(question.n_labels) if question.average == "none" else [question.cells.positive]
+        labels = (
+            range(question.n_labels) if question.average == "none" else [question.cells.positive]
+        )
         for index, label in enumerate(labels):
             own = rows["actual"] == label
             rarer = np.minimum(sample.effective_size(own), sample.effective_size(~own))

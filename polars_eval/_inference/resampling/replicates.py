@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Never, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,7 @@ def in_chunks(groups: Array, values_per_group: int) -> Iterator[Array]:
     return (groups[first : first + step] for first in range(0, len(groups), step))
 
 
-def progress_bar(total: int, options: Options) -> "tqdm[None]":
+def progress_bar(total: int, options: Options) -> "tqdm[Never]":
     hidden = None if options.progress else True  # None hides it where nobody is watching
     return tqdm(total=total, desc="Resampling", unit="", delay=1, leave=False, disable=hidden)
 

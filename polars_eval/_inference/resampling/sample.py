@@ -121,7 +121,9 @@ class Sample:
         table = rows.lazy().filter(has_weight(rows.columns))
         if "cluster" in rows:
             table = table.with_columns(pl.col("cluster").rank("dense"))
-        self.rows = table.group_by(held).agg(pl.col("n").sum()).sort(held).collect(engine="in-memory")
+        self.rows = (
+            table.group_by(held).agg(pl.col("n").sum()).sort(held).collect(engine="in-memory")
+        )
         self.n_groups = n_groups
         self._starts = np.searchsorted(self.rows["group"].to_numpy(), np.arange(n_groups + 1))
         self._n = self.rows["n"].to_numpy()
