@@ -39,6 +39,14 @@ def ratio(numerator: pl.Expr | float, denominator: pl.Expr) -> pl.Expr:
     return numerator / pl.when(denominator != 0).then(denominator)
 
 
+def share(part: pl.Expr, whole: pl.Expr | int) -> pl.Expr:
+    """`ratio` for a finite column over one number, rounded correctly.
+
+    Polars would multiply by the reciprocal, and 49 × (1/49) is less than 1.
+    """
+    return ratio(part, whole + part * 0)
+
+
 def deferred(
     function: Callable[..., pl.DataFrame], *tables: pl.LazyFrame, schema: Schema
 ) -> pl.LazyFrame:

@@ -12,7 +12,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import join, over, ratio
+from polars_eval._plans import join, over, share
 from polars_eval._tables.cells import Cells, with_cells
 from polars_eval._verb import verb
 
@@ -93,7 +93,7 @@ def _matrix(classes: Classes, normalize: str, cells: Cells) -> pl.DataFrame:
         .with_columns(
             truth=labels.gather(pl.col("truth")),
             pred=labels.gather(pl.col("pred")),
-            rate=ratio(pl.col("weight"), whole),
+            rate=share(pl.col("weight"), whole),
         )
         .collect(engine="in-memory")
     )

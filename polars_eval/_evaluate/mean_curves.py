@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_eval._errors import check_size
-from polars_eval._plans import in_order, over
+from polars_eval._plans import in_order, over, share
 
 _STEP = pl.col("step")
 
@@ -61,5 +61,5 @@ def _average(
     # Each step sums the areas in an order of its own; a curve must have one value.
     constants = over(pl.col(summaries).first(), keys)
     return in_order(means, [*keys, "step"]).select(
-        *keys, (_STEP / steps).alias(x), y, "std", constants, "n_curves"
+        *keys, share(_STEP, steps).alias(x), y, "std", constants, "n_curves"
     )

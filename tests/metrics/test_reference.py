@@ -10,10 +10,25 @@ import polars_eval as pe
 from tests import reference
 from tests.routes import both_routes, close_to
 
-SAME_NAME = (
-    "tp fp fn tn accuracy precision recall specificity npv f1 youden_j mcc "
-    "roc_auc average_precision gini log_loss brier"
-).split()
+SAME_NAME = [
+    "tp",
+    "fp",
+    "fn",
+    "tn",
+    "accuracy",
+    "precision",
+    "recall",
+    "specificity",
+    "npv",
+    "f1",
+    "youden_j",
+    "mcc",
+    "roc_auc",
+    "average_precision",
+    "gini",
+    "log_loss",
+    "brier",
+]
 # Quantities that we define otherwise, or not at all, as a user would declare them.
 MEAN_OF_RATES = pe.ConfusionMetric(
     "mean_of_rates", lambda c: (c.tp / (c.tp + c.fn) + c.tn / (c.tn + c.fp)) / 2
@@ -55,10 +70,21 @@ METRICS = {
 }
 FROM_RESULTS = ("confusion_count", "roc_point_count", "pr_auc_trapezoid", "pr_break_even_cutoff")
 # What the tests of the other verbs answer for, as parts of the quantities' names.
-OTHER_VERBS = (
-    "delong mcnemar cochran _ci_ youden_threshold youden_sensitivity youden_specificity "
-    "max_accuracy max_f1 min_cost cost_curve gain lift"
-).split()
+OTHER_VERBS = [
+    "delong",
+    "mcnemar",
+    "cochran",
+    "_ci_",
+    "youden_threshold",
+    "youden_sensitivity",
+    "youden_specificity",
+    "max_accuracy",
+    "max_f1",
+    "min_cost",
+    "cost_curve",
+    "gain",
+    "lift",
+]
 PREDICTION_LOGS = ("two_class_example", "hpc_cv", "pathology", "fawcett2006_fig3")
 
 
