@@ -16,11 +16,11 @@ from polars_eval._inference.closed_forms import (
 from polars_eval._inference.methods import RESAMPLED, no_unequal_weights, require_closed_form
 from polars_eval._inference.options import Options
 from polars_eval._inference.recompute import Question
-from polars_eval._inference.rows import with_positions
+from polars_eval._inference.rows import with_group, with_positions
 from polars_eval._inference.sizes import Sizes, sizes_of
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import Average, LabelMetric, Metric
-from polars_eval._plans import Schema, join
+from polars_eval._plans import Schema
 from polars_eval._tables.cells import Cells
 
 _LOWER, _UPPER = pl.col("lower"), pl.col("upper")
@@ -160,8 +160,7 @@ def _sample_rows(question: Question, role: str, tables: list[pl.DataFrame] | Non
             (_comparable(with_positions(table, question.log, cells), role) for table in tables),
             how="vertical_relaxed",
         )
-    groups = cells.groups.lazy().with_row_index("group").select("group", *cells.keys)
-    return join(rows.lazy(), groups, cells.keys).drop(cells.keys).collect(engine="in-memory")
+    return with_group(rows, cells.groups.select(cells.keys)).drop(cells.keys)
 
 
 def _comparable(rows: pl.DataFrame, role: str) -> pl.DataFrame:

@@ -146,7 +146,7 @@ def _tables(
     log: Log, metrics: Sequence[Metric], averages: Sequence[Average], method: str
 ) -> Iterator[tuple[str, pl.LazyFrame]]:
     """What the methods may need besides the cells, with its role in the `Request`."""
-    design = design_columns(log)
+    design = design_columns(log.models[0].rows)
     fits = {m: [bool(closed_forms(m, average)) for average in averages] for m in metrics}
     if "importance" in design and method not in RESAMPLED and any(map(any, fits.values())):
         yield from (("weights", weight_summary(log, model)) for model in log.models)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from polars_eval._errors import EvalError
 from polars_eval._inference.closed_forms import FOR_AUC, closed_forms
 from polars_eval._inputs.log import Log
+from polars_eval._metrics.confusion import accuracy, error_rate
 from polars_eval._metrics.metric import Average, Metric
+from polars_eval._metrics.ranking import roc_auc
 
 RESAMPLED = ("bootstrap", "bca")
 _INSTEAD = 'Use method="bootstrap", or leave method= out.'
@@ -25,13 +27,13 @@ def require_closed_form(method: str, metric: Metric, average: Average) -> None:
     if method in closed_forms(metric, "binary"):
         raise EvalError(
             f"method={method!r} is for one class against the rest, not for the {average} average "
-            f'of {metric.name}. Pass positive= or average="none". Or: {_INSTEAD}'
+            f'of {metric.name}. Ask about one class, as with positive=, or use method="bootstrap".'
         )
     fits = "roc_auc" if method in FOR_AUC else "proportions, such as accuracy or recall"
-    raise misfit(method, fits, metric)
+    raise _misfit(method, fits, metric)
 
 
-def misfit(method: str, fits: str, metric: Metric) -> EvalError:
+def _misfit(method: str, fits: str, metric: Metric) -> EvalError:
     return EvalError(f"method={method!r} is for {fits}, not for {metric.name}. {_INSTEAD}")
 
 
@@ -46,3 +48,24 @@ def no_unequal_weights(method: str) -> EvalError:
         f"method={method!r} needs rows of equal weight, but the weight column varies. {_INSTEAD} "
         "If a row stands for several identical rows, pass that number as count=."
     )
+
+
+def closed_test(metric: Metric, average: Average, *, paired: bool) -> str | None:
+    """The test that compares two models on this metric without resampling, if there is one."""
+    if metric in (accuracy, error_rate):
+        return "mcnemar" if paired else "z"
+    return "delong" if metric is roc_auc and average == "binary" else None
+
+
+def require_closed_test(method: str, metric: Metric, average: Average, *, paired: bool) -> None:
+    if method == closed_test(metric, average, paired=paired):
+        return
+    if method == closed_test(metric, average, paired=not paired):
+        rows, other = ("different", "mcnemar") if paired else ("the same", "z")
+        raise EvalError(
+            f"method={method!r} is for models scored on {rows} rows. "
+            f"Pass paired={not paired} if they were, or else method={other!r}."
+        )
+    if method == "delong":
+        require_closed_form(method, metric, average)
+    raise _misfit(method, "accuracy and error_rate", metric)

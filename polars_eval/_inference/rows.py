@@ -12,6 +12,7 @@ from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import IntoColumn, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._plans import join
 from polars_eval._tables.cells import Cells, number_labels
 
 
@@ -35,9 +36,9 @@ def resolve_with(
     return replace(log, models=tuple(replace(m, checks=(*m.checks, check)) for m in log.models))
 
 
-def design_columns(log: Log) -> list[str]:
+def design_columns(rows: pl.DataFrame | pl.LazyFrame) -> list[str]:
     """Which of `importance` and `cluster` the rows have."""
-    schema = log.models[0].rows.collect_schema()
+    schema = rows.collect_schema()
     return [name for name in ("importance", "cluster") if name in schema]
 
 
@@ -65,6 +66,14 @@ def with_positions(rows: pl.DataFrame, log: Log, cells: Cells) -> pl.DataFrame:
     log = log if "pred" in rows else replace(log, decision=None)
     numbered = number_labels(rows, log, cells.classes, cells.positive)
     return rows.with_columns(actual=numbered["truth"], predicted=numbered["pred"])
+
+
+def with_group(rows: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
+    """Add `group`: the position of the row's keys among `groups`, which has only the keys."""
+    if not groups.columns:
+        return rows.with_columns(group=pl.repeat(0, pl.len(), dtype=pl.UInt32))
+    numbered = groups.lazy().with_row_index("group")
+    return join(rows.lazy(), numbered, groups.columns).collect(engine="in-memory")
 
 
 def fewest_units(level: float) -> int:

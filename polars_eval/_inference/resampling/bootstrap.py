@@ -1,4 +1,4 @@
-"""The bootstrap interval of metrics, and the bootstrap test of a difference."""
+"""The bootstrap interval of metrics."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

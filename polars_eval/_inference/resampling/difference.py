@@ -1,0 +1,56 @@
+"""The bootstrap test of the difference between two models."""
+
+import numpy as np
+import polars as pl
+
+from polars_eval._inference.options import Options
+from polars_eval._inference.pair import Pair
+from polars_eval._inference.resampling import percentiles
+from polars_eval._inference.resampling.bootstrap import evidence, resample
+from polars_eval._inference.resampling.replicates import in_chunks, progress_bar
+from polars_eval._inference.resampling.sample import Array, Sample
+from polars_eval._inference.resampling.statistics import Statistic, statistics_for
+from polars_eval._inference.significance import VERDICT
+
+
+def bootstrap_test(pair: Pair, wanted: pl.Series, options: Options) -> pl.DataFrame:
+    """The columns of `VERDICT` for the `wanted` groups. Paired models share their resamples."""
+    options.require_enough_resamples()
+    samples: list[tuple[Sample, list[Statistic]]] = []
+    size = np.full(pair.n_groups, np.inf)
+    for models in [pair.models] if pair.paired else [[model] for model in pair.models]:
+        sample = Sample(pair.rows_of(models), pair.n_groups)
+        views = [pair.view(sample.rows, model) for model in models]
+        statistics = [s for v in views for s in statistics_for(pair.question, [pair.metric], v)]
+        samples.append((sample, statistics))
+        units = evidence(pair.question, [pair.metric], sample, views[0], options.level)
+        size = np.minimum(size, units.ravel())
+
+    diff = pair.estimates["diff"].to_numpy()
+    groups = np.flatnonzero(wanted.to_numpy() & ~np.isnan(diff + size))
+    verdict = np.full((len(VERDICT), pair.n_groups), np.nan)
+    total = len(groups) * len(samples) * options.n_resamples
+    with progress_bar(total, options) as bar, np.errstate(all="ignore"):
+        for chunk in in_chunks(groups, 2 * options.n_resamples):
+            values = [
+                resample(sample, statistics, chunk, options, bar.update, stream)[:, 0]
+                for stream, (sample, statistics) in enumerate(samples)
+            ]
+            a, b = np.concatenate(values, axis=1).swapaxes(0, 1)
+            diffs = np.where(percentiles.nearly_equal(a, b) & np.isfinite(a), 0, a - b)
+            verdict[:, chunk] = _judge(diffs, diff[chunk], size[chunk], options.tail)
+    return pl.DataFrame(dict(zip(VERDICT, verdict, strict=True))).fill_nan(None)
+
+
+def _judge(diffs: Array, diff: Array, size: Array, tail: float) -> Array:
+    lower, upper = percentiles.percentile_bounds(diffs, size, tail)
+    has_width = ~np.isnan(lower)
+    error = np.ma.masked_where(np.isnan(diffs), diffs).std(axis=-1, ddof=1).filled(np.nan)
+    verdict = [
+        np.minimum(lower, diff),
+        np.maximum(upper, diff),
+        np.where(has_width, diff / error, np.nan),
+        # Resamples that all show the same lead say nothing about how far it could be off.
+        np.where(has_width | (diff == 0), percentiles.p_value_of_zero(diffs, size), np.nan),
+    ]
+    return np.where(percentiles.mostly_defined(diffs, tail), verdict, np.nan)
