@@ -14,10 +14,9 @@ from polars_eval._inputs.columns import IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._metrics.metric import RankingMetric
 from polars_eval._metrics.ranking import average_precision, roc_auc
-from polars_eval._plans import over, ratio
-from polars_eval._tables.sweep import Sweep, sweep
+from polars_eval._plans import ratio
+from polars_eval._tables.sweep import sweep
 from polars_eval._verb import verb
 
 _GRID_POINTS = 101
@@ -112,12 +111,15 @@ def _curves(
     within = [resolve_column(frame.collect_schema(), "across", column) for column in averaged]
     log = resolve_log(frame, inputs, Needs(scores=kind), within=within)
     keys = log.row_keys
-    points, mean, x, y = (
-        (_roc, mean_roc, "fpr", "tpr") if kind == "roc" else (_pr, mean_pr, "recall", "precision")
+    points, mean, area, x, y = (
+        (_roc, mean_roc, roc_auc, "fpr", "tpr")
+        if kind == "roc"
+        else (_pr, mean_pr, average_precision, "recall", "precision")
     )
 
     def build(rows: pl.LazyFrame) -> pl.LazyFrame:
-        curve = points(sweep(rows, keys, low_memory=log.low_memory), keys)
+        table = sweep(rows, keys, low_memory=log.low_memory, formulas={area.name: area.formula})
+        curve = points(table, keys)
         if within:
             return mean(curve, keys, keys[: -len(within)], (max_points or _GRID_POINTS) - 1)
         return curve if max_points is None else thin(curve, keys, x, y, max_points)
@@ -126,7 +128,7 @@ def _curves(
 
 
 def _roc(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
-    return with_origin(table.with_columns(_area(roc_auc, keys)), keys).select(
+    return with_origin(table, keys).select(
         *keys,
         "threshold",
         ratio(_FP, _NEGATIVES).alias("fpr"),
@@ -141,7 +143,7 @@ def _pr(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
         pl.col("threshold").cast(pl.Float64),
         ratio(_TP, _POSITIVES).alias("recall"),
         (_TP / (_TP + _FP)).alias("precision"),
-        _area(average_precision, keys),
+        "average_precision",
         (_POSITIVES / (_POSITIVES + _NEGATIVES)).alias("prevalence"),
     )
 
@@ -155,11 +157,3 @@ def with_origin(table: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str] = 
     )
     both = pl.concat([origin, table])
     return both.sort(keys, nulls_last=True, maintain_order=True) if keys else both
-
-
-def _area(metric: RankingMetric, keys: Sequence[str]) -> pl.Expr:
-    tp_above, fp_above = _TP.shift(fill_value=0.0), _FP.shift(fill_value=0.0)
-    entries = Sweep(
-        _TP - tp_above, _TP, _FP, tp_above, fp_above, _POSITIVES.first(), _NEGATIVES.first()
-    )
-    return over(metric.formula(entries), keys).alias(metric.name)

@@ -58,7 +58,8 @@ def metric_table(
 ) -> pl.LazyFrame:
     """The result of `group_metrics`, with the keys still under their working names."""
     plan = plan_metrics(log, metrics, averages, skip_undefined=skip_undefined)
-    return with_cells(log, plan.assemble, *plan.tables, schema=plan.schema)
+    sorts = any(isinstance(metric, RankingMetric) for metric in metrics)
+    return with_cells(log, plan.assemble, *plan.tables, schema=plan.schema, sorts=sorts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,10 +39,18 @@ class Cells:
 
 
 def with_cells(
-    log: Log, function: Callable[..., pl.DataFrame], *tables: pl.LazyFrame, schema: Schema
+    log: Log,
+    function: Callable[..., pl.DataFrame],
+    *tables: pl.LazyFrame,
+    schema: Schema,
+    sorts: bool = False,
 ) -> pl.LazyFrame:
-    """A plan step that checks the log and then calls `function(cells, *tables)`."""
-    tallies = [tally(log, model).with_columns(log.model_key(model)) for model in log.models]
+    """A plan step that checks the log and then calls `function(cells, *tables)`.
+
+    `sorts` says that the verb sweeps the rows, and so holds them unless `low_memory` is set.
+    """
+    held = sorts and not log.low_memory
+    tallies = [tally(log, m, held=held).with_columns(log.model_key(m)) for m in log.models]
     return deferred(partial(_call, log.bare, function), *tallies, *tables, schema=schema)
 
 

@@ -11,6 +11,7 @@ Each has two bodies with the same result: the NumPy kernel, which holds the rows
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import polars as pl
 
@@ -46,53 +47,63 @@ class Sweep:
     negatives: pl.Expr
 
 
+Formulas: TypeAlias = Mapping[str, Callable[[Sweep], pl.Expr]]
+
+
 def sweep(
-    rows: pl.LazyFrame, keys: Sequence[str], *, low_memory: bool = False, sums: Sequence[str] = ()
+    rows: pl.LazyFrame,
+    keys: Sequence[str],
+    *,
+    low_memory: bool = False,
+    sums: Sequence[str] = (),
+    formulas: Formulas | None = None,
 ) -> pl.LazyFrame:
     """A row per group and distinct score, by keys (nulls last) and then by falling score.
 
-    The columns are the keys, `threshold` (in the score's dtype), `tp`, `fp`, and the group's totals
-    `positives` and `negatives`. Each Float64 column in `sums` is accumulated like `tp`. Rows of
-    weight 0 make no entry.
+    The columns are the keys, `threshold` (in the score's dtype), `tp`, `fp`, the group's totals
+    `positives` and `negatives`, and the group's value of each formula. Each Float64 column in
+    `sums` is accumulated like `tp`. Rows of weight 0 make no entry.
     """
-    rows = _weighty(rows, keys, sums)
+    rows, formulas = _weighty(rows, keys, sums), formulas or {}
+    counts = ["tp", "fp", *sums, "positives", "negatives", *formulas]
+    schema = _schema(rows, keys, counts, {"threshold": rows.collect_schema()["score"]})
     if low_memory:
-        totals = {"positives": over(_TP.max(), keys), "negatives": over(_FP.max(), keys)}
-        return _sweep_in_polars(rows, keys, sums).with_columns(**totals)
+        totals = {"positives": lambda s: s.positives, "negatives": lambda s: s.negatives}
+        values = _values({**totals, **formulas}, low_memory)
+        entries = _entries_in_polars(rows, keys, sums)
+        return entries.with_columns(over(value, keys) for value in values).select(schema.names())
 
     from polars_eval._tables.kernel.counting import full_sweep
 
-    threshold = {"threshold": rows.collect_schema()["score"]}
-    schema = _schema(rows, keys, ["tp", "fp", *sums, "positives", "negatives"], threshold)
-    return deferred(partial(full_sweep, keys, sums, schema), rows, schema=schema)
+    step = partial(full_sweep, keys, sums, _values(formulas, low_memory), schema)
+    return deferred(step, rows, schema=schema)
 
 
 def summarise(
-    rows: pl.LazyFrame,
-    keys: Sequence[str],
-    formulas: Mapping[str, Callable[[Sweep], pl.Expr]],
-    *,
-    low_memory: bool = False,
+    rows: pl.LazyFrame, keys: Sequence[str], formulas: Formulas, *, low_memory: bool = False
 ) -> pl.LazyFrame:
     """The keys and a Float64 column per formula, in any order.
 
     A group without positives may be left out; without keys there is always one row.
     """
-    rows = _weighty(rows, keys, ())
+    rows, values = _weighty(rows, keys, ()), _values(formulas, low_memory)
+    if low_memory:
+        return aggregate(_entries_in_polars(rows, keys, ()), keys, values)
+
+    from polars_eval._tables.kernel.counting import summary
+
+    schema = _schema(rows, keys, list(formulas), {})
+    return deferred(partial(summary, keys, values, schema), rows, schema=schema)
+
+
+def _values(formulas: Formulas, low_memory: bool) -> list[pl.Expr]:
     # The kernel's entries stop at the last positive, so they carry the totals in columns.
     totals = (_TP, _FP) if low_memory else (pl.col("positives"), pl.col("negatives"))
     entries = Sweep(
         *map(pl.col, ("weight", "tp", "fp", "tp_above", "fp_above")),
         *(total.max() if low_memory else total.first() for total in totals),
     )
-    values = [formula(entries).alias(name) for name, formula in formulas.items()]
-    if low_memory:
-        return aggregate(_entries_in_polars(rows, keys), keys, values)
-
-    from polars_eval._tables.kernel.counting import summary
-
-    schema = _schema(rows, keys, list(formulas), {})
-    return deferred(partial(summary, keys, values, schema), rows, schema=schema)
+    return [formula(entries).alias(name) for name, formula in formulas.items()]
 
 
 def _weighty(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
@@ -123,11 +134,13 @@ def _sweep_in_polars(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str
     )
 
 
-def _entries_in_polars(rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+def _entries_in_polars(
+    rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]
+) -> pl.LazyFrame:
     above = {f"{name}_above": pl.col(name).shift(fill_value=0.0) for name in ("tp", "fp")}
     if keys:
         above = {n: pl.when(_differs(keys, 1)).then(0.0).otherwise(v) for n, v in above.items()}
-    table = _sweep_in_polars(rows, keys, ()).with_columns(**above)
+    table = _sweep_in_polars(rows, keys, sums).with_columns(**above)
     return table.with_columns(weight=_TP - pl.col("tp_above"))
 
 

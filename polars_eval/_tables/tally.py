@@ -1,22 +1,128 @@
-"""The one pass over the rows that counts them, weighs them and gathers what the checks need."""
+"""The one pass over the rows that counts them, weighs them and gathers what the checks need.
+
+A `group_by` does that for any log. Two common shapes have a way that is several times as fast.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
 
 import polars as pl
 
+from polars_eval._inputs.labels import Label, kind_of
 from polars_eval._inputs.log import Log, Model
+from polars_eval._plans import deferred
+
+_MISSING = pl.col("missing")
+# A row whose count is null is one missing row. Bad counts are for the checks to report.
+_COUNT = pl.col("count").cast(pl.Int64, strict=False).fill_null(1)
 
 
-def tally(log: Log, model: Model) -> pl.LazyFrame:
-    """A row per group, `missing`, and, for classes, `truth` and `pred`.
+def tally(log: Log, model: Model, *, held: bool = False) -> pl.LazyFrame:
+    """Rows for each group, `missing`, and, for classes, `truth` and `pred`.
 
-    It has `n` (Int64), `weight` (Float64) and `check_0`, `check_1`, ... for the model's checks.
+    They have `n` (Int64), `weight` (Float64) and `check_0`, `check_1`, ... for the model's checks,
+    which are to be reduced over the whole table. `held` allows holding the rows in memory.
     """
     labels = [] if log.classes is None else ["truth"] if log.decision is None else ["truth", "pred"]
-    # A row whose count is null is one missing row. Bad counts are for the checks to report.
-    count = pl.col("count").cast(pl.Int64, strict=False).fill_null(1)
-    n = count.sum() if log.counted else pl.len()
-    weight = pl.col("weight").sum() if log.weighted else pl.len()
-    return model.rows.group_by(*log.row_keys, "missing", *labels).agg(
-        n.cast(pl.Int64).alias("n"),
-        weight.cast(pl.Float64).alias("weight"),
-        *(c.reduced(c.values).alias(f"check_{i}") for i, c in enumerate(model.checks)),
+    cell = [*log.row_keys, "missing", *labels]
+    sums = [
+        (_COUNT.sum() if log.counted else pl.len()).cast(pl.Int64).alias("n"),
+        (pl.col("weight").sum() if log.weighted else pl.len()).cast(pl.Float64).alias("weight"),
+    ]
+    checks = [c.reduced(c.values).alias(f"check_{i}") for i, c in enumerate(model.checks)]
+    general = model.rows.group_by(cell).agg(*sums, *checks)
+    schema = general.collect_schema()
+
+    if log.row_keys and held and not log.counted:
+        read = {name for value in (*sums, *checks) for name in value.meta.root_names()}
+        rows = model.rows.select(*cell, *sorted(read - set(cell)))
+        return deferred(partial(_in_numpy, cell, log.weight, checks, schema), rows, schema=schema)
+    pairs = {name: _two_labels(log, schema[name]) for name in labels}
+    if log.row_keys or not all(pairs.values()):
+        return general
+    corners, usual = _in_corners(log, model.rows, pairs, checks, schema)
+    if all(schema[name] == pl.Boolean for name in labels):
+        return corners
+    strays = model.rows.filter(~_MISSING & ~usual).group_by(cell).agg(sums)
+    return pl.concat([corners, strays], how="diagonal")
+
+
+def _two_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
+    """The labels that a column of a binary log can be expected to hold, or else none."""
+    classes = log.classes
+    assert classes is not None
+    if dtype == pl.Boolean:
+        return False, True
+    if dtype != classes.truth.dtype or log.decision == "highest":
+        return ()
+    if classes.order is not None:
+        return classes.order if len(classes.order) == 2 else ()
+    return (0, 1) if kind_of(classes.truth) == "number" and classes.two_only else ()
+
+
+def _in_corners(
+    log: Log,
+    rows: pl.LazyFrame,
+    pairs: Mapping[str, Sequence[Label]],
+    checks: Sequence[pl.Expr],
+    schema: pl.Schema,
+) -> tuple[pl.LazyFrame, pl.Expr]:
+    """Tally the missing rows and those with the expected labels, as sums of Booleans."""
+    holds = {
+        (name, label): _holds(pl.col(name), label, schema[name])
+        for name, labels in pairs.items()
+        for label in labels
+    }
+    corners = [dict(zip(pairs, labels, strict=True)) for labels in product(*pairs.values())]
+    masks = [pl.all_horizontal(~_MISSING, *map(holds.__getitem__, c.items())) for c in corners]
+    sums = {}
+    for index, mask in enumerate([_MISSING, *masks]):
+        sums[f"rows_{index}"] = mask.sum()
+        if log.counted:
+            sums[f"n_{index}"] = (_COUNT * mask).sum()
+        if log.weighted:
+            sums[f"weight_{index}"] = (pl.col("weight") * mask).sum()
+    step = partial(_unfold, [{"missing": True}, *({"missing": False} | c for c in corners)], schema)
+    usual = pl.any_horizontal(masks)
+    return deferred(step, rows.select(*checks, **sums), schema=schema), usual
+
+
+def _holds(column: pl.Expr, label: Label, dtype: pl.DataType) -> pl.Expr:
+    if dtype == pl.Boolean:
+        return column if label else ~column
+    return column == pl.lit(label, dtype)
+
+
+def _unfold(
+    corners: Sequence[dict[str, Any]], schema: pl.Schema, sums: pl.DataFrame
+) -> pl.DataFrame:
+    """A row for each corner that has rows. The first is always there, to carry the checks."""
+    found = sums.row(0, named=True)
+    rows = []
+    for index, corner in enumerate([found | corners[0], *corners[1:]]):
+        size = found[f"rows_{index}"]
+        if size or index == 0:
+            rows.append(
+                corner | {name: found.get(f"{name}_{index}", size) for name in ("n", "weight")}
+            )
+    return pl.DataFrame(
+        pl.Series(name, [row.get(name) for row in rows]).cast(dtype)
+        for name, dtype in schema.items()
     )
+
+
+def _in_numpy(
+    cell: Sequence[str],
+    weight: pl.Expr | None,
+    checks: Sequence[pl.Expr],
+    schema: pl.Schema,
+    rows: pl.DataFrame,
+) -> pl.DataFrame:
+    """Count by position in an array, which unlike hashing stays fast with very many groups."""
+    from polars_eval._tables.kernel.group_ids import group_sums
+
+    table = group_sums(cell, {"n": None, "weight": weight}, rows)
+    table = table.cast({"n": pl.Int64, "weight": pl.Float64})
+    return pl.concat([table, rows.select(checks).head(len(table))], how="horizontal_extend")

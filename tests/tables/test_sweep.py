@@ -175,6 +175,18 @@ def test_no_rows(keys, low_memory):
 
 
 @both_bodies
+@pytest.mark.parametrize("keys", [(), (pl.Series(range(120)),)], ids=["whole", "grouped"])
+def test_a_sweep_carries_the_summary_of_its_group(keys, low_memory):
+    rows, keys = draw(SCORES["two decimals"], *keys, weighted=True)
+    formulas = {name: FORMULAS[name] for name in ("sum_fp", "sum_tp_above")}
+    table = sweep(rows.lazy(), keys, low_memory=low_memory, formulas=formulas).collect()
+    found = (
+        table.filter(pl.col("positives") > 0).select(*keys, *formulas).unique(maintain_order=True)
+    )
+    assert_frame_equal(found, brute_force(rows, keys)[1].select(found.columns))
+
+
+@both_bodies
 def test_rounding_stays_within_its_group(low_memory):
     rows, keys = draw(SCORES["distinct"], pl.Series([0, 1, 2]), weighted=True)
     rows = rows.with_columns(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from polars_eval._tables.kernel.group_ids import group_ids
 from polars_eval._tables.kernel.ordering import Order, order_rows
+from polars_eval._tables.kernel.threads import in_threads
 
 Indices = NDArray[np.intp]
 
@@ -17,54 +18,95 @@ _SAMPLE = 20_000
 
 
 def full_sweep(
-    keys: Sequence[str], sums: Sequence[str], schema: pl.Schema, rows: pl.DataFrame
+    keys: Sequence[str],
+    sums: Sequence[str],
+    values: Sequence[pl.Expr],
+    schema: pl.Schema,
+    rows: pl.DataFrame,
 ) -> pl.DataFrame:
-    """An entry for each group and distinct score."""
+    """An entry for each group and distinct score, with the group's totals and `values`."""
     if rows.is_empty():
         return pl.DataFrame(schema=schema)
-    rows = _merge_heavy_ties(rows, keys, sums)
-    order = _order(rows, keys)
-    is_last = order.starts[1:]
-    through = np.flatnonzero(is_last) + 1
-    sizes = np.diff(through.searchsorted(order.bounds, "right"))
-    tp = order.is_positive.cumsum()[is_last]
-    positives, negatives = _classes(rows, order, np.flatnonzero(order.is_positive))
-    columns = {
-        "threshold": order.arrange(rows["score"].to_numpy())[is_last],
-        "tp": positives.weigh(tp, sizes),
-        "fp": negatives.weigh(through - tp, sizes),
-    }
-    for name in sums:
-        summed = _Running.of(order.arrange(rows[name].to_numpy()), order.bounds)
-        columns[name] = summed.weigh(through, sizes)
-    groups = _group_keys(rows, keys, order) | _totals(positives, negatives)
+    ranked = _Ranked.of(rows, keys, sums)
+    order = ranked.order
+    ends = order.starts[1:]
+    last = slice(None) if ends.all() else np.flatnonzero(ends)
+    sizes = np.diff(order.bounds if isinstance(last, slice) else last.searchsorted(order.bounds))
+
+    def column(name: str) -> NDArray[Any]:
+        if name == "threshold":
+            return order.arrange(ranked.rows["score"].to_numpy())[last]
+        if name in sums:
+            summed = _Running.of(order.arrange(ranked.rows[name].to_numpy()), order.bounds)
+            return summed.weigh(np.flatnonzero(ends) + 1, sizes)
+        is_positive = name == "tp"
+        counts = (order.is_positive == is_positive).cumsum(dtype=np.uint32)[last]
+        return (ranked.positives if is_positive else ranked.negatives).weigh(counts, sizes)
+
+    names = ["threshold", "tp", "fp", *sums]
+    columns = dict(zip(names, in_threads(column, names, len(rows)), strict=True))
+    groups = ranked.totals.hstack(ranked.keys)
+    if values:
+        groups = groups.hstack(_aggregate(ranked, values))
     return _with_groups(columns, groups, sizes).select(schema.names())
 
 
 def summary(
     keys: Sequence[str], values: Sequence[pl.Expr], schema: pl.Schema, rows: pl.DataFrame
 ) -> pl.DataFrame:
-    """Aggregate, for each group, an entry for each of its positive rows."""
-    if not rows["is_positive"].any():
+    """The keys and `values` of each group."""
+    if rows.is_empty():
         return pl.DataFrame(schema=schema).clear(0 if keys else 1)
-    rows = _merge_heavy_ties(rows, keys, ())
-    order = _order(rows, keys)
-    at = np.flatnonzero(order.is_positive)
-    positives, negatives = _classes(rows, order, at)
-    sizes = np.diff(positives.bounds)
+    ranked = _Ranked.of(rows, keys, ())
+    return _aggregate(ranked, values).hstack(ranked.keys).select(schema.names())
 
+
+@dataclass(frozen=True, eq=False)
+class _Ranked:
+    """Rows, their order, the keys of their groups, and the positives' positions in the order."""
+
+    rows: pl.DataFrame
+    order: Order
+    keys: list[pl.Series]
+    at: Indices
+    positives: "_Running"
+    negatives: "_Running"
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -> "_Ranked":
+        rows = _merge_heavy_ties(rows, keys, sums)
+        ids, table = group_ids(rows.select(keys)) if keys else (None, pl.DataFrame())
+        order = order_rows(rows["score"], rows["is_positive"].to_numpy(), ids, max(len(table), 1))
+        at = np.flatnonzero(order.is_positive)
+        group_keys = [key[order.groups] for key in table]
+        return cls(rows, order, group_keys, at, *_classes(rows, order, at))
+
+    @property
+    def totals(self) -> pl.DataFrame:
+        sides = {"positives": self.positives, "negatives": self.negatives}
+        return pl.DataFrame({name: side.weigh(side.bounds[1:], 1) for name, side in sides.items()})
+
+
+def _aggregate(ranked: _Ranked, values: Sequence[pl.Expr]) -> pl.DataFrame:
+    """A row for each group, from an entry for each of its positive rows. Null if it has none."""
+    positives, negatives = ranked.positives, ranked.negatives
+    sizes = np.diff(positives.bounds)
     named = {name for value in values for name in value.meta.root_names()}
-    columns = {"weight": np.ones(len(at)) if positives.weights is None else positives.weights}
-    for name, counts in _counts_at(order, at).items():
-        if name in named:
-            columns[name] = (positives if "tp" in name else negatives).weigh(counts, sizes)
-    groups = {"group": pl.int_range(len(sizes), dtype=pl.UInt32, eager=True)}
-    entries = _with_groups(columns, groups | _totals(positives, negatives), sizes)
-    if not keys:
-        return entries.select(values)
-    found = entries.set_sorted("group").group_by("group").agg(values)
-    group_keys = pl.DataFrame(_group_keys(rows, keys, order))
-    return group_keys[found["group"]].hstack(found.drop("group"))
+    columns = {
+        name: (positives if "tp" in name else negatives).weigh(counts, sizes)
+        for name, counts in _counts_at(ranked.order, ranked.at).items()
+        if name in named
+    }
+    columns["weight"] = np.ones(len(ranked.at)) if positives.weights is None else positives.weights
+    entries = _with_groups(columns, ranked.totals.with_row_index("group"), sizes)
+    if len(sizes) == 1:
+        found = entries.select(values)
+    else:
+        found = entries.set_sorted("group").group_by("group", maintain_order=True).agg(values)
+    has_entries = pl.Series(sizes > 0)
+    return found.select(
+        pl.exclude("group").gather(pl.when(has_entries).then(np.cumsum(sizes > 0) - 1))
+    )
 
 
 def _merge_heavy_ties(rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.DataFrame:
@@ -76,12 +118,12 @@ def _merge_heavy_ties(rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[st
     if sample.n_unique() > len(sample) / 2:
         return rows
     weight = pl.col("weight").sum() if "weight" in rows else pl.len().cast(pl.Float64)
-    return rows.lazy().group_by(cell).agg(pl.col(sums).sum(), weight=weight).collect()
-
-
-def _order(rows: pl.DataFrame, keys: Sequence[str]) -> Order:
-    groups, bound = group_ids(rows.select(keys)) if keys else (None, 1)
-    return order_rows(rows["score"].to_numpy(), rows["is_positive"].to_numpy(), groups, bound)
+    return (
+        rows.lazy()
+        .group_by(cell)
+        .agg(pl.col(sums).sum(), weight=weight)
+        .collect(engine="in-memory")
+    )
 
 
 def _counts_at(order: Order, at: Indices) -> dict[str, Indices]:
@@ -133,7 +175,7 @@ class _Running:
             return counts.astype(np.float64) if self.sums is None else self.sums[counts]
         if self.sums is None:
             return np.asarray(counts - self.bounds[:-1].repeat(sizes), np.float64)
-        return self.sums[counts + np.arange(len(self.bounds) - 1).repeat(sizes)]
+        return self.sums.take(counts + np.arange(len(self.bounds) - 1).repeat(sizes))
 
 
 def _classes(rows: pl.DataFrame, order: Order, at: Indices) -> tuple[_Running, _Running]:
@@ -146,21 +188,11 @@ def _classes(rows: pl.DataFrame, order: Order, at: Indices) -> tuple[_Running, _
     return _Running.of(weights[at], bounds), _Running.of(of_negatives, order.bounds - bounds)
 
 
-def _totals(positives: _Running, negatives: _Running) -> dict[str, pl.Series]:
-    sides = {"positives": positives, "negatives": negatives}
-    return {name: pl.Series(side.weigh(side.bounds[1:], 1)) for name, side in sides.items()}
-
-
-def _group_keys(rows: pl.DataFrame, keys: Sequence[str], order: Order) -> dict[str, pl.Series]:
-    first_rows = order.rows(order.bounds[:-1])
-    return {key: rows[key].gather(first_rows) for key in keys}
-
-
 def _with_groups(
-    columns: dict[str, NDArray[Any]], groups: dict[str, pl.Series], sizes: Indices
+    columns: dict[str, NDArray[Any]], groups: pl.DataFrame, sizes: Indices
 ) -> pl.DataFrame:
     """A table of entries, `sizes` to a group, each with the values of its group."""
-    entries, table = pl.DataFrame(columns), pl.DataFrame(groups)
-    if len(table) == 1:
-        return entries.with_columns(pl.lit(column).first() for column in table)
-    return entries.hstack(table[np.arange(len(table), dtype=np.uint32).repeat(sizes)])
+    entries = pl.DataFrame(columns)
+    if len(groups) == 1:
+        return entries.with_columns(pl.lit(column).first() for column in groups)
+    return entries.hstack(groups[np.arange(len(groups), dtype=np.uint32).repeat(sizes)])

@@ -1,34 +1,71 @@
 """Keys of any dtype as one small integer per row."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+Ids = NDArray[np.uint32]
 
-def group_ids(keys: pl.DataFrame) -> tuple[NDArray[Any], int]:
-    """Ids that rise with the keys, nulls last, and a bound on them. Some ids may go unused."""
-    ids, bound = _codes(keys.to_series())
+
+def group_ids(keys: pl.DataFrame) -> tuple[Ids, pl.DataFrame]:
+    """Each row's id, and each id's keys. Ids rise with the keys, nulls last; some may go unused."""
+    ids, values = _codes(keys.to_series())
+    table = values.to_frame()
     for key in keys.get_columns()[1:]:
-        codes, size = _codes(key)
-        ids, bound = ids.cast(pl.Int64) * size + codes.cast(pl.Int64), bound * size
-        if bound > len(keys):
-            ids, bound = _codes(ids)
-    return ids.to_numpy(), bound
+        codes, values = _codes(key)
+        size = len(values)
+        if size == 1:
+            pairs = pl.int_range(len(table), eager=True)
+        elif len(table) * size <= len(keys):
+            ids, pairs = ids * size + codes, pl.int_range(len(table) * size, eager=True)
+        else:
+            ids, pairs = _codes(pl.Series(ids.astype(np.int64) * size + codes))
+        table = table[pairs // size].hstack([values[pairs % size]])
+    return ids, table
 
 
-def _codes(key: pl.Series) -> tuple[pl.Series, int]:
+def group_sums(
+    keys: Sequence[str], amounts: Mapping[str, pl.Expr | None], rows: pl.DataFrame
+) -> pl.DataFrame:
+    """The keys of each group and the sum of each amount. None counts the rows."""
+    ids, table = group_ids(rows.select(keys))
+    sizes = np.bincount(ids, minlength=len(table))
+    sums = {
+        name: sizes
+        if amount is None
+        else np.bincount(ids, rows.select(amount.fill_null(0)).to_series(), len(table))
+        for name, amount in amounts.items()
+    }
+    return table.with_columns(**sums).filter(sizes > 0)
+
+
+def _codes(key: pl.Series) -> tuple[Ids, pl.Series]:
+    """Each row's position among some sorted values that include its own, and those values."""
     if key.dtype in (pl.String, pl.Categorical):
-        key = key.cast(pl.Enum(key.unique().drop_nulls().cast(pl.String).sort()))
-    if key.dtype.is_integer() or key.dtype in (pl.Boolean, pl.Date, pl.Enum):
-        key = key.cast(pl.UInt8) if key.dtype == pl.Boolean else key.to_physical()
-        low, high = key.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
-        if low is not None and high - low < len(key) and -(2**63) <= low <= high < 2**63:
-            size = high - low + 1
-            if low == 0 and not key.has_nulls() and key.dtype not in (pl.Int128, pl.UInt128):
-                return key, size
-            return (key.cast(pl.Int64) - low).fill_null(size), size + key.has_nulls()
-    rows = key.to_frame("key")
-    distinct = rows.unique().sort("key", nulls_last=True).with_row_index()
-    coded = rows.join(distinct, on="key", how="left", nulls_equal=True, maintain_order="left")
-    return coded["index"], len(distinct)
+        values = key.unique().drop_nulls().cast(pl.String).sort()
+        codes = key.cast(pl.Enum(values)).to_physical()
+    elif dense := _dense_range(key):
+        values = pl.int_range(dense.start, dense.stop, eager=True)
+        if isinstance(key.dtype, pl.Enum):
+            values = key.dtype.categories[values]
+        codes = key.to_physical().cast(pl.Int64) - dense.start if dense.start else key.to_physical()
+    else:
+        values = key.drop_nulls().unique().sort()
+        distinct = values.to_frame("key").lazy().with_row_index()
+        coded = key.to_frame("key").lazy().join(distinct, "key", "left", maintain_order="left")
+        codes = coded.collect(engine="in-memory")["index"]
+    ids = codes.cast(pl.UInt32).fill_null(len(values)).to_numpy()
+    return ids, values.cast(key.dtype).extend_constant(None, key.has_nulls()).alias(key.name)
+
+
+def _dense_range(key: pl.Series) -> range | None:
+    """The integers that stand for the key, where they are no more than its rows."""
+    if not (key.dtype.is_integer() or key.dtype in (pl.Boolean, pl.Date, pl.Enum)):
+        return None
+    extremes = key.to_physical().to_frame().select(low=pl.first().min(), high=pl.first().max())
+    low, high = extremes.row(0)
+    if low is None or high - low >= len(key) or not -(2**63) <= low <= high < 2**63 - 1:
+        return None
+    return range(low, high + 1)

@@ -1,0 +1,29 @@
+"""Work on large arrays in blocks, on as many threads as Polars has. NumPy releases the GIL.
+
+The work must not run Polars queries: every thread of Polars' pool may be waiting for it.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import polars as pl
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Several steps over a block that stays in the cache cost little more than one over the array.
+BLOCK = 1 << 16
+WORTH_A_THREAD = 1 << 19
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
+    if rows <= WORTH_A_THREAD:
+        return list(map(function, items))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(function, items))
+
+
+def in_blocks(function: Callable[[slice], R], size: int) -> list[R]:
+    blocks = (slice(start, min(start + BLOCK, size)) for start in range(0, size, BLOCK))
+    return in_threads(function, blocks, size)
