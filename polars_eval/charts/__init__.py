@@ -1,3 +1,44 @@
-"""Altair charts of result frames."""
+"""Altair charts of results: a function for each verb, under the verb's name.
 
-__all__: list[str] = []
+`plot` picks the one that fits a result. Each takes the `Options`, besides its own.
+"""
+
+from polars_eval.charts._calibration import calibration
+from polars_eval.charts._confusion import confusion
+from polars_eval.charts._curves import det, lift, pr, roc
+from polars_eval.charts._estimates import (
+    best_threshold,
+    bootstrap_632,
+    compare,
+    cv_metrics,
+    group_metrics,
+    intervals,
+)
+from polars_eval.charts._figure import Options
+from polars_eval.charts._plot import plot
+from polars_eval.charts._ranks import rank_models
+from polars_eval.charts._report import report
+from polars_eval.charts._thresholds import thresholds
+from polars_eval.charts._trends import learning_curve, over_time
+
+__all__ = [
+    "Options",
+    "best_threshold",
+    "bootstrap_632",
+    "calibration",
+    "compare",
+    "confusion",
+    "cv_metrics",
+    "det",
+    "group_metrics",
+    "intervals",
+    "learning_curve",
+    "lift",
+    "over_time",
+    "plot",
+    "pr",
+    "rank_models",
+    "report",
+    "roc",
+    "thresholds",
+]

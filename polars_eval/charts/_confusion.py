@@ -1,0 +1,124 @@
+"""The confusion matrix as a heatmap."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+import polars as pl
+
+from polars_eval._errors import EvalError
+from polars_eval._verb import Frame
+from polars_eval.charts._figure import Figure, Options, asked, read_for
+from polars_eval.charts._table import MOST_ROWS, check_room, key_text
+from polars_eval.charts._text import distinct, shortened
+from polars_eval.charts._theme import INK, Chart, alt, axis, categories, legend
+
+_MOST_CLASSES = 120
+_SHADES = ["#f4f8fc", "#9ecae1", "#2b7bba", "#08306b"]
+_WHOLES = {"Share of actual": ["truth"], "Share of predicted": ["pred"], "Share of all": []}
+_RATE = pl.col("rate")
+
+
+def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options]) -> Chart:
+    """A heatmap of actual against predicted class, shaded by `rate`. Keys become panels.
+
+    Args:
+        result: From `confusion`.
+        annotate: Write the count and the rate in each cell, as far as there is room.
+    """
+    table = read_for(result, "confusion", options)
+    table.check_one_row_per("truth", "pred")
+    if asked(table, options, "color"):
+        raise EvalError("A confusion matrix is coloured by its rate. Use facet= for a key.")
+    first = asked(table, options, "facet") or []
+    rows, actual, predicted = _named_classes(table.rows)
+    share = _share_title(rows)
+    if len(rows) > MOST_ROWS:  # empty cells look the same undrawn
+        rows = rows.filter((_RATE > 0) | pl.col("group").is_first_distinct())
+    panels = [*first, *(key for key in table.keys if key not in first)]
+    figure = Figure(table.with_rows(rows), options, [], panels)
+
+    classes = max(len(actual), len(predicted))
+    side = max(12, min(80, (240 if panels else 320) // classes), 34 * (classes <= 20))
+    width, height = figure.size(side * len(predicted), side * len(actual))
+    cell = min(width / len(predicted), height / len(actual))
+    upright = max(map(len, predicted)) * 6.5 <= width / len(predicted)
+    font = {"labelFontSize": 11 if cell >= 14 else 10, "grid": False}
+    base = alt.Chart().encode(
+        x=alt.X(
+            "column:N",
+            scale=categories(predicted),
+            axis=axis("Predicted", labelAngle=0 if upright else -45 if cell > 20 else -90, **font),
+        ),
+        y=alt.Y("row:N", scale=categories(actual), axis=axis("Actual", **font)),
+    )
+    weighted = "n" in rows and "weight" in rows and not rows["n"].equals(rows["weight"])
+    tips = {"truth": "Actual", "pred": "Predicted", "n": "Rows"}
+    tips |= {"weight": "Weight"} if weighted else {}
+    base = base.encode(tooltip=figure.tooltip(tips | {"rate": share}))
+    # Without numbers to read, a square-root scale keeps the small errors in sight.
+    has_text = annotate and cell >= 24
+    shade = alt.Color(
+        "rate:Q",
+        scale=alt.Scale(domain=[0, 1], range=_SHADES, type="linear" if has_text else "sqrt"),
+        legend=legend(
+            share, format="%", gradientLength=min(max(height - 20, 80), 200), tickCount=4
+        ),
+    )
+    layers = [base.mark_rect(stroke="white", strokeWidth=min(2, cell / 20)).encode(color=shade)]
+    if has_text:
+        layers += _annotations(figure, base, cell, "weight" if weighted else "n")
+    if weighted:
+        figure.notes.append("Weighted counts")
+    columns = max(1, min(4, 900 // width))
+    return figure.finish(layers, "Confusion matrix", (width, height), columns=columns)
+
+
+def _named_classes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """The rows with their classes as text, and the classes on each axis, in one order."""
+    classes = pl.concat([rows["truth"], rows["pred"]]).unique(maintain_order=True)
+    check_room(
+        len(classes),
+        _MOST_CLASSES,
+        "classes",
+        'Filter on truth and pred, or draw group_metrics(average="none") for the worst classes',
+    )
+    full = distinct("(other)" if label is None else key_text(label) for label in classes)
+    short = distinct(shortened(text, 28) for text in full)
+    for name, field in (("truth", "row"), ("pred", "column")):
+        names = pl.DataFrame({name: classes, "full": full, field: short})
+        rows = rows.join(names, on=name, nulls_equal=True, maintain_order="left")
+        rows = rows.drop(name).rename({"full": name})
+    actual, predicted = set(rows["row"]), set(rows["column"])
+    return rows, [c for c in short if c in actual], [c for c in short if c in predicted]
+
+
+def _share_title(rows: pl.DataFrame) -> str:
+    """What the rates add up to 1 over. A filter on the cells can hide that."""
+    for title, whole in _WHOLES.items():
+        sums = rows.drop_nulls("rate").group_by("group", *whole).agg(_RATE.sum())["rate"]
+        if ((sums - 1).abs() < 1e-6).all():
+            return title
+    return "Rate"
+
+
+def _annotations(figure: Figure, base: alt.Chart, cell: float, amount: str) -> list[alt.Chart]:
+    ink = alt.when("datum.rate > 0.55").then(alt.value("white")).otherwise(alt.value(INK))
+    base = base.encode(color=ink)
+    percent = alt.Text("rate:Q", format=".1%" if cell >= 48 else ".0%")
+    if amount not in figure.rows:
+        return [base.mark_text(fontSize=10).encode(text=percent).transform_filter("datum.rate")]
+    fits = (figure.rows[amount] < (1e7 if cell >= 76 else 1e5 if cell >= 48 else 1e3)).all()
+    whole = (figure.rows[amount] % 1 == 0).all()
+    count = alt.Text(f"{amount}:Q", format=".2~s" if not fits else ",d" if whole else ",.3~r")
+    if cell < 48:
+        small = base.mark_text(fontSize=11).encode(text=count)
+        return [small.transform_filter(f"datum.{amount} > 0")]
+    return [
+        base.mark_text(fontSize=15 if cell >= 76 else 13, fontWeight="bold", dy=-7).encode(
+            text=count
+        ),
+        base.mark_text(fontSize=11, dy=10)
+        .encode(text=percent)
+        .transform_filter("isValid(datum.rate)"),
+    ]

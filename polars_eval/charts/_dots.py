@@ -1,0 +1,131 @@
+"""Estimates as dots along a shared axis, with their intervals, and their figures in the margin."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from polars_eval.charts._figure import Figure, Options, arrange, asked
+from polars_eval.charts._table import Key, Table, check_room, is_rate
+from polars_eval.charts._text import interval_text, number, shortened
+from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories
+
+_MOST_LABELS = 150
+
+
+class Dots(Figure):
+    """A figure with a dot at the field `value`, on a labelled row for each group or metric."""
+
+    def __init__(self, table: Table, options: Options, *, one_scale: bool = False) -> None:
+        by_metric = table.rows.partition_by("metric", as_dict=True)
+        one_scale |= all(is_rate(str(name), rows["value"]) for (name,), rows in by_metric.items())
+        table = table.with_metric_key()
+        metric = next(key for key in (*table.keys, *table.fixed) if key.field == "metric")
+        color, panels, self.row_keys = _places(table, options, metric, one_scale)
+        super().__init__(table, options, color, panels)
+        self.metric = metric
+        # The margin on the right is taken.
+        per_line = max(1, 70 // (4 + max(map(len, self.colors))))
+        self.legend = {
+            "orient": "top",
+            "titleOrient": "left",
+            "columns": min(per_line, len(self.colors)),
+            "offset": 8,
+        }
+        self.has_legend &= self.row_keys != color
+        self.labels = self.label("row", self.row_keys)
+        advice = "Keep the rows that matter first, as with sort(...).head(50)"
+        check_room(len(self.labels), _MOST_LABELS, "labelled rows", advice)
+        self.dodged = any(key not in self.row_keys for key in color)
+        self.y = alt.Y(
+            "row:N",
+            scale=categories(self.labels, paddingInner=0.3, paddingOuter=0.15, type="band"),
+            axis=axis(self._row_title(), grid=not self.dodged, labelColor=INK, labelPadding=10),
+        )
+
+    def _row_title(self) -> str | None:
+        plain = ("metric", "model", "pair")
+        titles = [shortened(key.title) for key in self.row_keys if key.name not in plain]
+        return " · ".join(titles) or None
+
+    def base(self) -> alt.Chart:
+        """A layer that puts each row of the table on its line."""
+        slots = categories(self.colors if self.dodged else [""], type="point", padding=0.5)
+        if "slot" not in self.rows:
+            self.rows = self.rows.with_columns(slot=pl.col("color") if self.dodged else pl.lit(""))
+        return alt.Chart().encode(y=self.y, yOffset=alt.YOffset("slot:N", scale=slots))
+
+    def draw(
+        self,
+        title: str,
+        tips: Mapping[str, str],
+        *,
+        x_title: str | None = None,
+        under: Sequence[alt.Chart] = (),
+        over: Sequence[alt.Chart] = (),
+        zero: bool = False,
+    ) -> Chart:
+        """The margin shows the field `figure`: by default the value and its interval."""
+        if "figure" not in self.rows:
+            self.rows = self.rows.with_columns(figure=figures(self.rows))
+        per_metric = self.metric in self.panel_keys
+        if x_title is None and self.metric in self.table.fixed:
+            x_title = shortened(self.metric.values[0], 48)
+        step = 15 * len(self.colors) + 9 if self.dodged else 24 if len(self.labels) < 25 else 16
+        width = 320 if len(self.panels) == 1 else 170
+        size = self.size(width, step * len(self.labels))
+        x = alt.X(
+            "value:Q",
+            scale=alt.Scale(zero=zero, padding=10, nice=False),
+            axis=axis(x_title, tickCount=size[0] // 55, labelFlush=False, labelSeparation=6),
+        )
+        base = self.base().encode(tooltip=self.tooltip({"figure": "Value", **tips}))
+        colored = base.encode(color=self.color(), opacity=self.opacity())
+        layers = list(under)
+        if "lower" in self.rows and "upper" in self.rows:
+            bars = colored.mark_rule(strokeWidth=2, strokeCap="round", aria=False)
+            layers.append(bars.encode(x="lower:Q", x2="upper:Q"))
+        dots = colored.mark_point(filled=True, size=70).encode(x=x)
+        margin = base.mark_text(align="left", x=size[0] + 8, fontSize=11, color=INK, aria=False)
+        layers += [
+            dots,
+            *over,
+            dots.encode(opacity=alt.value(0), size=alt.value(250)).add_params(*self.highlight()),
+            margin.encode(text="figure:N", opacity=self.opacity()),
+        ]
+        margin_width = 6 * max(map(len, self.rows["figure"]))
+        most = max(1, 1000 // (size[0] + margin_width + 30))
+        count = len(self.metric.values) if per_metric else len(self.panels)
+        columns = -(-count // -(-count // most))  # as few rows as fit, filled evenly
+        return self.finish(
+            layers, title, size, columns=columns, own_scale="x" if per_metric else None
+        )
+
+
+def figures(rows: pl.DataFrame, sign: str = "") -> pl.Series:
+    """Each value as text, with its interval where it has one."""
+    ends = [rows[end] if end in rows else [None] * len(rows) for end in ("lower", "upper")]
+    return pl.Series(
+        number(value, sign)
+        if low is None or high is None
+        else interval_text(value, low, high, sign)
+        for value, low, high in zip(rows["value"], *ends, strict=True)
+    )
+
+
+def _places(
+    table: Table, options: Options, metric: Key, one_scale: bool
+) -> tuple[list[Key], list[Key], list[Key]]:
+    """The keys for colour, panels and rows. Groups take the rows; without any, the metrics do."""
+    chosen = [*(asked(table, options, "color") or ()), *(asked(table, options, "facet") or ())]
+    free = [key for key in table.keys if key not in (*chosen, metric)]
+    groups = [key for key in free if key.name not in ("model", "split")]
+    rows = [key for key in groups if key.name in ("average", "label", "pair")] or groups[-1:]
+    rows = [key for key in free if key in rows or len(key.values) > len(PALETTE)]
+    if not rows and one_scale and metric in table.keys and metric not in chosen:
+        rows = [metric]
+    rest = Table(table.rows, tuple(k for k in table.keys if k not in rows), table.fixed, {})
+    color, panels = arrange(rest, options, panels=[metric])
+    rows = [key for key in table.keys if key not in (*color, *panels)]
+    return color, panels, rows or color

@@ -1,0 +1,159 @@
+"""Metrics by group, fold means, intervals, differences, best thresholds and the .632 estimates."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Unpack
+
+import polars as pl
+
+from polars_eval._errors import check_fraction
+from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._verb import Frame
+from polars_eval.charts._dots import Dots, figures
+from polars_eval.charts._figure import Options, read_for
+from polars_eval.charts._kinds import COUNTS
+from polars_eval.charts._table import Table
+from polars_eval.charts._text import p_text, shortened, threshold_text
+from polars_eval.charts._theme import INK, Chart, alt, guide_line
+
+_SIZES = {"n": "Rows", "n_missing": "Rows left out"}
+_ERRORS = {
+    "apparent": "Apparent",
+    "error_632": ".632 estimate",
+    "error_632_plus": ".632+ estimate",
+    "out_of_bag": "Out of bag",
+    "no_information": "No information",
+}
+
+
+def group_metrics(
+    result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[Options]
+) -> Chart:
+    """A dot for each group, fold or class in the order of the rows, with a panel per metric.
+
+    Args:
+        result: From `group_metrics`.
+        metrics: Which of the result's metrics to draw. Default: all.
+    """
+    table = read_for(result, "group_metrics", options)
+    table.check_one_row_per()
+    figure = Dots(table.long(table.choose(metrics)), options)
+    groups = [shortened(key.title) for key in figure.row_keys if key.field != "metric"]
+    groups = [title.lower() if title.istitle() else title for title in groups]
+    title = f"Metrics by {' and '.join(groups)}" if groups else "Metrics"
+    return figure.draw(title, _SIZES | {"support": "Support"})
+
+
+def cv_metrics(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[Options]) -> Chart:
+    """Each metric's mean over the folds with its interval, and a tick at its pooled value.
+
+    Args:
+        result: From `cv_metrics`.
+        metrics: Which of the result's metrics to draw. Default: all.
+    """
+    figure = Dots(_estimates(read_for(result, "cv_metrics", options), "mean", metrics), options)
+    figure.notes.append("Mean over folds, with its confidence interval")
+    ticks = []
+    if "pooled" in figure.rows:
+        figure.notes[-1] += ". Tick: all folds pooled."
+        tick = figure.base().mark_tick(color=INK, size=13, thickness=1, aria=False)
+        ticks.append(tick.encode(x="pooled:Q", opacity=figure.opacity()))
+    tips = {"std": "Standard deviation", "pooled": "Pooled", "n_folds": "Folds"}
+    tips |= {"n_undefined": "Folds left out"}
+    return figure.draw("Cross-validated metrics", tips | _SIZES, under=ticks)
+
+
+def intervals(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[Options]) -> Chart:
+    """Estimates with their confidence intervals.
+
+    Args:
+        result: From `intervals`.
+        metrics: Which of the result's metrics to draw. Default: all.
+    """
+    figure = Dots(_estimates(read_for(result, "intervals", options), "estimate", metrics), options)
+    return figure.draw("Metrics with confidence intervals", {"method": "Method", **_SIZES})
+
+
+def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -> Chart:
+    """The difference of each pair of models against zero, with its interval and p-value.
+
+    Args:
+        result: From `compare` or `compare_folds`.
+        alpha: A dot is filled where the adjusted p-value is below this.
+    """
+    check_fraction("alpha", alpha, example=0.05)
+    table = read_for(result, "compare", options)
+    rows = table.rows.rename({"diff": "value"})
+    rows = rows if "metric" in rows else rows.with_columns(metric=pl.lit("value"))
+    pairs = [
+        f"{shortened(str(a), 17)} − {shortened(str(b), 16)}"
+        for a, b in rows.select("model_a", "model_b").unique(maintain_order=True).iter_rows()
+    ]
+    pair = pl.struct("model_a", "model_b")
+    position = pair.is_first_distinct().cum_sum().first().over(pair).cast(pl.String)
+    table = table.with_rows(rows.with_columns(pair=position))
+    table.check_one_row_per("metric", "pair")
+    table = table.with_key("pair", [str(index + 1) for index in range(len(pairs))], pairs)
+    if len(pairs) == 1:  # the sign of a difference means nothing without its label
+        table = replace(table, keys=(*table.keys, table.fixed[-1]), fixed=table.fixed[:-1])
+    figure = Dots(table, options)
+    holes, texts = [], figures(figure.rows, "+")
+    if p := next((name for name in ("p_adjusted", "p_value") if name in rows), None):
+        texts += pl.Series(f", {p_text(value)}" for value in figure.rows[p])
+        hole = figure.base().mark_circle(color="white", size=26, opacity=1, aria=False)
+        significant = f"isValid(datum.{p}) && datum.{p} < {float(alpha)}"
+        holes.append(hole.encode(x="value:Q").transform_filter(f"!({significant})"))
+        adjusted = ", after Holm's adjustment" if p == "p_adjusted" else ""
+        figure.notes.append(f"Filled where p < {alpha:g}{adjusted}")
+    figure.rows = figure.rows.with_columns(figure=texts)
+    metric = figure.metric.values
+    return figure.draw(
+        "Differences between models",
+        {"model_a": "Model", "model_b": "Minus model", "method": "Method", "n": "Compared on"},
+        x_title=f"{shortened(metric[0])}: difference" if len(metric) == 1 else "Difference",
+        under=[guide_line(x=alt.datum(0))],
+        zero=True,
+        over=holes,
+    )
+
+
+def best_threshold(
+    result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[Options]
+) -> Chart:
+    """The threshold chosen for each group, and the metrics that it gives.
+
+    Args:
+        result: From `best_threshold`.
+        metrics: Which of the result's metrics to draw. Default: all but the four counts.
+    """
+    table = read_for(result, "best_threshold", options)
+    table.check_one_row_per()
+    names = table.choose(metrics, [name for name in table.metrics if name not in COUNTS])
+    rows = table.rows.with_columns(threshold_text(), chosen="threshold")
+    table = replace(table, rows=rows, metrics={"threshold": "chosen", **table.metrics})
+    figure = Dots(table.long(["threshold", *names]), options)
+    texts = pl.when(pl.col("feasible") == 1).then(figures(figure.rows))
+    figure.rows = figure.rows.with_columns(figure=texts.otherwise(pl.lit("not feasible")))
+    tips = {"threshold": "Threshold", **{name: name.upper() for name in COUNTS}}
+    return figure.draw("Best threshold", tips)
+
+
+def bootstrap_632(result: Frame, **options: Unpack[Options]) -> Chart:
+    """The .632 estimates of the error, between the apparent and the out-of-bag error.
+
+    Args:
+        result: From `bootstrap_632`.
+    """
+    table = read_for(result, "bootstrap_632", options)
+    table.check_one_row_per()
+    errors = {title: name for name, title in _ERRORS.items() if name in table.rows}
+    figure = Dots(replace(table, metrics=errors).long(list(errors)), options, one_scale=True)
+    tips = {"n_replicates": "Replicates", **_SIZES}
+    return figure.draw("Bootstrap estimates of the error", tips, x_title="Error rate", zero=True)
+
+
+def _estimates(table: Table, value: str, metrics: IntoMetrics) -> Table:
+    table.check_one_row_per("metric")
+    rows = table.rows.rename({value: "value"})
+    return table.with_rows(pl.concat(rows.filter(metric=name) for name in table.choose(metrics)))

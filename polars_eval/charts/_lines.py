@@ -1,0 +1,203 @@
+"""What the charts made of lines share: thinning, the marks, and a figure for each line."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import polars as pl
+
+from polars_eval._errors import check_whole
+from polars_eval._evaluate.thinning import thin
+from polars_eval._plans import ratio
+from polars_eval.charts._figure import Figure, Options, arrange
+from polars_eval.charts._table import MOST_ROWS, Table, check_room, mixed_up
+from polars_eval.charts._text import distinct, number, shortened, threshold_text
+from polars_eval.charts._theme import alt, axis
+
+_MOST_BYTES = 1_300_000
+_BYTES_PER_ROW = 300  # without its keys
+_FEWEST_POINTS = 16
+_MOST_IN_PANEL = 6
+X, Y = pl.col("x"), pl.col("y")
+
+
+def points_per_line(table: Table, max_points: int, lines_per_group: int = 1) -> int:
+    """As many as keep the chart within Altair's row limit, and its file small."""
+    check_whole("max_points", max_points, at_least=2)
+    lines = table.rows["group"].n_unique() * lines_per_group
+    labels = sum(max(len(json.dumps(value)) for value in key.values) for key in table.keys)
+    rows = min(MOST_ROWS, _MOST_BYTES // (_BYTES_PER_ROW + 2 * labels))
+    check_room(lines, rows // _FEWEST_POINTS, "lines", "Filter the result, or draw fewer metrics")
+    return min(max_points, rows // lines - 2)  # a chart may add a first and a best point
+
+
+def in_line_order(rows: pl.DataFrame, position: pl.Expr) -> pl.DataFrame:
+    """Group by group with `position` rising, as verbs give them unless the user has sorted."""
+    steps = rows.select((position >= position.shift()) | (pl.col("group").diff() != 0))
+    if steps.to_series().all() and rows["group"].is_sorted():
+        return rows
+    return rows.sort("group", position, maintain_order=True)
+
+
+def traced(table: Table, x: str, y: str) -> pl.DataFrame:
+    """The points of curves that a falling threshold traces from left to right, as `x` and `y`."""
+    rows = table.rows.with_columns(x=x, y=y)
+    rows = in_line_order(rows, -pl.col("threshold") if "threshold" in rows else X)
+    same_curve = pl.col("group") == pl.col("group").shift()
+    if rows.select((same_curve & (X.diff() < -1e-9)).any()).item():
+        raise mixed_up()
+    return rows
+
+
+def thinned(rows: pl.DataFrame, points: int) -> pl.DataFrame:
+    """The rows that keep each line's shape. A line with nothing to draw keeps one, for its name."""
+    drawn = (X.is_finite() & Y.is_finite()).fill_null(False)
+    keys = ["group"] if rows["group"].n_unique() > 1 else []
+    x, y = (ratio(axis, axis.max() - axis.min()) for axis in (X, Y))
+    kept = thin(rows.lazy().filter(drawn), keys, x, y, points).collect(engine="in-memory")
+    blank = rows.filter(~pl.col("group").is_in(kept["group"].unique().implode()))
+    kept = pl.concat(
+        [kept, blank.unique("group", keep="first").with_columns(y=None)], how="vertical_relaxed"
+    )
+    return kept.with_columns(threshold_text()) if "threshold" in kept else kept
+
+
+def in_pieces(line: pl.DataFrame) -> pl.DataFrame:
+    """Number the stretches between gaps, so that a gap outlasts thinning."""
+    gap = ~Y.is_finite().fill_null(False)
+    return line.with_columns(piece=(gap | pl.col("skips") if "skips" in line else gap).cum_sum())
+
+
+def panel_per_metric(table: Table, options: Options, color: str | None = None) -> Lines:
+    metric = [key for key in table.keys if key.field == "metric"]
+    first = [key for key in table.keys if key.name == color]
+    return Lines(table, options, *arrange(table, options, color=first, panels=metric))
+
+
+class Lines(Figure):
+    """A figure with a line through the fields `x` and `y` for each combination of the keys."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        line = pl.struct("group", *(key.field for key in self.table.keys))
+        self.rows = self.rows.with_row_index("point").with_columns(
+            line=pl.col("point").min().over(line)
+        )
+        shown = (*self.color_keys, *self.panel_keys)
+        self.unnamed = [key for key in self.table.keys if key not in shown]
+        if self.unnamed:
+            names = " and ".join(shortened(key.title) for key in self.unnamed)
+            self.notes.append(f"{names}: a line for each. Point at one to see which it is.")
+        blank = self.rows.group_by("line").agg(blank=~(X.is_finite() & Y.is_finite()).any())
+        if count := blank["blank"].sum():
+            self.notes.append(f"Nothing to draw for {count:,} of {len(blank):,} lines.")
+
+    def square(self) -> tuple[int, int]:
+        side = 320 if len(self.panels) == 1 else 240 if len(self.panels) <= 3 else 190
+        return self.size(side, side)
+
+    def metric_axis(self) -> alt.Y:
+        """Titled where there is one metric. Otherwise the panels or the legend name them."""
+        only = [shortened(key.values[0], 40) for key in self.table.fixed if key.field == "metric"]
+        scale = alt.Scale(zero=False, padding=8, nice=False)
+        return alt.Y("y:Q", scale=scale, axis=axis(only[0] if only else None, tickCount=5))
+
+    @property
+    def own_y(self) -> Literal["y"] | None:
+        return "y" if any(key.field == "metric" for key in self.panel_keys) else None
+
+    def marks(
+        self, x: alt.X, y: alt.Y, tips: Mapping[str, str], *, dots: bool = False, **style: Any
+    ) -> list[alt.Chart]:
+        """The lines, and their points: with `dots` all show, else those that stand alone."""
+        piece = ["line", "piece"] if "piece" in self.rows else ["line"]
+        self.rows = self.rows.with_columns(dot=(pl.len().over(piece) == 1) | dots)
+        pointed_line, pointed = (
+            alt.selection_point(
+                f"{field}_{self.id}",
+                fields=[field],
+                on="pointerover",
+                clear="pointerout",
+                empty=False,
+            )
+            for field in ("line", "point")
+        )
+        width = 1 if self.unnamed else 2
+        base = alt.Chart().encode(x=x, y=y, color=self.color())
+        lines = base.mark_line(strokeJoin="round", **style).encode(
+            order="point:Q",
+            detail=[f"{field}:N" for field in piece],
+            opacity=self.opacity(0.45 if self.unnamed else 1),
+            strokeWidth=alt.when(pointed_line).then(alt.value(3)).otherwise(alt.value(width)),
+        )
+        size = alt.ExprRef("datum.size") if "size" in self.rows else 14 if self.unnamed else 30
+        visible = base.mark_circle(size=size, aria=False).encode(opacity=self.opacity())
+        targets = base.mark_circle(size=90, aria=False).encode(
+            opacity=alt.when(pointed).then(alt.value(1)).otherwise(alt.value(0)),
+            tooltip=self.tooltip(tips),
+        )
+        return [
+            lines,
+            visible.transform_filter("datum.dot"),
+            targets.add_params(pointed_line, pointed, *self.highlight()),
+        ]
+
+    def band(self, x: alt.X, bounds: tuple[float, float] | None = None, **style: Any) -> alt.Chart:
+        """One standard deviation to either side of `y`."""
+        low, high = bounds or (None, None)
+        std = pl.col("std")
+        self.rows = self.rows.with_columns(low=(Y - std).clip(low), high=(Y + std).clip(None, high))
+        return (
+            alt.Chart()
+            .mark_area(aria=False, **style)
+            .encode(
+                x=x,
+                y="low:Q",
+                y2="high:Q",
+                color=self.color(),
+                detail="line:N",
+                opacity=self.opacity(0.16),
+            )
+        )
+
+    def _move_legend_inside(self, left: bool) -> None:
+        """To a lower corner, if it fits there and hides no point."""
+        width, height = self.square()
+        across = (6 * max(map(len, self.colors)) + 44) / width
+        up = (14 * len(self.colors) + 50) / height
+        hidden = ((X if left else 1 - X) < across) & (up > Y)
+        if across < 0.8 and up < 0.6 and self.rows.filter(hidden).is_empty():
+            corner = "bottom-left" if left else "bottom-right"
+            self.legend = {"orient": corner, "fillColor": "white", "padding": 4, "offset": 10}
+
+    def summarise(self, column: str, name: str, *, left: bool = False) -> list[alt.Chart]:
+        """Give each line's figure in the legend, or at the foot of its panel. Call it first."""
+        if column not in self.rows or self.unnamed:
+            return []
+        lines = self.rows.unique("line", keep="first").sort("color")
+        texts = [f"{name} {number(value)}" for value in lines[column]]
+        if not self.panel_keys:
+            self.colors = distinct(
+                f"{color} ({text})" if color else text
+                for color, text in zip(lines["color"], texts, strict=True)
+            )
+            labels = pl.col("line").replace_strict(lines["line"], self.colors)
+            self.rows, self.has_legend = self.rows.with_columns(color=labels), True
+            self._move_legend_inside(left)
+            return []
+        if len(self.colors) > _MOST_IN_PANEL:
+            return []
+        width, height = self.square()
+        from_foot = pl.int_range(pl.len()).reverse().over("panel")
+        lines = lines.select("point", summary=pl.Series(texts), top=height - 16 - 14 * from_foot)
+        self.rows = self.rows.join(lines, on="point", how="left", maintain_order="left")
+        text = alt.Chart().mark_text(
+            align="left" if left else "right",
+            x=14 if left else width - 12,
+            y=alt.ExprRef("datum.top"),
+            fontSize=11,
+            fontWeight="bold",
+        )
+        return [text.encode(text="summary:N", color=self.color()).transform_filter("datum.summary")]

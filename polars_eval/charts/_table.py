@@ -1,0 +1,229 @@
+"""A result read for drawing: its keys told from its values, under names that Vega can read."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from polars_eval._errors import EvalError, listing, suggestion
+from polars_eval._metrics.metric import DECLARED, Metric
+from polars_eval._metrics.registry import BUILT_IN, FAMILIES, IntoMetrics
+from polars_eval._verb import Frame, to_lazy
+from polars_eval.charts._kinds import COUNTS, KINDS, Kind
+from polars_eval.charts._text import distinct, readable
+
+MOST_ROWS = 5_000  # Altair's default limit
+
+_METRICS = {metric.name: metric for metric in BUILT_IN}
+_ALIASES = {alias: metric.name for metric in BUILT_IN for alias in metric.aliases}
+_WITH_PARAMETER = r"(fbeta|partial_auc|precision_at)_[\d.]+|top_\d+_accuracy|(total_)?cost"
+_HAVE_UNITS = {"threshold", "cost", "total_cost", "log_loss", "lr_plus", "lr_minus", "dor", *COUNTS}
+_HAVE_UNITS |= {metric.name for metric in FAMILIES["regression"]}
+_NOT_NUMBERS = {"truth", "pred", "metric", "method", "model", "model_a", "model_b", "start", "end"}
+
+
+class CrowdedError(EvalError):
+    """More than a chart can show legibly."""
+
+
+def check_room(count: int, most: int, what: str, advice: str = "Filter the result first") -> None:
+    if count > most:
+        raise CrowdedError(f"The chart would have {count:,} {what}, and {most:,} fit. {advice}.")
+
+
+@dataclass(frozen=True)
+class Key:
+    """A key: the user's name for it, and the Enum column that holds its values as text."""
+
+    name: str
+    field: str
+    values: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return readable(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A result's rows.
+
+    Attributes:
+        rows: The verb's own columns, each key's field, and `group`, which numbers the groups.
+        keys: The keys that have several values.
+        fixed: The keys that have one.
+        metrics: The column of `rows` that holds each metric, where there is a column per metric.
+    """
+
+    rows: pl.DataFrame
+    keys: tuple[Key, ...]
+    fixed: tuple[Key, ...]
+    metrics: dict[str, str]
+
+    def with_rows(self, rows: pl.DataFrame) -> "Table":
+        return replace(self, rows=rows)
+
+    def with_key(self, name: str, values: Sequence[str], texts: Sequence[str]) -> "Table":
+        """Make a key of the verb's own text column `name`, showing `values` as `texts`."""
+        key = Key(name, name, tuple(distinct(texts)))
+        shown = pl.col(name).replace_strict(values, key.values, return_dtype=pl.Enum(key.values))
+        table = self.with_rows(self.rows.with_columns(shown))
+        if len(values) > 1:
+            return replace(table, keys=(*self.keys, key))
+        return replace(table, fixed=(*self.fixed, key))
+
+    def with_metric_key(self) -> "Table":
+        names = self.rows["metric"].unique(maintain_order=True).to_list()
+        return self.with_key("metric", names, [readable(str(name)) for name in names])
+
+    def choose(self, metrics: IntoMetrics, default: Sequence[str] = ()) -> list[str]:
+        """The names of the metrics asked for, which the result must have."""
+        known = list(self.metrics or self.rows["metric"].unique(maintain_order=True))
+        if metrics is None:
+            return list(default or known)
+        items = [metrics] if isinstance(metrics, str | Metric) else list(metrics)
+        if not items:
+            raise EvalError("metrics= is empty. Name at least one, or leave it out for all.")
+        names = [str(getattr(item, "name", item)) for item in items]
+        names = [name if name in known else _ALIASES.get(name, name) for name in names]
+        for name in names:
+            if name not in known:
+                raise EvalError(f"The result has no metric {name!r}. {suggestion(name, known)}")
+        return list(dict.fromkeys(names))
+
+    def long(self, metrics: Sequence[str]) -> "Table":
+        """A row per metric, with its name in `metric` and its number in `value`."""
+        rest = self.rows.drop(self.metrics.values())
+        parts = (
+            rest.with_columns(metric=pl.lit(name), value=self.rows[self.metrics[name]])
+            for name in metrics
+        )
+        return self.with_rows(pl.concat(parts))
+
+    def check_one_row_per(self, *columns: str) -> None:
+        if self.rows.select("group", *columns).is_duplicated().any():
+            raise mixed_up()
+
+
+def mixed_up() -> EvalError:
+    return EvalError(
+        "The result has rows of several groups and no column that tells them apart. Keep the keys, "
+        "or before stacking results give each a name: with_columns(model=pl.lit('...'))."
+    )
+
+
+def metric_named(name: str) -> Metric | None:
+    return _METRICS.get(name) or DECLARED.get(name)
+
+
+def is_metric(name: str) -> bool:
+    return metric_named(name) is not None or re.fullmatch(_WITH_PARAMETER, name) is not None
+
+
+def is_rate(name: str, values: pl.Series) -> bool:
+    """Whether a metric can share an axis with accuracy and its like."""
+    return name not in _HAVE_UNITS and not (values.abs() > 1).any()
+
+
+def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
+    """Collect a result of `verb`. `also_keys` are columns that the user has named as keys."""
+    kind, lazy = KINDS[verb], to_lazy(result)
+    schema = lazy.collect_schema()
+    if missing := kind.lacks(schema):
+        raise EvalError(
+            f"The chart of {verb} needs the columns {listing(kind.needs)}, and the frame lacks "
+            f"{listing(missing)}. Pass it the result of pe.{verb}(...), with those columns kept."
+        )
+    metrics = metric_columns(schema, kind)
+    if kind.has_metrics and not metrics:
+        raise EvalError(
+            f"The chart of {verb} needs a column per metric, such as 'f1', and the frame has only "
+            f"{listing(schema)}. Pass it the result of pe.{verb}(...)."
+        )
+    frame = lazy.collect()
+    if frame.is_empty():
+        raise EvalError("The result has no rows to draw. Check the filters, and the log's nulls.")
+    own = [name for name in schema if name in kind.columns]
+    fields = {name: f"metric_{index}" for index, name in enumerate(metrics)}
+    rows = pl.DataFrame(
+        [
+            *(frame[name] if name in _NOT_NUMBERS else _numeric(frame[name]) for name in own),
+            *(_numeric(frame[name]).alias(field) for name, field in fields.items()),
+        ]
+    )
+    names = _key_columns(schema, {*own, *metrics}, also_keys)
+    columns, keys = _as_text([frame[name] for name in names], len(frame))
+    varying = tuple(key for key in keys if len(key.values) > 1)
+    fixed = tuple(key for key in keys if len(key.values) == 1)
+    return Table(rows.hstack(columns), varying, fixed, fields)
+
+
+def metric_columns(schema: pl.Schema, kind: Kind) -> list[str]:
+    """The floats after the verb's own columns; where those are gone, what is named like one."""
+    if not kind.has_metrics:
+        return []
+    names = schema.names()
+    first = next((i for i, name in enumerate(names) if name in kind.columns), None)
+    return [
+        name
+        for index, name in enumerate(names)
+        if (name not in kind.columns or name in COUNTS)
+        and schema[name].is_float()
+        and (is_metric(name) if first is None else index >= first or is_metric(name))
+    ]
+
+
+def _key_columns(schema: pl.Schema, values: set[str], also_keys: Sequence[str]) -> list[str]:
+    """What comes before the values, and names added after them, as when results are stacked."""
+    names = schema.names()
+    first = min(names.index(name) for name in values)
+    return [
+        name
+        for index, name in enumerate(names)
+        if name not in values
+        and (index < first or name in also_keys or not schema[name].is_float())
+    ]
+
+
+def _numeric(column: pl.Series) -> pl.Series:
+    try:
+        return column.cast(pl.Float64).fill_nan(None)
+    except pl.exceptions.PolarsError as error:
+        raise EvalError(
+            f"The column {column.name!r} must hold numbers to be drawn, but is {column.dtype}."
+        ) from error
+
+
+def _as_text(columns: Sequence[pl.Series], height: int) -> tuple[pl.DataFrame, list[Key]]:
+    if not columns:
+        return pl.select(group=pl.zeros(height, pl.UInt32)), []
+    raw = pl.DataFrame([column.alias(f"raw_{index}") for index, column in enumerate(columns)])
+    groups = raw.unique(maintain_order=True)
+    check_room(len(groups), MOST_ROWS, f"groups of {listing(column.name for column in columns)}")
+    keys, named = [], groups.with_row_index("group")
+    for index, (column, name) in enumerate(zip(columns, raw.columns, strict=True)):
+        values = _values_in_order(groups, name, raw.columns[:index])
+        key = Key(column.name, f"key_{index}", tuple(distinct(map(key_text, values))))
+        texts = pl.DataFrame([values, pl.Series(key.field, key.values, pl.Enum(key.values))])
+        named = named.join(texts, on=name, nulls_equal=True)
+        keys.append(key)
+    joined = raw.join(named, on=raw.columns, nulls_equal=True, maintain_order="left")
+    return joined.drop(raw.columns), keys
+
+
+def _values_in_order(groups: pl.DataFrame, name: str, earlier: Sequence[str]) -> pl.Series:
+    """As they appear; but sorted if each outer group has them so, as the first may lack some."""
+    values = groups[name].unique(maintain_order=True)
+    if earlier and not values.dtype.is_nested():
+        inner = pl.col(name).unique(maintain_order=True)
+        runs = groups.group_by(earlier).agg(
+            rising=inner.eq_missing(inner.sort(nulls_last=True)).all(), size=inner.len()
+        )
+        if runs["rising"].all() and (runs["size"] > 1).any():
+            return values.sort(nulls_last=True)
+    return values
+
+
+def key_text(value: object) -> str:
+    return "(null)" if value is None else str(value) or "(empty)"

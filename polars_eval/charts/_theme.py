@@ -1,0 +1,94 @@
+"""The look. It is set on each mark and guide, because a chart with a `config` cannot be nested."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from polars_eval.charts._text import inert, verbatim
+
+if TYPE_CHECKING:
+    import altair as alt
+else:
+
+    class _ImportedOnUse:
+        def __getattr__(self, name):
+            return getattr(import_module("altair"), name)
+
+    alt = _ImportedOnUse()
+
+__all__ = ["alt"]
+
+Chart: TypeAlias = "alt.LayerChart | alt.FacetChart"
+
+# Okabe and Ito's colours but for yellow, which is faint on white, then three of Paul Tol's.
+PALETTE = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"),
+    *("#882255", "#999933", "#332288"),
+)
+INK, MUTED, GUIDE, GRID = "#1f2933", "#52606d", "#9aa5b1", "#e9edf1"
+
+# Labels are shortened in the middle beforehand. Vega would cut the end, where names differ.
+_TYPE: dict[str, Any] = {
+    "labelColor": MUTED,
+    "labelFontSize": 11,
+    "labelLimit": 0,
+    "titleColor": INK,
+    "titleFontSize": 12,
+    "titleFontWeight": "normal",
+}
+
+
+def axis(title: str | None, **changes: Any) -> alt.Axis:
+    lines = {"domain": False, "ticks": False, "gridColor": GRID, "labelPadding": 6}
+    return alt.Axis(title=title and inert(title), **(_TYPE | lines | {"titlePadding": 8} | changes))
+
+
+def legend(title: str | None, **changes: Any) -> alt.Legend:
+    return alt.Legend(title=title and inert(title), **(_TYPE | changes))
+
+
+def header() -> alt.Header:
+    changes = {"labelColor": INK, "labelFontSize": 12, "labelFontWeight": "bold", "labelPadding": 6}
+    return alt.Header(title=None, **(_TYPE | changes))
+
+
+def heading(text: str, notes: Sequence[str] = (), size: int = 15) -> alt.TitleParams:
+    return alt.TitleParams(
+        verbatim(text),
+        subtitle=[inert(note) for note in notes] or alt.Undefined,
+        anchor="start",
+        color=INK,
+        fontSize=size,
+        offset=12,
+        subtitleColor=MUTED,
+        subtitleFontSize=11,
+        subtitleLineHeight=15,
+        subtitlePadding=5,
+    )
+
+
+def categories(values: Sequence[str], **settings: Any) -> alt.Scale:
+    """A scale of these texts in this order, whether or not each has a mark."""
+    return alt.Scale(domain=[verbatim(value) for value in values], **settings)
+
+
+def unit_axes(x_title: str, y_title: str) -> tuple[alt.X, alt.Y]:
+    """The fields `x` and `y`, from 0 to 1, with a margin so that a curve along an edge shows."""
+    scale = alt.Scale(domain=[0, 1], padding=6, nice=False)
+    ticks = {"values": [0, 0.2, 0.4, 0.6, 0.8, 1], "format": ".1f"}
+    return (
+        alt.X("x:Q", scale=scale, axis=axis(x_title, **ticks)),
+        alt.Y("y:Q", scale=scale, axis=axis(y_title, **ticks)),
+    )
+
+
+def guide_line(**channels: Any) -> alt.Chart:
+    """A dashed line to read the marks against, once in each panel."""
+    rule = alt.Chart().mark_rule(color=GUIDE, strokeDash=[4, 4], aria=False)
+    return rule.encode(**channels).transform_filter("datum.opens_panel")
+
+
+def diagonal(start: float = 0, end: float = 1) -> alt.Chart:
+    return guide_line(x=alt.datum(start), y=alt.datum(start), x2=alt.datum(end), y2=alt.datum(end))

@@ -1,0 +1,152 @@
+"""Metrics and cost against the threshold."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Unpack
+
+import polars as pl
+
+from polars_eval._errors import EvalError
+from polars_eval._metrics.registry import IntoMetric, IntoMetrics
+from polars_eval._verb import Frame
+from polars_eval.charts._figure import Options, arrange, read_for
+from polars_eval.charts._kinds import COUNTS
+from polars_eval.charts._lines import (
+    Lines,
+    X,
+    in_line_order,
+    in_pieces,
+    panel_per_metric,
+    points_per_line,
+    thinned,
+)
+from polars_eval.charts._table import Key, Table, is_rate, metric_named, mixed_up
+from polars_eval.charts._text import number, readable, shortened
+from polars_eval.charts._theme import INK, Chart, alt, axis
+
+_COSTS = ("cost", "total_cost")
+_GROUP = pl.col("group")
+
+
+def thresholds(
+    result: Frame,
+    *,
+    metrics: IntoMetrics = None,
+    best: IntoMetric | bool = True,
+    max_points: int = 400,
+    **options: Unpack[Options],
+) -> Chart:
+    """Metrics and cost against the threshold, with the best threshold marked.
+
+    Without keys, the rates share a panel. With keys, each metric has its own.
+
+    Args:
+        result: From `thresholds`.
+        metrics: Which of the result's metrics to draw. Default: all but the counts and
+            `total_cost`.
+        best: The metric whose best value is marked, or False. Default: `cost`, else `f1`, else the
+            first metric that has a better direction.
+        max_points: The most points to draw of one line. Many lines get fewer each.
+    """
+    table = read_for(result, "thresholds", options)
+    hidden = (*COUNTS, "total_cost") if "cost" in table.metrics else COUNTS
+    names = table.choose(metrics, [name for name in table.metrics if name not in hidden])
+    rows = in_line_order(table.rows.with_columns(x="threshold"), -X).with_row_index("step")
+    if rows.select((X.is_finite() & (X.shift() == X) & (_GROUP.shift() == _GROUP)).any()).item():
+        raise mixed_up()
+    aim = _aim(table, names, best)
+    winners = rows.clear() if aim is None else _winners(rows, table.metrics[aim], aim)
+    points = points_per_line(table, max_points, len(names))
+    long = pl.concat(_line(table, rows, winners, name, points) for name in names)
+    figure = _figure(table.with_rows(long).with_metric_key(), options)
+    x = alt.X("x:Q", scale=alt.Scale(zero=False), axis=axis("Threshold", tickCount=5))
+    layers = figure.marks(x, figure.metric_axis(), {"threshold": "Threshold", "y": "Value"})
+    if aim is not None and len(winners):
+        figure.notes.append(_verdict(winners, table.metrics[aim], aim))
+        layers = _marked(figure, x, layers)
+    size = figure.size(*{1: (440, 280), 2: (320, 240)}.get(len(figure.panels), (240, 160)))
+    return figure.finish(layers, "Metrics by threshold", size, own_scale="y")
+
+
+def _line(
+    table: Table, rows: pl.DataFrame, winners: pl.DataFrame, name: str, points: int
+) -> pl.DataFrame:
+    """One metric's points, with the best thresholds among them whatever thinning leaves out."""
+    keys = [key.field for key in (*table.keys, *table.fixed)]
+    line = in_pieces(rows.select("group", "step", "threshold", "x", *keys, y=table.metrics[name]))
+    best = pl.col("step").is_in(winners["step"].implode())
+    return (
+        pl.concat([thinned(line.filter(best), points), thinned(line, points)])
+        .unique("step", keep="first")
+        .sort("step")
+        .with_columns(
+            best=best,
+            metric=pl.lit(name),
+            scale=pl.lit("Metrics" if is_rate(name, line["y"]) else readable(name)),
+        )
+        .drop("step")
+    )
+
+
+def _figure(table: Table, options: Options) -> Lines:
+    """Where colour tells the metrics apart, those in other units still need their own panels."""
+    color, panels = arrange(table, options)
+    by_metric = [key.field for key in color] == ["metric"]
+    if not by_metric or (len(table.keys) > 1 and options.get("color") is None):
+        return panel_per_metric(table, options)
+    scales = table.rows["scale"].unique(maintain_order=True).to_list()
+    if len(scales) > 1:
+        table = replace(table, rows=table.rows.cast({"scale": pl.Enum(scales)}))
+        panels = [*panels, Key("metric", "scale", tuple(scales))]
+    return Lines(table, options, color, panels)
+
+
+def _direction(name: str) -> bool | None:
+    metric = metric_named(name)
+    return False if name in _COSTS else metric.higher_is_better if metric else True
+
+
+def _aim(table: Table, names: list[str], best: IntoMetric | bool) -> str | None:
+    if best is False:
+        return None
+    if best is True:
+        usual = [name for name in (*_COSTS, "f1", *names) if name in names]
+        return next((name for name in usual if _direction(name) is not None), None)
+    [name] = table.choose([best])
+    if _direction(name) is None:
+        raise EvalError(f"best={name!r} has no better direction. Name another metric, or False.")
+    return name
+
+
+def _winners(rows: pl.DataFrame, field: str, aim: str) -> pl.DataFrame:
+    """Each group's best row. Thresholds fall, so the first of equals is the highest."""
+    value = pl.col(field).round_sig_figs(12)
+    top = value.max() if _direction(aim) else value.min()
+    return rows.filter(value == top.over("group")).unique(
+        "group", keep="first", maintain_order=True
+    )
+
+
+def _verdict(winners: pl.DataFrame, field: str, aim: str) -> str:
+    name = shortened(readable(aim))
+    goal = f"{'Highest' if _direction(aim) else 'Lowest'} {name.lower() if aim in _COSTS else name}"
+    nothing = winners["x"].is_infinite().sum()
+    if len(winners) > 1:
+        return f"Marked: {goal}" + (
+            f". In {nothing:,} groups that is to flag nothing." if nothing else ""
+        )
+    where = "by flagging nothing" if nothing else f"at threshold {winners['x'][0]:.6g}"
+    return f"{goal}: {number(winners[field][0])}, {where}"
+
+
+def _marked(figure: Lines, x: alt.X, lines: list[alt.Chart]) -> list[alt.Chart]:
+    """A dashed line at each best threshold, and a ring where it meets each metric."""
+    best = alt.Chart().encode(x=x).transform_filter("datum.best")
+    rings = best.mark_point(size=70, fill="white", strokeWidth=2).encode(
+        y="y:Q", color=figure.color(), opacity=figure.opacity()
+    )
+    rule = best.mark_rule(strokeDash=[4, 4], color=INK, aria=False)
+    if any(key.field != "metric" for key in figure.color_keys):
+        rule = rule.encode(color=figure.color(), opacity=figure.opacity())
+    return [*([] if figure.unnamed else [rule]), *lines, rings]
