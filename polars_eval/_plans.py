@@ -30,6 +30,13 @@ def join(
     return left.join(right, on=keys, how=how, nulls_equal=True, maintain_order="left")
 
 
+def look_up(rows: pl.LazyFrame, small: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    """Left-join a small table, in any order. Unless told which is small, Polars buffers both."""
+    if not keys:
+        return rows.join(small, how="cross", build_side="force_right")
+    return rows.join(small, on=keys, how="left", nulls_equal=True, build_side="force_right")
+
+
 def in_order(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     return table.sort(keys, nulls_last=True) if keys else table
 
@@ -73,6 +80,19 @@ def deferred(
         projection_pushdown=False,
         slice_pushdown=False,
     )
+
+
+def own_pass(table: pl.LazyFrame) -> pl.LazyFrame:
+    """A small table, streamed from the source in a pass of its own.
+
+    Within one plan Polars reads a source once for all its readers, and buffers without bound the
+    rows that the slowest of them has yet to take.
+    """
+    return deferred(partial(_stream, table), pl.LazyFrame({"": [0]}), schema=table.collect_schema())
+
+
+def _stream(table: pl.LazyFrame, _: pl.DataFrame) -> pl.DataFrame:
+    return table.collect(engine="streaming")
 
 
 def _unpack(function: Callable[..., pl.DataFrame], packed: pl.DataFrame) -> pl.DataFrame:

@@ -167,9 +167,9 @@ def _best_rows(
     found = log.per_model(lambda m: pl.concat(best(log.scored(m, x), x) for x in labels))
     schema = {
         **found.collect_schema(),
-        "feasible": pl.Boolean,
-        "n": pl.Int64,
-        "n_missing": pl.Int64,
+        "feasible": pl.Boolean(),
+        "n": pl.Int64(),
+        "n_missing": pl.Int64(),
     }
     each = None if log.positive is not None else classes.series(labels).to_frame("label")
     return with_cells(log, partial(_for_every_group, each), found, schema=schema)

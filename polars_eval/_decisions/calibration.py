@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from polars_eval._decisions.buckets import edges_reached
+from polars_eval._decisions.buckets import with_bucket
 from polars_eval._errors import EvalError, check_fraction, check_option, check_whole
 from polars_eval._evaluate.per_class import per_class
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
@@ -13,7 +13,7 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import in_order, over, ratio
+from polars_eval._plans import in_order, over, own_pass, ratio
 from polars_eval._statistics import wilson
 from polars_eval._tables.sweep import sweep
 from polars_eval._verb import verb
@@ -77,7 +77,7 @@ def calibration(
     def build(rows: pl.LazyFrame) -> pl.LazyFrame:
         table = binned(rows, log, int(bins)).filter(_WEIGHT > 0)
         bounds = pl.col("bin_lower"), pl.col("bin_upper")
-        return in_order(table, [*log.row_keys, "bin"]).select(
+        return in_order(table, [*log.row_keys, "bucket"]).select(
             *log.row_keys,
             *bounds,
             pl.col("n").cast(pl.Int64, strict=False),
@@ -92,13 +92,13 @@ def calibration(
 
 def _sizes(log: Log) -> dict[str, pl.Expr]:
     """What weighted rows add to their bin's `n`, and to its sum of squared weights."""
-    count = pl.col("count").cast(pl.Float64) if log.counted else pl.lit(1.0)
+    count = pl.col("count").cast(pl.Float64) if log.counted else pl.lit(1.0, pl.Float64)
     return {"n": count, "squares": ratio(_WEIGHT**2, count).fill_null(0)} if log.weighted else {}
 
 
 def _uniform(rows: pl.LazyFrame, log: Log, bins: int) -> pl.LazyFrame:
     edges = [index / bins for index in range(bins + 1)]
-    weight = pl.lit(1.0) if log.weight is None else log.weight
+    weight = pl.lit(1.0, pl.Float64) if log.weight is None else log.weight
     sums = {
         "n": weight,
         "weight": weight,
@@ -106,13 +106,13 @@ def _uniform(rows: pl.LazyFrame, log: Log, bins: int) -> pl.LazyFrame:
         "scores": weight * _SCORE.cast(pl.Float64),
         **_sizes(log),
     }
-    bin_ = edges_reached(_SCORE, rows.collect_schema()["score"], edges[1:-1])
     edge = pl.lit(pl.Series(edges)).gather
-    return (
-        rows.with_columns(bin=bin_, **sums)
-        .group_by(*log.row_keys, "bin")
+    return own_pass(
+        with_bucket(rows, edges[1:-1])
+        .with_columns(**sums)
+        .group_by(*log.row_keys, "bucket")
         .agg(pl.col(list(sums)).sum())
-        .with_columns(bin_lower=edge(pl.col("bin")), bin_upper=edge(pl.col("bin") + 1))
+        .with_columns(bin_lower=edge(pl.col("bucket")), bin_upper=edge(pl.col("bucket") + 1))
     )
 
 
@@ -132,8 +132,8 @@ def _quantile(rows: pl.LazyFrame, log: Log, bins: int) -> pl.LazyFrame:
         **{name: pl.col(name) for name in sizes},
     }
     return (
-        table.with_columns(over(running - running.shift(fill_value=0.0), keys), bin=bin_)
-        .group_by(*keys, "bin")
+        table.with_columns(over(running - running.shift(fill_value=0.0), keys), bucket=bin_)
+        .group_by(*keys, "bucket")
         .agg(
             *(values.sum().alias(name) for name, values in sums.items()),
             bin_lower=score.min(),

@@ -46,7 +46,7 @@ class Costs:
         """For scored rows: what each would cost in all, where the outcome is open to its class."""
         return [
             pl.col(name)
-            * (pl.col("is_positive") == (name in _OF_POSITIVES))
+            * (pl.col("is_positive") == (name in _OF_POSITIVES)).cast(pl.Float64)
             * (1.0 if weight is None else weight)
             for name in self.per_row
         ]
@@ -69,7 +69,8 @@ class Costs:
 
 
 def resolve_costs(schema: pl.Schema, **given: IntoCost) -> Costs:
-    fixed, per_row = {}, {}
+    fixed: dict[str, float] = {}
+    per_row: dict[str, Column] = {}
     for name, value in given.items():
         if isinstance(value, str | pl.Expr):
             column = resolve_column(schema, name, value)

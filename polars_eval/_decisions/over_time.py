@@ -19,7 +19,7 @@ from polars_eval._inputs.resolve import resolve_log
 from polars_eval._metrics.averaging import resolve_averages
 from polars_eval._metrics.metric import Average
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
-from polars_eval._plans import aggregate, deferred, join
+from polars_eval._plans import aggregate, deferred, join, look_up, own_pass
 from polars_eval._verb import verb
 
 _TIME, _START, _END = map(pl.col, ("time", "start", "end"))
@@ -105,7 +105,8 @@ def _bounds(log: Log, windows: Windows, clock: Column) -> pl.LazyFrame:
         [_TIME.min().alias("first"), _TIME.max().alias("last"), _TIME.count().cast(pl.Int64)],
     )
     schema = {"window": pl.Int64(), "start": clock.dtype, "end": clock.dtype}
-    return deferred(partial(_lay_out, windows, len(log.models), str(clock)), spans, schema=schema)
+    lay_out = partial(_lay_out, windows, len(log.models), str(clock))
+    return deferred(lay_out, own_pass(spans), schema=schema)
 
 
 def _lay_out(windows: Windows, models: int, clock: str, spans: pl.DataFrame) -> pl.DataFrame:
@@ -147,15 +148,19 @@ def _by_window(log: Log, windows: Windows, bounds: pl.LazyFrame) -> Log:
     def slot(time: pl.Expr) -> pl.Expr:
         return time.dt.epoch("us") // width
 
-    slots = bounds.with_columns(slot=pl.int_ranges(slot(_START), slot(_END) + 1))
+    slots = bounds.with_columns(
+        previous_end=_END.shift(), slot=pl.int_ranges(slot(_START), slot(_END) + 1)
+    )
     slots = slots.explode("slot", empty_as_null=False).rename({"window": keys.ids[-1]})
 
+    # A bad row is reported once, from the first window that holds it.
+    own = (_TIME >= pl.col("previous_end")).fill_null(True)
+
     def spread(model: Model) -> Model:
-        rows = model.rows.with_columns(slot=slot(_TIME)).join(
-            slots, on="slot", how="left", maintain_order="left"
-        )
+        rows = look_up(model.rows.with_columns(slot=slot(_TIME)), slots, ["slot"])
         inside = _TIME.is_between(_START, _END, closed="left") | _TIME.is_null()
-        return replace(model, rows=rows.filter(inside))
+        checks = [replace(c, values=pl.when(pl.col("own")).then(c.values)) for c in model.checks]
+        return replace(model, rows=rows.filter(inside).with_columns(own=own), checks=tuple(checks))
 
     return replace(log, keys=keys, models=tuple(map(spread, log.models)))
 

@@ -7,7 +7,7 @@ from numbers import Real
 
 import polars as pl
 
-from polars_eval._decisions.buckets import edges_reached
+from polars_eval._decisions.buckets import with_bucket
 from polars_eval._decisions.costs import Costs, IntoCost, resolve_costs
 from polars_eval._decisions.operating_points import (
     costed_sweep,
@@ -24,7 +24,7 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.registry import IntoMetrics
-from polars_eval._plans import deferred, in_order, join, over
+from polars_eval._plans import deferred, in_order, join, over, own_pass
 from polars_eval._verb import verb
 
 
@@ -49,7 +49,7 @@ def thresholds(
 ) -> pl.LazyFrame:
     """Tabulate what happens when the rows with `score >= threshold` are flagged.
 
-    It holds the scores and the result in memory. With `at`, it sorts nothing. A score per class
+    It holds the scores and the result in memory. With `at`, it streams. A score per class
     gives a table for each `label`, against the rest.
 
     Args:
@@ -105,12 +105,14 @@ def _resolve_at(at: float | Iterable[float]) -> list[float]:
 def _sweep_at(rows: pl.LazyFrame, log: Log, costs: Costs, at: Sequence[float]) -> pl.LazyFrame:
     """The costed sweep at given thresholds, from the sums of the rows between each two."""
     keys, is_positive = log.row_keys, pl.col("is_positive")
-    weight = 1.0 if log.weight is None else log.weight
-    reached = edges_reached(pl.col("score"), rows.collect_schema()["score"], at)
-    buckets = (
-        rows.with_columns(costs.amounts(log.weight))
-        .with_columns(reached=reached, tp=is_positive * weight, fp=~is_positive * weight)
-        .group_by(*keys, "reached")
+    weight = pl.lit(1.0, pl.Float64) if log.weight is None else log.weight
+    buckets = own_pass(
+        with_bucket(rows, at)
+        .with_columns(costs.amounts(log.weight))
+        .with_columns(
+            tp=is_positive.cast(pl.Float64) * weight, fp=(~is_positive).cast(pl.Float64) * weight
+        )
+        .group_by(*keys, "bucket")
         .agg(pl.col("tp", "fp", *costs.sums).sum())
     )
     schema = {**buckets.collect_schema(), "threshold": pl.Float64()}
@@ -123,14 +125,14 @@ def _sweep_at(rows: pl.LazyFrame, log: Log, costs: Costs, at: Sequence[float]) -
             positives=over(pl.col("tp").last(), keys),
             negatives=over(pl.col("fp").last(), keys),
         )
-        .filter(pl.col("reached") > 0, pl.col("positives") + pl.col("negatives") > 0)
+        .filter(pl.col("bucket") > 0, pl.col("positives") + pl.col("negatives") > 0)
     )
 
 
 def _every_bucket(keys: Sequence[str], at: Sequence[float], buckets: pl.DataFrame) -> pl.DataFrame:
     """Each group's buckets from the top, empty ones too, down to that below every threshold."""
     grid = pl.LazyFrame({"threshold": [None, *at]}, schema={"threshold": pl.Float64})
-    grid = grid.with_columns(reached=pl.int_range(pl.len())).reverse()
+    grid = grid.with_columns(bucket=pl.int_range(pl.len(), dtype=pl.UInt32)).reverse()
     if keys:
         groups = buckets.select(keys).unique()
         check_size(
@@ -139,5 +141,5 @@ def _every_bucket(keys: Sequence[str], at: Sequence[float], buckets: pl.DataFram
             "Use fewer keys, or fewer thresholds in at=.",
         )
         grid = join(in_order(groups.lazy(), keys), grid, [])
-    table = join(grid, buckets.lazy(), [*keys, "reached"])
+    table = join(grid, buckets.lazy(), [*keys, "bucket"])
     return table.select(*buckets.columns, "threshold").collect(engine="in-memory")

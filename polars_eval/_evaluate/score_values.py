@@ -16,7 +16,8 @@ from polars_eval._metrics.metric import (
     RankingMetric,
     RegressionMetric,
 )
-from polars_eval._plans import aggregate
+from polars_eval._metrics.regression import centre
+from polars_eval._plans import aggregate, look_up, own_pass
 from polars_eval._tables.sweep import Sweep, summarise
 from polars_eval._tables.views import Rows
 
@@ -40,11 +41,7 @@ def score_values(
 ) -> Iterator[tuple[Scope, pl.LazyFrame]]:
     """The tables that these averages need. Each has the keys and some of the metrics' columns."""
     if log.classes is None:
-        rows = Rows(pl.col("truth"), pl.col("pred"), log.weight)
-        values = [
-            m.formula(rows).alias(n) for n, m in metrics.items() if isinstance(m, RegressionMetric)
-        ]
-        yield Scope("overall"), log.per_model(lambda m: aggregate(m.complete, log.row_keys, values))
+        yield Scope("overall"), log.per_model(partial(_sum_errors, log, metrics))
         return
 
     wanted: dict[Scope, dict[str, Metric]] = {}
@@ -110,6 +107,17 @@ def _summarise(
     return summarise(rows, log.row_keys, formulas, low_memory=log.low_memory)
 
 
+def _sum_errors(log: Log, metrics: Mapping[str, Metric], model: Model) -> pl.LazyFrame:
+    view = Rows(pl.col("truth"), pl.col("pred"), log.weight, pl.col("centre"))
+    values = [
+        m.formula(view).alias(n) for n, m in metrics.items() if isinstance(m, RegressionMetric)
+    ]
+    rows, keys = model.complete, log.row_keys
+    if any("centre" in value.meta.root_names() for value in values):
+        rows = look_up(rows, own_pass(aggregate(rows, keys, [centre(view).alias("centre")])), keys)
+    return own_pass(aggregate(rows, keys, values))
+
+
 def _average_rows(
     log: Log, scope: Scope, metrics: Mapping[str, ProbabilityMetric], model: Model
 ) -> pl.LazyFrame:
@@ -123,7 +131,8 @@ def _average_rows(
             if label is not None
         ]
         values = [m.all_classes(classes).alias(n) for n, m in metrics.items() if m.all_classes]
-        return aggregate(model.complete, log.row_keys, values)
+        return own_pass(aggregate(model.complete, log.row_keys, values))
     rows = view(pl.col("is_positive"), "score")
     values = [m.formula(rows).alias(n) for n, m in metrics.items() if m.formula]
-    return aggregate(scored_rows(log, scope, model, probabilities=True), log.row_keys, values)
+    scored = scored_rows(log, scope, model, probabilities=True)
+    return own_pass(aggregate(scored, log.row_keys, values))

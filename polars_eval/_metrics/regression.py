@@ -11,10 +11,20 @@ def _counted(r: Rows, values: pl.Expr) -> pl.Expr:
     return values if r.weight is None else pl.when(r.weight > 0).then(values)
 
 
+def centre(r: Rows) -> pl.Expr:
+    """The mean truth. Clipped, so that a constant truth has a spread of exactly 0."""
+    truth = _counted(r, r.truth)
+    return pl.min_horizontal(pl.max_horizontal(r.mean(r.truth), truth.min()), truth.max())
+
+
 def _r2(r: Rows) -> pl.Expr:
-    # Measured from one of the values, so that a constant truth has a spread of exactly 0.
-    offset = r.truth - _counted(r, r.truth).min()
-    return 1 - ratio(r.sum(r.error**2), r.sum((offset - r.mean(offset)) ** 2))
+    if r.centre is None:
+        offset = r.truth - _counted(r, r.truth).min()
+        spread = r.sum((offset - r.mean(offset)) ** 2)
+    else:  # plain sums, which stream; the second corrects the rounding of the centre
+        offset = r.truth - r.centre
+        spread = r.sum(offset**2) - r.sum(offset) * r.mean(offset)
+    return 1 - ratio(r.sum(r.error**2), spread)
 
 
 def _median_absolute_error(r: Rows) -> pl.Expr:

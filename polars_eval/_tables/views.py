@@ -13,12 +13,14 @@ from polars_eval._plans import ratio
 class Rows:
     """A group's complete rows, as Float64. For a probability, `truth` is 1 or 0.
 
-    `weight` is None where every row counts once.
+    `weight` is None where every row counts once. `centre`, where a first pass has found it, is a
+    column that holds the group's mean truth.
     """
 
     truth: pl.Expr
     pred: pl.Expr
     weight: pl.Expr | None
+    centre: pl.Expr | None = None
 
     @property
     def error(self) -> pl.Expr:
