@@ -13,6 +13,7 @@ import polars as pl
 from polars_eval._inputs.labels import Label, kind_of
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import deferred
+from polars_eval._tables.kernel import is_discrete
 
 _MISSING = pl.col("missing")
 # A row whose count is null is one missing row. Bad counts are for the checks to report.
@@ -35,7 +36,7 @@ def tally(log: Log, model: Model, *, held: bool = False) -> pl.LazyFrame:
     general = model.rows.group_by(cell).agg(*sums, *checks)
     schema = general.collect_schema()
 
-    if log.row_keys and held and not log.counted:
+    if held and log.row_keys and not log.counted and all(is_discrete(schema[c]) for c in cell):
         read = {name for value in (*sums, *checks) for name in value.meta.root_names()}
         rows = model.rows.select(*cell, *sorted(read - set(cell)))
         return deferred(partial(_in_numpy, cell, log.weight, checks, schema), rows, schema=schema)

@@ -1,6 +1,6 @@
 """The sweep of rows in memory: sort them, count each class down the order, weigh the counts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +35,7 @@ def full_sweep(
 
     def column(name: str) -> NDArray[Any]:
         if name == "threshold":
-            return order.arrange(ranked.rows["score"].to_numpy())[last]
+            return order.sorted_scores(ranked.rows["score"])[last]
         if name in sums:
             summed = _Running.of(order.arrange(ranked.rows[name].to_numpy()), order.bounds)
             return summed.weigh(np.flatnonzero(ends) + 1, sizes)
@@ -76,7 +76,8 @@ class _Ranked:
     def of(cls, rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -> "_Ranked":
         rows = _merge_heavy_ties(rows, keys, sums)
         ids, table = group_ids(rows.select(keys)) if keys else (None, pl.DataFrame())
-        order = order_rows(rows["score"], rows["is_positive"].to_numpy(), ids, max(len(table), 1))
+        is_positive, numbered = rows["is_positive"].to_numpy(), bool(sums) or "weight" in rows
+        order = order_rows(rows["score"], is_positive, ids, max(len(table), 1), numbered=numbered)
         at = np.flatnonzero(order.is_positive)
         group_keys = [key[order.groups] for key in table]
         return cls(rows, order, group_keys, at, *_classes(rows, order, at))
@@ -94,8 +95,7 @@ def _aggregate(ranked: _Ranked, values: Sequence[pl.Expr]) -> pl.DataFrame:
     named = {name for value in values for name in value.meta.root_names()}
     columns = {
         name: (positives if "tp" in name else negatives).weigh(counts, sizes)
-        for name, counts in _counts_at(ranked.order, ranked.at).items()
-        if name in named
+        for name, counts in _counts_at(ranked.order, ranked.at, named)
     }
     columns["weight"] = np.ones(len(ranked.at)) if positives.weights is None else positives.weights
     entries = _with_groups(columns, ranked.totals.with_row_index("group"), sizes)
@@ -126,21 +126,21 @@ def _merge_heavy_ties(rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[st
     )
 
 
-def _counts_at(order: Order, at: Indices) -> dict[str, Indices]:
-    """How many rows of each class lie above the positives `at`, and how many above or level."""
-    starts = order.starts
-    tp_above = np.arange(len(at))
-    tp, fp_above = tp_above + 1, at - tp_above
-    fp = fp_above.copy()
-    # That holds for a positive alone at its score. The others take the counts of their run's ends.
-    tied = np.flatnonzero(~(starts[:-1] & starts[1:])[at])
-    edges = np.flatnonzero(starts[:-1] != starts[1:])
+def _counts_at(order: Order, at: Indices, names: Collection[str]) -> Iterator[tuple[str, Indices]]:
+    """How many rows of a class lie above the positives `at`, or above or level with them."""
+    edges = np.flatnonzero(order.starts[:-1] != order.starts[1:])
     begin, end = edges[::2], edges[1::2] + 1
     before, through = at.searchsorted(begin), at.searchsorted(end)
-    run = np.arange(len(begin)).repeat(through - before)
-    tp_above[tied], fp_above[tied] = before[run], (begin - before)[run]
-    tp[tied], fp[tied] = through[run], (end - through)[run]
-    return {"tp": tp, "fp": fp, "tp_above": tp_above, "fp_above": fp_above}
+    sizes = through - before
+    tied = np.arange(sizes.sum()) + (through - sizes.cumsum()).repeat(sizes)
+    of_runs = {"tp": through, "tp_above": before, "fp": end - through, "fp_above": begin - before}
+    for name in of_runs.keys() & names:
+        counts = np.arange(name == "tp", len(at) + (name == "tp"))
+        if name.startswith("fp"):
+            np.subtract(at, counts, out=counts)
+        # That holds for a positive alone at its score. The others take their run's counts.
+        counts[tied] = of_runs[name].repeat(sizes)
+        yield name, counts
 
 
 @dataclass(frozen=True, eq=False)

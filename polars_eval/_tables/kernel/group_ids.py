@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_eval._tables.kernel import is_discrete
+
 Ids = NDArray[np.uint32]
 
 
@@ -56,13 +58,13 @@ def _codes(key: pl.Series) -> tuple[Ids, pl.Series]:
         distinct = values.to_frame("key").lazy().with_row_index()
         coded = key.to_frame("key").lazy().join(distinct, "key", "left", maintain_order="left")
         codes = coded.collect(engine="in-memory")["index"]
-    ids = codes.cast(pl.UInt32).fill_null(len(values)).to_numpy()
+    ids = codes.cast(pl.UInt32, wrap_numerical=True).fill_null(len(values)).to_numpy()
     return ids, values.cast(key.dtype).extend_constant(None, key.has_nulls()).alias(key.name)
 
 
 def _dense_range(key: pl.Series) -> range | None:
     """The integers that stand for the key, where they are no more than its rows."""
-    if not (key.dtype.is_integer() or key.dtype in (pl.Boolean, pl.Date, pl.Enum)):
+    if not is_discrete(key.dtype):
         return None
     extremes = key.to_physical().to_frame().select(low=pl.first().min(), high=pl.first().max())
     low, high = extremes.row(0)
