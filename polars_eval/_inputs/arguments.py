@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, suggestion
-from polars_eval._inputs.columns import IntoColumn
+from polars_eval._errors import EvalError
+from polars_eval._inputs.columns import IntoColumn, advice, has_default
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
@@ -60,7 +60,7 @@ class Inputs:
     low_memory: bool = False
 
     def has_score(self, schema: pl.Schema) -> bool:
-        return self.score is not None or (self.pred is None and "y_score" in schema)
+        return self.score is not None or (self.pred is None and has_default(schema, "y_score"))
 
     def predictions(self, schema: pl.Schema, needs: Needs) -> tuple[IntoPreds, IntoScores]:
         """The `pred` and `score` to read, with the default columns filled in."""
@@ -79,12 +79,12 @@ class Inputs:
                 raise EvalError("Regression reads no score=. Pass the predicted number as pred=.")
             return "y_pred" if pred is None else pred, None
         if pred is None and score is None:
-            pred = "y_pred" if needs.labels and "y_pred" in schema else None
+            pred = "y_pred" if needs.labels and has_default(schema, "y_pred") else None
             score = "y_score" if needs.scores or pred is None else None
             if not needs.scores and pred is None and "y_score" not in schema:
                 raise EvalError(
                     "The frame has no column 'y_pred' or 'y_score'. Name the predicted class with "
-                    f"pred=, or a score with score=. {suggestion('y_pred', schema.names())}"
+                    f"pred=, or a score with score=. {advice(schema, 'y_pred')}"
                 )
         if needs.scores and score is None:
             raise EvalError(

@@ -80,12 +80,36 @@ def output_schema(schema: pl.Schema, argument: str, expr: pl.Expr) -> pl.Schema:
 
 
 def require_column(schema: pl.Schema, argument: str, name: str) -> None:
+    if name not in schema:
+        raise EvalError(f"The frame has no column {name!r} for {argument}=. {advice(schema, name)}")
+
+
+def advice(schema: pl.Schema, name: str) -> str:
+    """What to do about a column that is not there, which a misread CSV file often explains."""
+    names = schema.names()
+    if len(names) == 1 and any(mark in names[0] for mark in ";\t|"):
+        return f"Its only column is {names[0]!r}: give read_csv the right separator=."
+    nearest = suggestion(name, names)
+    if any("\r" in column for column in names):
+        return f'{nearest} A name holds a line break: give read_csv eol_char="\\r".'
+    if name in map(str.strip, names):
+        return f"{nearest} Trim the names with rename(str.strip)."
+    if "_duplicated_0" in names:
+        return f"{nearest} If a title stands above the header, give read_csv skip_rows=."
+    return nearest
+
+
+def has_default(schema: pl.Schema, name: str) -> bool:
+    """Whether an optional default column is there. Passing over a misspelt one would go unseen."""
     if name in schema:
-        return
-    advice = suggestion(name, schema.names())
-    if len(schema) == 1 and any(mark in schema.names()[0] for mark in ";\t|"):
-        advice = f"Its only column is {schema.names()[0]!r}: give read_csv the right separator=."
-    raise EvalError(f"The frame has no column {name!r} for {argument}=. {advice}")
+        return True
+    for column in schema:
+        if column.strip().casefold() == name:
+            raise EvalError(
+                f"The column {column!r} is read only under the exact name {name!r}. Use it with "
+                f"rename({{{column!r}: {name!r}}}), or drop it."
+            )
+    return False
 
 
 def require_numeric(column: Column) -> None:
@@ -95,6 +119,8 @@ def require_numeric(column: Column) -> None:
     if is_text(column.dtype):
         fix = (
             'If it came from a CSV file, give read_csv null_values=["NA", "#N/A"] for the markers '
-            f"of missing values, or decimal_comma=True for numbers like 0,5. Otherwise: {fix}"
+            "of missing values, or decimal_comma=True for numbers like 0,5. "
+            f"filter({column.code}.cast(pl.Float64, strict=False).is_null()) shows the rows that "
+            f"are not numbers. If there are none: {fix}"
         )
     raise EvalError(f"The {column} must hold numbers, but is {column.dtype}. {fix}")

@@ -92,6 +92,12 @@ def resolve_keys(
             raise EvalError(
                 f"by= has two keys named {name!r}. Drop one, or rename it with alias()."
             )
+    for name in schema:
+        if name != name.strip() and name.strip() in implicit and name not in (*consumed, *names):
+            raise EvalError(
+                f"The column {name!r} has stray spaces, so its rows would be pooled. "
+                "Trim the names with rename(str.strip), or drop the column to pool."
+            )
     unasked = [name for name in implicit if name in schema and name not in (*consumed, *names)]
     return Keys((*(resolve_column(schema, "by", name) for name in unasked), *asked))
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from numbers import Real
 from typing import Any, Literal, TypeAlias
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 import polars as pl
 
@@ -108,6 +108,10 @@ def _require_no_nan(column: Column, values: pl.Series) -> None:
         )
 
 
+def _as_seen(label: str) -> str:
+    return "".join(c for c in normalize("NFC", label) if category(c) not in ("Cc", "Cf"))
+
+
 def require_clean(
     labels: Collection[str],
     columns: Sequence[Column],
@@ -125,14 +129,15 @@ def require_clean(
         )
     spellings = defaultdict(set)
     for label in labels if also is None else (*labels, also):
-        spellings[normalize("NFC", label).strip().casefold()].add(label)
+        spellings[_as_seen(label).strip().casefold()].add(label)
     for alike in sorted(sorted(group) for group in spellings.values() if len(group) > 1):
         if also in alike and also not in labels:
             raise EvalError(f"positive={also!r} is not in {where}. {suggestion(also, labels)}")
-        if len({normalize("NFC", label) for label in alike}) == 1:
+        if len({_as_seen(label).strip() for label in alike}) < len({x.strip() for x in alike}):
             raise EvalError(
-                f"The labels {alike!a} in {where} are one text in two Unicode forms. Clean each "
-                f"column, as in {columns[0].code}.str.normalize().{or_list}"
+                f"The labels {alike!a} in {where} differ only in invisible characters or Unicode "
+                f"form. Clean each column, as in {columns[0].code}.str.normalize()"
+                f'.str.replace_all(r"[\\p{{Cc}}\\p{{Cf}}]", "").{or_list}'
             )
         raise EvalError(
             f"The labels {listing(alike)} in {where} differ only in case or spaces. Clean each "

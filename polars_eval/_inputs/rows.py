@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_eval._inputs import checks
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, has_default, resolve_column
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import Score, sortable
 
@@ -36,7 +36,7 @@ class RowBuilder:
             ("importance", "weight", weight, checks.valid_weight),
             ("count", "count", count, checks.valid_count),
         ):
-            if value is None and f"y_{argument}" not in schema:
+            if value is None and not has_default(schema, f"y_{argument}"):
                 continue
             column = resolve_column(schema, argument, f"y_{argument}" if value is None else value)
             column = self.add(name, sortable(column))

@@ -121,6 +121,7 @@ IN_THE_ROWS = [
         (ALL_VERBS, TEXT | {"y_true": ["cat", "dog", "cat", label]}, {"positive": "cat"}, message)
         for label, message in [
             ("Dog ", "'Dog ', 'dog'.*case or spaces.*strip_chars"),
+            ("dog\u200b", r"dog.u200b.*invisible characters.*replace_all"),
             (" ", "' '.*is empty.*null_values="),
             ("NA", "'NA'.*missing value.*null_values="),
         ]
@@ -129,7 +130,7 @@ IN_THE_ROWS = [
         LABEL_VERBS,
         {"y_true": ["caf\u00e9"] * 4, "y_pred": ["cafe\u0301"] * 4},
         {"pred": "y_pred"},
-        r"two Unicode forms.*normalize\(\)",
+        r"Unicode form.*normalize\(\)",
     ),
     (LABEL_VERBS, {}, {"pred": "y_score"}, 'fractions, such as 0.2.*score=.*"regression"'),
     (METRIC_VERBS, LOGITS, LOSS, r"outside \[0, 1\], such as -1.0.*log_loss needs probabilities"),
