@@ -41,7 +41,7 @@ class Dots(Figure):
         self.y = alt.Y(
             "row:N",
             scale=categories(self.labels, paddingInner=0.3, paddingOuter=0.15, type="band"),
-            axis=axis(self._row_title(), grid=not self.dodged, labelColor=INK, labelPadding=10),
+            axis=axis(self._row_title(), grid=True, tickBand="extent" if self.dodged else "center", labelColor=INK, labelPadding=10),
         )
 
     def _row_title(self) -> str | None:

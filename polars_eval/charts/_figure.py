@@ -147,7 +147,7 @@ class Figure:
         return self.options.get("width") or width, self.options.get("height") or height
 
     def color(self) -> Any:
-        if not self.has_legend:
+        if not self.color_keys and not self.has_legend:
             return alt.value(PALETTE[0])
         shades: dict[str, Any] = {"range": list(PALETTE)}
         if len(self.colors) > len(PALETTE):
@@ -156,12 +156,12 @@ class Figure:
         return alt.Color(
             "color:N",
             scale=categories(self.colors, **shades),
-            legend=legend(title, symbolOpacity=1, symbolType="circle", **self.legend),
+            legend=legend(title, symbolOpacity=1, symbolType="circle", **self.legend) if self.has_legend else None,
         )
 
     def highlight(self) -> list[alt.Parameter]:
         """What a click on the legend selects. The layer that has the selections adds it."""
-        if not self.color_keys:
+        if not self.color_keys or not self.has_legend:
             return []
         return [alt.selection_point(f"legend_{self.id}", fields=["color"], bind="legend")]
 
@@ -204,12 +204,15 @@ class Figure:
             width=size[0], height=size[1], view=alt.ViewBackground(stroke=None)
         )
         if self.panel_keys:
+            columns = self.options.get("columns") or columns
             order = alt.EncodingSortField("panel_order", op="min")
             chart = chart.facet(
                 alt.Facet("panel:N", sort=order, header=header()),
-                columns=self.options.get("columns") or columns,
+                columns=columns,
                 spacing=22,
             )
+            if len(self.panels) > columns:  # shared, an axis would also stand under an empty place
+                chart = chart.resolve_axis(x="independent")
             if own_scale:
                 chart = chart.resolve_scale(**{own_scale: "independent"})
         for field in marked_up:

@@ -55,7 +55,7 @@ KINDS = {
         Kind(
             "bootstrap_632",
             ("apparent", "out_of_bag", "error_632", "error_632_plus"),
-            ("no_information", "n_replicates", *SIZES),
+            ("no_information", "n_replicates", "n_never_out", *SIZES),
         ),
         Kind("calibration", ("bin_lower", "bin_upper", "n", "mean_score", "observed"), _INTERVAL),
         Kind("lift", ("fraction", "gain", "lift"), ("threshold", "bin", "n")),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import ceil
-from typing import Unpack
+from typing import Any, Unpack
 
 import polars as pl
 
@@ -16,6 +16,7 @@ from polars_eval.charts._text import p_text, shortened
 from polars_eval.charts._theme import INK, MUTED, PALETTE, Chart, alt, axis
 
 _MOST_MODELS = 60
+_HIDDEN: dict[str, Any] = {"title": None, **dict.fromkeys(("domain", "grid", "labels", "ticks"), False)}
 _BAR_STEP, _NAME_STEP = 9, 20  # pixels
 
 
@@ -58,7 +59,8 @@ def rank_models(result: Frame, **options: Unpack[Options]) -> Chart:
         ),
     )
     pixels = alt.Scale(domain=[0, max(rows["foot"]) + 4], reverse=True, nice=False)
-    base = alt.Chart().encode(y=alt.Y("depth:Q", scale=pixels, axis=None))
+    y = alt.Y("depth:Q", scale=pixels, axis=alt.Axis(**_HIDDEN))
+    base = alt.Chart().encode(y=y)
     tips = figure.tooltip(
         {"model": "Model", "mean_rank": "Mean rank", "critical_difference": "Critical difference"}
     )

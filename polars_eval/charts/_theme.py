@@ -77,7 +77,7 @@ def categories(values: Sequence[str], **settings: Any) -> alt.Scale:
 def unit_axes(x_title: str, y_title: str) -> tuple[alt.X, alt.Y]:
     """The fields `x` and `y`, from 0 to 1, with a margin so that a curve along an edge shows."""
     scale = alt.Scale(domain=[0, 1], padding=6, nice=False)
-    ticks = {"values": [0, 0.2, 0.4, 0.6, 0.8, 1], "format": ".1f"}
+    ticks = {"values": [0, 0.2, 0.4, 0.6, 0.8, 1], "tickCount": 6, "format": ".1f"}
     return (
         alt.X("x:Q", scale=scale, axis=axis(x_title, **ticks)),
         alt.Y("y:Q", scale=scale, axis=axis(y_title, **ticks)),
