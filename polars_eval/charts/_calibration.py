@@ -12,7 +12,7 @@ from polars_eval.charts._lines import Lines
 from polars_eval.charts._theme import MUTED, Chart, alt, diagonal, unit_axes
 
 # The bars of the bin sizes stand below the diagram, in its own units, so that they share its panel.
-_FLOOR, _TALLEST = -0.24, 0.16
+_FLOOR, _TALLEST = -0.26, 0.15
 
 
 def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
@@ -31,6 +31,7 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     figure = Lines(table, options, *arrange(table, options))
     x, y = unit_axes("Mean score", "Observed share of positives")
     layers = [diagonal()]
+    figure.notes.append("Dashed: perfect calibration")
     if not figure.unnamed:
         y = y.scale(domain=[_FLOOR, 1.02], nice=False)
         layers += _bin_sizes(figure)
@@ -73,5 +74,5 @@ def _bin_sizes(figure: Lines) -> list[alt.Chart]:
         tooltip=figure.tooltip({"bin_lower": "Scores from", "bin_upper": "Scores to", "n": "Rows"}),
     )
     caption = alt.Chart().mark_text(fontSize=10, color=MUTED, aria=False)
-    caption = caption.encode(x=alt.datum(0.5), y=alt.datum(-0.05), text="caption:N")
+    caption = caption.encode(x=alt.datum(0.5), y=alt.datum(-0.07), text="caption:N")
     return [bars, caption.transform_filter("datum.opens_panel")]

@@ -15,6 +15,7 @@ from polars_eval.charts._theme import INK, Chart, alt, axis, categories, legend
 
 _MOST_CLASSES = 120
 _SHADES = ["#f4f8fc", "#9ecae1", "#2b7bba", "#08306b"]
+_UNDEFINED = "#e4e4e4"
 _WHOLES = {"Share of actual": ["truth"], "Share of predicted": ["pred"], "Share of all": []}
 _RATE = pl.col("rate")
 
@@ -39,39 +40,48 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
     figure = Figure(table.with_rows(rows), options, [], panels)
 
     classes = max(len(actual), len(predicted))
-    side = max(12, min(80, (240 if panels else 320) // classes), 34 * (classes <= 20))
+    side = max(34 if classes <= 20 else 12, min(80, (240 if panels else 320) // classes))
     width, height = figure.size(side * len(predicted), side * len(actual))
     cell = min(width / len(predicted), height / len(actual))
-    upright = max(map(len, predicted)) * 6.5 <= width / len(predicted)
-    font = {"labelFontSize": 11 if cell >= 14 else 10, "grid": False}
-    base = alt.Chart().encode(
-        x=alt.X(
-            "column:N",
-            scale=categories(predicted),
-            axis=axis("Predicted", labelAngle=0 if upright else -45 if cell > 20 else -90, **font),
-        ),
-        y=alt.Y("row:N", scale=categories(actual), axis=axis("Actual", **font)),
-    )
     weighted = "n" in rows and "weight" in rows and not rows["n"].equals(rows["weight"])
     tips = {"truth": "Actual", "pred": "Predicted", "n": "Rows"}
-    tips |= {"weight": "Weight"} if weighted else {}
-    base = base.encode(tooltip=figure.tooltip(tips | {"rate": share}))
-    # Without numbers to read, a square-root scale keeps the small errors in sight.
+    tips |= {"weight": "Weight", "rate": share} if weighted else {"rate": share}
+    base = _grid(actual, predicted, cell).encode(tooltip=figure.tooltip(tips))
+
     has_text = annotate and cell >= 24
+    darkest = (figure.rows.select(_RATE.max()).item() or 1) if share == "Share of all" else 1
+    length = min(max(height - 20, 80), 200)
     shade = alt.Color(
         "rate:Q",
-        scale=alt.Scale(domain=[0, 1], range=_SHADES, type="linear" if has_text else "sqrt"),
-        legend=legend(
-            share, format="%", gradientLength=min(max(height - 20, 80), 200), tickCount=4
-        ),
+        # Without numbers to read, a square-root scale keeps the small errors in sight.
+        scale=alt.Scale(domain=[0, darkest], range=_SHADES, type="linear" if has_text else "sqrt"),
+        legend=legend(share, format="~%", gradientLength=length, tickCount=4),
     )
-    layers = [base.mark_rect(stroke="white", strokeWidth=min(2, cell / 20)).encode(color=shade)]
+    cells = base.mark_rect(stroke="white", strokeWidth=min(2, cell / 20), invalid=None)
+    undefined = alt.when("!isValid(datum.rate)").then(alt.value(_UNDEFINED))
+    layers = [cells.encode(color=undefined.otherwise(shade))]
     if has_text:
-        layers += _annotations(figure, base, cell, "weight" if weighted else "n")
+        ink = alt.when(f"datum.rate > {0.55 * darkest}").then(alt.value("white"))
+        text = base.encode(color=ink.otherwise(alt.value(INK)))
+        layers += _annotations(figure, text, cell, "weight" if weighted else "n")
     if weighted:
         figure.notes.append("Weighted counts")
     columns = max(1, min(4, 900 // width))
     return figure.finish(layers, "Confusion matrix", (width, height), columns=columns)
+
+
+def _grid(actual: list[str], predicted: list[str], cell: float) -> alt.Chart:
+    upright = max(map(len, predicted)) * 6.5 <= cell
+    angle = 0 if upright else -45 if cell > 20 else -90
+    font = {"labelFontSize": 11 if cell >= 14 else 10, "grid": False}
+    return alt.Chart().encode(
+        x=alt.X(
+            "column:N",
+            scale=categories(predicted),
+            axis=axis("Predicted", labelAngle=angle, **font),
+        ),
+        y=alt.Y("row:N", scale=categories(actual), axis=axis("Actual", **font)),
+    )
 
 
 def _named_classes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str], list[str]]:
@@ -103,22 +113,17 @@ def _share_title(rows: pl.DataFrame) -> str:
 
 
 def _annotations(figure: Figure, base: alt.Chart, cell: float, amount: str) -> list[alt.Chart]:
-    ink = alt.when("datum.rate > 0.55").then(alt.value("white")).otherwise(alt.value(INK))
-    base = base.encode(color=ink)
+    """The count over the rate. A small cell has room for one, and leaves out zeros."""
     percent = alt.Text("rate:Q", format=".1%" if cell >= 48 else ".0%")
     if amount not in figure.rows:
         return [base.mark_text(fontSize=10).encode(text=percent).transform_filter("datum.rate")]
-    fits = (figure.rows[amount] < (1e7 if cell >= 76 else 1e5 if cell >= 48 else 1e3)).all()
-    whole = (figure.rows[amount] % 1 == 0).all()
-    count = alt.Text(f"{amount}:Q", format=".2~s" if not fits else ",d" if whole else ",.3~r")
+    value, room = f"datum.{amount}", 1e7 if cell >= 76 else 1e5 if cell >= 48 else 1e4
+    style = f"{value} >= {room:.0f} ? '.3~s' : {value} >= 100 ? ',.0f' : '.3~r'"
+    count = base.transform_calculate(count=f"format({value}, {style})").encode(text="count:N")
     if cell < 48:
-        small = base.mark_text(fontSize=11).encode(text=count)
-        return [small.transform_filter(f"datum.{amount} > 0")]
+        return [count.mark_text(fontSize=11).transform_filter(f"{value} > 0")]
+    rate = base.mark_text(fontSize=11, dy=10).encode(text=percent)
     return [
-        base.mark_text(fontSize=15 if cell >= 76 else 13, fontWeight="bold", dy=-7).encode(
-            text=count
-        ),
-        base.mark_text(fontSize=11, dy=10)
-        .encode(text=percent)
-        .transform_filter("isValid(datum.rate)"),
+        count.mark_text(fontSize=15 if cell >= 76 else 13, fontWeight="bold", dy=-7),
+        rate.transform_filter("isValid(datum.rate)"),
     ]

@@ -41,6 +41,7 @@ def roc(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> 
     areas = figure.summarise("roc_auc", "AUC")
     band = _band(figure, x)
     lines = figure.marks(x, y, {"x": _FPR, "y": _TPR, **_TIPS, "roc_auc": "AUC"})
+    figure.notes.append("Dashed: chance")
     title = "Mean ROC curve" if band else "ROC curve"
     return figure.finish([diagonal(), *band, *lines, *areas], title, figure.square())
 
@@ -97,6 +98,7 @@ def det(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> 
     reach = min(-low, high)
     start, end = alt.datum(-reach), alt.datum(reach)
     chance = guide_line(x=start, y=end, x2=end, y2=start)
+    figure.notes.append("Dashed: chance. Lower left is better.")
     lines = figure.marks(x, y, {"fpr": _FPR, "fnr": _FNR, **_TIPS})
     return figure.finish([chance, *lines], "Detection error trade-off", figure.square())
 
@@ -170,7 +172,7 @@ def _lift_points(table: Table, name: str) -> pl.DataFrame:
 def _band(figure: Lines, x: alt.X, **style: str) -> list[alt.Chart]:
     if "std" not in figure.rows:
         return []
-    counts = figure.rows["n_curves"].unique() if "n_curves" in figure.rows else []
+    counts = figure.rows["n_curves"].unique().to_list() if "n_curves" in figure.rows else []
     curves = f"{counts[0]:,.0f} curves" if len(counts) == 1 else "the curves"
     figure.notes.append(f"Mean of {curves} ± one standard deviation")
     return [figure.band(x, (0, 1), **style)]

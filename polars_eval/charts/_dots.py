@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval.charts._figure import Figure, Options, arrange, asked
 from polars_eval.charts._table import Key, Table, check_room, is_rate
 from polars_eval.charts._text import interval_text, number, shortened
-from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories
+from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
 
 _MOST_LABELS = 150
 
@@ -40,8 +40,14 @@ class Dots(Figure):
         self.dodged = any(key not in self.row_keys for key in color)
         self.y = alt.Y(
             "row:N",
-            scale=categories(self.labels, paddingInner=0.3, paddingOuter=0.15, type="band"),
-            axis=axis(self._row_title(), grid=True, tickBand="extent" if self.dodged else "center", labelColor=INK, labelPadding=10),
+            scale=categories(self.labels, padding=0, type="band"),
+            axis=axis(
+                self._row_title(),
+                grid=True,
+                tickBand="extent" if self.dodged else "center",
+                labelColor=INK,
+                labelPadding=10,
+            ),
         )
 
     def _row_title(self) -> str | None:
@@ -51,7 +57,7 @@ class Dots(Figure):
 
     def base(self) -> alt.Chart:
         """A layer that puts each row of the table on its line."""
-        slots = categories(self.colors if self.dodged else [""], type="point", padding=0.5)
+        slots = categories(self.colors if self.dodged else [""], type="point", padding=0.8)
         if "slot" not in self.rows:
             self.rows = self.rows.with_columns(slot=pl.col("color") if self.dodged else pl.lit(""))
         return alt.Chart().encode(y=self.y, yOffset=alt.YOffset("slot:N", scale=slots))
@@ -78,7 +84,7 @@ class Dots(Figure):
         x = alt.X(
             "value:Q",
             scale=alt.Scale(zero=zero, padding=10, nice=False),
-            axis=axis(x_title, tickCount=size[0] // 55, labelFlush=False, labelSeparation=6),
+            axis=value_axis(x_title, max(3, size[0] // 55)),
         )
         base = self.base().encode(tooltip=self.tooltip({"figure": "Value", **tips}))
         colored = base.encode(color=self.color(), opacity=self.opacity())

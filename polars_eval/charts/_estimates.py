@@ -14,7 +14,7 @@ from polars_eval.charts._dots import Dots, figures
 from polars_eval.charts._figure import Options, read_for
 from polars_eval.charts._kinds import COUNTS
 from polars_eval.charts._table import Table
-from polars_eval.charts._text import p_text, shortened, threshold_text
+from polars_eval.charts._text import in_sentence, p_text, shortened, threshold_text
 from polars_eval.charts._theme import INK, Chart, alt, guide_line
 
 _SIZES = {"n": "Rows", "n_missing": "Rows left out"}
@@ -39,8 +39,7 @@ def group_metrics(
     table = read_for(result, "group_metrics", options)
     table.check_one_row_per()
     figure = Dots(table.long(table.choose(metrics)), options)
-    groups = [shortened(key.title) for key in figure.row_keys if key.field != "metric"]
-    groups = [title.lower() if title.istitle() else title for title in groups]
+    groups = [in_sentence(key.title) for key in figure.row_keys if key.field != "metric"]
     title = f"Metrics by {' and '.join(groups)}" if groups else "Metrics"
     return figure.draw(title, _SIZES | {"support": "Support"})
 

@@ -156,7 +156,9 @@ class Figure:
         return alt.Color(
             "color:N",
             scale=categories(self.colors, **shades),
-            legend=legend(title, symbolOpacity=1, symbolType="circle", **self.legend) if self.has_legend else None,
+            legend=legend(title, symbolOpacity=1, symbolType="circle", **self.legend)
+            if self.has_legend
+            else None,
         )
 
     def highlight(self) -> list[alt.Parameter]:
@@ -176,7 +178,8 @@ class Figure:
         titles |= {field: title for field, title in fields.items() if field in self.rows}
         tips = []
         for field, title in zip(titles, _text.distinct(titles.values()), strict=True):
-            title = _text.inert(_text.shortened(title, 60))
+            # Vega-Lite puts the title in a string literal, and escapes only its quotes.
+            title = _text.inert(_text.shortened(title, 60)).replace("\\", "\\\\")
             if self.rows[field].dtype.is_numeric():
                 whole = (self.rows[field] % 1 == 0).all()
                 tips.append(
@@ -239,7 +242,9 @@ class Figure:
 
     def _fixed_keys(self) -> list[str]:
         parts = [
-            f"{key.values[0]} average" if key.name == "average" else _part(key, key.values[0], True)
+            f"{key.values[0].capitalize()} average"
+            if key.name == "average"
+            else _part(key, key.values[0], True)
             for key in self.table.fixed
             if key.field != "metric"
             and not (key.name == "average" and key.values[0] in ("binary", "none", "(null)"))

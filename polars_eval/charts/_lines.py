@@ -14,7 +14,7 @@ from polars_eval._plans import ratio
 from polars_eval.charts._figure import Figure, Options, arrange
 from polars_eval.charts._table import MOST_ROWS, Table, check_room, mixed_up
 from polars_eval.charts._text import distinct, number, shortened, threshold_text
-from polars_eval.charts._theme import alt, axis
+from polars_eval.charts._theme import alt, value_axis
 
 _MOST_BYTES = 1_300_000
 _BYTES_PER_ROW = 300  # without its keys
@@ -92,7 +92,9 @@ class Lines(Figure):
             self.notes.append(f"{names}: a line for each. Point at one to see which it is.")
         blank = self.rows.group_by("line").agg(blank=~(X.is_finite() & Y.is_finite()).any())
         if count := blank["blank"].sum():
-            self.notes.append(f"Nothing to draw for {count:,} of {len(blank):,} lines.")
+            self.notes.append(
+                f"Not drawn, for want of a finite value: {count:,} of {len(blank):,} lines"
+            )
 
     def square(self) -> tuple[int, int]:
         side = 320 if len(self.panels) == 1 else 240 if len(self.panels) <= 3 else 190
@@ -102,7 +104,7 @@ class Lines(Figure):
         """Titled where there is one metric. Otherwise the panels or the legend name them."""
         only = [shortened(key.values[0], 40) for key in self.table.fixed if key.field == "metric"]
         scale = alt.Scale(zero=False, padding=8, nice=False)
-        return alt.Y("y:Q", scale=scale, axis=axis(only[0] if only else None, tickCount=5))
+        return alt.Y("y:Q", scale=scale, axis=value_axis(only[0] if only else None, 5))
 
     @property
     def own_y(self) -> Literal["y"] | None:
@@ -149,7 +151,7 @@ class Lines(Figure):
         low, high = bounds or (None, None)
         std = pl.col("std")
         self.rows = self.rows.with_columns(low=(Y - std).clip(low), high=(Y + std).clip(None, high))
-        return (
+        band: alt.Chart = (
             alt.Chart()
             .mark_area(aria=False, **style)
             .encode(
@@ -161,6 +163,7 @@ class Lines(Figure):
                 opacity=self.opacity(0.16),
             )
         )
+        return band
 
     def _move_legend_inside(self, left: bool) -> None:
         """To a lower corner, if it fits there and hides no point."""

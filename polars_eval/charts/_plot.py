@@ -15,6 +15,8 @@ from polars_eval.charts._table import metric_columns
 from polars_eval.charts._theme import Chart
 
 _CURVES = ("roc", "pr", "det")
+_PLAIN = ("thresholds", "group_metrics")
+_COMMON = {"model", "metric", "threshold", "n", "lower", "upper", "start", "end"}
 
 
 @method
@@ -65,14 +67,18 @@ def recognise(schema: pl.Schema) -> str:
             "This is a prediction log, not an evaluation. Call .eval.report() for all the charts, "
             "or a verb first, as in .eval.roc().eval.plot()."
         )
-    fitting = [kind for kind in KINDS.values() if _fits(kind, schema)]
-    # A result that has lost a column must not be drawn as a plainer kind that its rest would fit.
+    fitting = next((kind.verb for kind in KINDS.values() if _fits(kind, schema)), None)
     nearest = max(KINDS.values(), key=lambda kind: _evidence(kind, schema))
-    if fitting and (
-        fitting[0].verb not in ("thresholds", "group_metrics") or not _evidence(nearest, schema)
-    ):
-        return fitting[0].verb
-    raise EvalError(_advice(schema, nearest))
+    # A result that has lost a column must not pass for a plain table of metrics.
+    if fitting in (None, *_PLAIN) and _evidence(nearest, schema) and nearest.lacks(schema):
+        raise EvalError(
+            f"This looks like a result of {nearest.verb}, whose chart needs the columns "
+            f"{listing(nearest.needs)}. The frame lacks {listing(nearest.lacks(schema))}. If it is "
+            "a prediction log, call a verb or .eval.report(truth, pred) instead."
+        )
+    if fitting is None:
+        raise EvalError(_advice(schema))
+    return fitting
 
 
 def _fits(kind: Kind, schema: pl.Schema) -> bool:
@@ -81,37 +87,23 @@ def _fits(kind: Kind, schema: pl.Schema) -> bool:
     if kind.verb in _CURVES:
         # Their axes are also metrics, which a table by threshold or by group may hold.
         others = set(metric_columns(schema, KINDS["group_metrics"])).difference(kind.columns)
-        traced = "tpr" in schema or "threshold" in schema or "n_curves" in schema
-        return traced and not others and not {"support", *COUNTS} & set(schema)
+        traced = {"tpr", "threshold", "n_curves", "prevalence"} & set(schema) or len(schema) == 2
+        return bool(traced) and not others and not {"support", *COUNTS} & set(schema)
     return not kind.has_metrics or bool(metric_columns(schema, kind))
 
 
 def _evidence(kind: Kind, schema: pl.Schema) -> int:
-    """How many of the columns that only this kind has are there."""
-    common = {
-        "model",
-        "metric",
-        "threshold",
-        "n",
-        "lower",
-        "upper",
-        "recall",
-        "precision",
-        "fpr",
-        "fnr",
-    }
-    if "support" in schema or "tp" in schema:
-        return 0
-    return sum(name in schema for name in kind.needs if name not in common)
+    """How many of the kind's columns are there, if any of them is one that points to it."""
+    found = [name for name in kind.needs if name in schema]
+    if kind.verb in _CURVES:
+        found += [name for name in kind.others if name in schema]
+        telling = "tpr" in found or len(found) > 2
+    else:
+        telling = not _COMMON.issuperset(found)
+    return len(found) if telling and not {"support", *COUNTS} & set(schema) else 0
 
 
-def _advice(schema: pl.Schema, nearest: Kind) -> str:
-    if _evidence(nearest, schema) and nearest.lacks(schema):
-        return (
-            f"This looks like a result of {nearest.verb}, whose chart needs the columns "
-            f"{listing(nearest.needs)}. The frame lacks {listing(nearest.lacks(schema))}. If it is "
-            "a prediction log, call a verb or .eval.report(truth, pred) instead."
-        )
+def _advice(schema: pl.Schema) -> str:
     if "fold" in schema or "split" in schema:
         return (
             "This frame assigns rows to folds or splits, and holds no evaluation. Predict them "

@@ -16,7 +16,10 @@ from polars_eval.charts._text import p_text, shortened
 from polars_eval.charts._theme import INK, MUTED, PALETTE, Chart, alt, axis
 
 _MOST_MODELS = 60
-_HIDDEN: dict[str, Any] = {"title": None, **dict.fromkeys(("domain", "grid", "labels", "ticks"), False)}
+_HIDDEN: dict[str, Any] = {
+    "title": None,
+    **dict.fromkeys(("domain", "grid", "labels", "ticks"), False),
+}
 _BAR_STEP, _NAME_STEP = 9, 20  # pixels
 
 
@@ -65,6 +68,7 @@ def rank_models(result: Frame, **options: Unpack[Options]) -> Chart:
         {"model": "Model", "mean_rank": "Mean rank", "critical_difference": "Critical difference"}
     )
     named = base.encode(tooltip=tips)
+    sides: list[tuple[Any, int, int]] = [("right", -6, 1), ("left", 6, last)]
     layers = [
         named.mark_rule(color=MUTED).encode(x=x, y2=alt.datum(0)),
         named.mark_rule(color=MUTED).encode(x=x, x2="edge:Q"),
@@ -73,7 +77,7 @@ def rank_models(result: Frame, **options: Unpack[Options]) -> Chart:
             named.mark_text(align=align, dx=dx, color=INK, fontSize=12)
             .encode(x="edge:Q", text="name:N")
             .transform_filter(f"datum.edge == {edge}")
-            for align, dx, edge in (("right", -6, 1), ("left", 6, last))
+            for align, dx, edge in sides
         ),
         alt.Chart()
         .mark_rule(color=PALETTE[0], strokeWidth=4, strokeCap="round")

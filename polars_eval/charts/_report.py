@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from textwrap import wrap
 from typing import Any
 
 import polars as pl
 
 import polars_eval as pe
-from polars_eval import charts
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._metrics.metric import Average, LabelMetric, RegressionMetric
+from polars_eval._metrics.metric import Average, Metric, RegressionMetric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._verb import Frame, method, to_lazy
+from polars_eval.charts._plot import plot
 from polars_eval.charts._table import CrowdedError
 from polars_eval.charts._text import shortened
 from polars_eval.charts._theme import Chart, alt, heading
 
-_HEADLINE = ("accuracy", "precision", "recall", "f1")
 _SIDE = 250
 
 
@@ -41,6 +40,7 @@ def report(
     cluster: IntoColumn | None = None,
     n_resamples: int = 1000,
     seed: int = 0,
+    progress: bool = True,
     title: str = "Model evaluation",
     threshold: float | None = None,
     positive: Label | None = None,
@@ -60,13 +60,13 @@ def report(
         cluster: What to resample whole for the intervals, such as the user.
         n_resamples: For the intervals that need the bootstrap.
         seed: Likewise.
+        progress: Show a progress bar while resampling.
         title: The heading of the page.
 
     Returns:
         One Altair chart. `save("report.html", inline=True)` writes a page that works offline.
     """
     log = to_lazy(frame)
-    schema = log.collect_schema()
     classes = None if classes is None else list(classes)
     shared: dict[str, Any] = {
         "positive": positive,
@@ -75,58 +75,64 @@ def report(
         "count": count,
     }
     given: dict[str, Any] = {"pred": pred, "score": score, "threshold": threshold, **shared}
-    inputs = Inputs(truth=truth, **given)
     asked = [] if metrics is None else resolve_metrics(metrics, has_score=False)
-    regression = any(isinstance(metric, RegressionMetric) for metric in asked)
-    has_score = not regression and (inputs.has_score(schema) or threshold is not None)
-    per_class, probabilities = _scores(log, inputs) if has_score else (False, False)
-    has_pred = pred is not None or (score is None and "y_pred" in schema)
-    has_labels = not regression and (
-        has_pred
-        or per_class
-        or probabilities
-        or threshold is not None
-        or not has_score
-        or any(isinstance(metric, LabelMetric) for metric in asked)
-    )
-    usual = (
-        [*_HEADLINE, *["roc_auc"] * has_score] if has_labels else ["roc_auc", "average_precision"]
-    )
-    measured: dict[str, Any] = {"metrics": asked or usual, "average": average, **given}
+    has = _what_it_has(log, Inputs(truth=truth, **given), asked)
+    measured: dict[str, Any] = {"metrics": asked or has.metrics, "average": average, **given}
+    resampling: dict[str, Any] = {"cluster": cluster, "n_resamples": n_resamples, "seed": seed}
 
     headline = pe.intervals(
-        log, truth, level=level, cluster=cluster, n_resamples=n_resamples, seed=seed, **measured
+        log, truth, level=level, progress=progress, **resampling, **measured
     ).collect()
-    named = f"Metrics with {level * 100:g}% intervals"
-    top = [_panel(named, partial(charts.intervals, headline))]
-    if has_labels:
-        top.append(
-            _panel("Confusion matrix", partial(charts.confusion, pe.confusion(log, truth, **given)))
-        )
-    rows = [top]
-    if has_score:
-        rows += _curves(log, truth, score, shared, per_class, probabilities)
-    if by := "fold" if by is None and "fold" in schema else by:
+    height = 200 if has.labels and len(headline) <= 10 else None
+    rows = [[_panel(f"Metrics with {level * 100:g}% intervals", headline, height=height)]]
+    if has.labels:
+        rows[0].append(_panel("Confusion matrix", pe.confusion(log, truth, **given)))
+    if has.scores:
+        # Ten bins of a small log would show mostly noise.
+        bins = 10 if max(headline["n"], default=0) >= 2_000 else 5
+        rows += _curves(log, truth, score, shared, bins if has.probabilities else None)
+    by = "fold" if by is None and "fold" in log.collect_schema() else by
+    if by is not None and not (isinstance(by, list | tuple) and not by):
         breakdown = pe.group_metrics(log, truth, by=by, **measured)
-        rows.append([_panel(None, partial(charts.group_metrics, breakdown, width=110, columns=5))])
-    notes = [_size(headline)]
-    if has_score and not probabilities:
-        notes.append("The scores are not probabilities, so there is no calibration panel.")
-        if not has_labels:
-            notes.append("Pass threshold= for the confusion matrix and its metrics.")
-    apart = {"color": "independent", "yOffset": "independent"}
-    page = alt.vconcat(
-        *(alt.hconcat(*row, spacing=36).resolve_scale(**apart) for row in rows), spacing=36
-    )
-    return page.resolve_scale(**apart).properties(title=heading(title, notes, size=22), padding=16)
+        rows.append([_panel(None, breakdown, width=136, columns=5)])
+    return _page(rows, heading(title, [_size(headline), *has.notes], size=22))
 
 
-def _scores(log: pl.LazyFrame, inputs: Inputs) -> tuple[bool, bool]:
-    """Whether there is a score per class, and whether every score lies within [0, 1]."""
+@dataclass(frozen=True)
+class _Has:
+    """What a log offers: predicted classes, scores, and scores that lie within [0, 1]."""
+
+    labels: bool
+    scores: bool = False
+    probabilities: bool = False
+
+    @property
+    def metrics(self) -> list[str]:
+        if not self.labels:
+            return ["roc_auc", "average_precision"]
+        return ["accuracy", "precision", "recall", "f1", *["roc_auc"] * self.scores]
+
+    @property
+    def notes(self) -> list[str]:
+        if self.probabilities or not self.scores:
+            return []
+        note = "The scores are not probabilities, so there is no calibration panel."
+        return [note if self.labels else f"{note} Pass threshold= for the confusion matrix."]
+
+
+def _what_it_has(log: pl.LazyFrame, inputs: Inputs, asked: Sequence[Metric]) -> _Has:
+    schema = log.collect_schema()
+    if any(isinstance(metric, RegressionMetric) for metric in asked):
+        return _Has(labels=False)
+    if not inputs.has_score(schema) and inputs.threshold is None:
+        return _Has(labels=True)
     resolved = resolve_log(log, inputs, Needs(scores="report"))
     within = pl.all_horizontal(pl.col(resolved.scores.values()).is_between(0, 1).all())
     found = pl.concat(model.complete.select(within) for model in resolved.models).collect()
-    return len(resolved.scores) > 1, found.to_series().all()
+    probabilities = found.to_series().all()
+    has_pred = inputs.pred is not None or (inputs.score is None and "y_pred" in schema)
+    decides = probabilities or inputs.threshold is not None or len(resolved.scores) > 1
+    return _Has(has_pred or decides, scores=True, probabilities=probabilities)
 
 
 def _curves(
@@ -134,38 +140,38 @@ def _curves(
     truth: IntoColumn,
     score: IntoScores,
     shared: dict[str, Any],
-    per_class: bool,
-    probabilities: bool,
+    bins: int | None,
 ) -> list[list[Chart]]:
-    """Side by side; but a row each where several models or splits already need panels."""
+    """Side by side; but a row each where their keys already need panels."""
     results = {
-        "ROC curve": pe.roc(log, truth, score, max_points=2000, **shared).collect(),
-        "Precision-recall curve": pe.pr(log, truth, score, max_points=2000, **shared).collect(),
+        "ROC curve": pe.roc(log, truth, score, max_points=2_000, **shared),
+        "Precision-recall curve": pe.pr(log, truth, score, max_points=2_000, **shared),
     }
-    if probabilities:
-        results["Calibration"] = pe.calibration(log, truth, score, **shared).collect()
-    panels = [
-        _panel(title, partial(charts.plot, result, width=_SIDE, height=_SIDE))
-        for title, result in results.items()
-    ]
+    if bins:
+        results["Calibration"] = pe.calibration(log, truth, score, bins=bins, **shared)
+    panels = [_panel(title, result, width=_SIDE, height=_SIDE) for title, result in results.items()]
     if any(isinstance(panel, alt.FacetChart) for panel in panels):
         return [[panel] for panel in panels]
     return [panels]
 
 
-def _panel(title: str | None, draw: Callable[..., Chart]) -> Chart:
+def _panel(title: str | None, result: Frame, **options: Any) -> Chart:
     """The chart, or in its place the reason why it would be illegible."""
     try:
-        return draw(title=title)
+        return plot(result, title=title, **options)
     except CrowdedError as error:
-        reason = ["Not drawn.", *wrap(str(error), 60)]
+        reason = heading(title or "Metrics by group", wrap(f"Not drawn. {error}", 50))
         blank = alt.Chart(pl.DataFrame({"blank": [0]})).mark_point(opacity=0)
-        return alt.layer(blank).properties(
-            title=heading(title or "Metrics by group", reason),
-            width=_SIDE,
-            height=1,
-            view=alt.ViewBackground(stroke=None),
+        note: Chart = alt.layer(blank).properties(
+            title=reason, width=_SIDE, height=1, view=alt.ViewBackground(stroke=None)
         )
+        return note
+
+
+def _page(rows: Sequence[Sequence[Chart]], title: alt.TitleParams) -> alt.VConcatChart:
+    lines = (alt.hconcat(*row, spacing=36).resolve_scale(color="independent") for row in rows)
+    page: alt.VConcatChart = alt.vconcat(*lines, spacing=36, title=title, padding=16)
+    return page.resolve_scale(color="independent")
 
 
 def _size(headline: pl.DataFrame) -> str:

@@ -108,8 +108,9 @@ class Table:
 
 def mixed_up() -> EvalError:
     return EvalError(
-        "The result has rows of several groups and no column that tells them apart. Keep the keys, "
-        "or before stacking results give each a name: with_columns(model=pl.lit('...'))."
+        "The result has rows of several groups and no key that tells them apart. Keep the keys; "
+        "name each result before stacking them, as in with_columns(model=pl.lit('a')); or name "
+        "the column that differs in color= or facet=."
     )
 
 
@@ -135,7 +136,7 @@ def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
             f"The chart of {verb} needs the columns {listing(kind.needs)}, and the frame lacks "
             f"{listing(missing)}. Pass it the result of pe.{verb}(...), with those columns kept."
         )
-    metrics = metric_columns(schema, kind)
+    metrics = [name for name in metric_columns(schema, kind) if name not in also_keys]
     if kind.has_metrics and not metrics:
         raise EvalError(
             f"The chart of {verb} needs a column per metric, such as 'f1', and the frame has only "
@@ -164,13 +165,14 @@ def metric_columns(schema: pl.Schema, kind: Kind) -> list[str]:
     if not kind.has_metrics:
         return []
     names = schema.names()
-    first = next((i for i, name in enumerate(names) if name in kind.columns), None)
+    names = names[names.index("average") :] if "average" in names else names  # keys come first
+    first = next((i for i, name in enumerate(names) if name in kind.columns), len(names))
     return [
         name
         for index, name in enumerate(names)
         if (name not in kind.columns or name in COUNTS)
         and schema[name].is_float()
-        and (is_metric(name) if first is None else index >= first or is_metric(name))
+        and (index >= first or is_metric(name))
     ]
 
 

@@ -60,9 +60,14 @@ def readable(name: str) -> str:
     return text[0].upper() + text[1:]
 
 
+def in_sentence(title: str) -> str:
+    """A title without its capital, unless that belongs to an acronym or a name."""
+    return shortened(title.lower() if re.fullmatch("[A-Z][a-z ]+", title) else title)
+
+
 def shortened(text: str, most: int = 36) -> str:
     """One line, cut in the middle: long names tend to differ at one end or the other."""
-    text = re.sub(r"[\r\n\t]+", " ", text)
+    text = re.sub(r"[\r\n\t\u2028\u2029]+", " ", text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 

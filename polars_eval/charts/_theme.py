@@ -40,9 +40,26 @@ _TYPE: dict[str, Any] = {
 }
 
 
+_AXIS: dict[str, Any] = {
+    "domain": False,
+    "ticks": False,
+    "gridColor": GRID,
+    "labelPadding": 6,
+    "titlePadding": 8,
+}
+
+
 def axis(title: str | None, **changes: Any) -> alt.Axis:
-    lines = {"domain": False, "ticks": False, "gridColor": GRID, "labelPadding": 6}
-    return alt.Axis(title=title and inert(title), **(_TYPE | lines | {"titlePadding": 8} | changes))
+    return alt.Axis(title=title and inert(title), **(_TYPE | _AXIS | changes))
+
+
+def value_axis(title: str | None, ticks: int, **changes: Any) -> alt.Axis:
+    """For a range that the data set. Vega would label a range of one value, 0.7, as "1"."""
+    rounded = "datum.value % 1 && !test(regexp('[.e]'), datum.label)"
+    label = f"{rounded} ? format(datum.value, ',.4~r') : datum.label"
+    return axis(
+        title, tickCount=ticks, labelExpr=label, labelFlush=False, labelSeparation=4, **changes
+    )
 
 
 def legend(title: str | None, **changes: Any) -> alt.Legend:
@@ -50,8 +67,14 @@ def legend(title: str | None, **changes: Any) -> alt.Legend:
 
 
 def header() -> alt.Header:
-    changes = {"labelColor": INK, "labelFontSize": 12, "labelFontWeight": "bold", "labelPadding": 6}
-    return alt.Header(title=None, **(_TYPE | changes))
+    return alt.Header(
+        title=None,
+        labelColor=INK,
+        labelFontSize=12,
+        labelFontWeight="bold",
+        labelLimit=0,
+        labelPadding=6,
+    )
 
 
 def heading(text: str, notes: Sequence[str] = (), size: int = 15) -> alt.TitleParams:
@@ -87,7 +110,8 @@ def unit_axes(x_title: str, y_title: str) -> tuple[alt.X, alt.Y]:
 def guide_line(**channels: Any) -> alt.Chart:
     """A dashed line to read the marks against, once in each panel."""
     rule = alt.Chart().mark_rule(color=GUIDE, strokeDash=[4, 4], aria=False)
-    return rule.encode(**channels).transform_filter("datum.opens_panel")
+    line: alt.Chart = rule.encode(**channels).transform_filter("datum.opens_panel")
+    return line
 
 
 def diagonal(start: float = 0, end: float = 1) -> alt.Chart:

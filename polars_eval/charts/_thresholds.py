@@ -22,8 +22,8 @@ from polars_eval.charts._lines import (
     thinned,
 )
 from polars_eval.charts._table import Key, Table, is_rate, metric_named, mixed_up
-from polars_eval.charts._text import number, readable, shortened
-from polars_eval.charts._theme import INK, Chart, alt, axis
+from polars_eval.charts._text import in_sentence, number, readable
+from polars_eval.charts._theme import INK, Chart, alt, value_axis
 
 _COSTS = ("cost", "total_cost")
 _GROUP = pl.col("group")
@@ -60,7 +60,7 @@ def thresholds(
     points = points_per_line(table, max_points, len(names))
     long = pl.concat(_line(table, rows, winners, name, points) for name in names)
     figure = _figure(table.with_rows(long).with_metric_key(), options)
-    x = alt.X("x:Q", scale=alt.Scale(zero=False), axis=axis("Threshold", tickCount=5))
+    x = alt.X("x:Q", scale=alt.Scale(zero=False), axis=value_axis("Threshold", 5))
     layers = figure.marks(x, figure.metric_axis(), {"threshold": "Threshold", "y": "Value"})
     if aim is not None and len(winners):
         figure.notes.append(_verdict(winners, table.metrics[aim], aim))
@@ -129,15 +129,13 @@ def _winners(rows: pl.DataFrame, field: str, aim: str) -> pl.DataFrame:
 
 
 def _verdict(winners: pl.DataFrame, field: str, aim: str) -> str:
-    name = shortened(readable(aim))
-    goal = f"{'Highest' if _direction(aim) else 'Lowest'} {name.lower() if aim in _COSTS else name}"
-    nothing = winners["x"].is_infinite().sum()
+    goal = f"{'highest' if _direction(aim) else 'lowest'} {in_sentence(readable(aim))}"
+    unmarked = winners["x"].is_infinite().sum()
     if len(winners) > 1:
-        return f"Marked: {goal}" + (
-            f". In {nothing:,} groups that is to flag nothing." if nothing else ""
-        )
-    where = "by flagging nothing" if nothing else f"at threshold {winners['x'][0]:.6g}"
-    return f"{goal}: {number(winners[field][0])}, {where}"
+        rest = f"; {unmarked:,} of {len(winners):,} reach it by flagging nothing"
+        return f"Marked: the {goal}{rest if unmarked else ''}"
+    where = "by flagging nothing" if unmarked else f"at threshold {winners['x'][0]:.6g}"
+    return f"The {goal} is {number(winners[field][0])}, {where}"
 
 
 def _marked(figure: Lines, x: alt.X, lines: list[alt.Chart]) -> list[alt.Chart]:
