@@ -46,6 +46,11 @@ def ratio(numerator: pl.Expr | float, denominator: pl.Expr) -> pl.Expr:
     return numerator / pl.when(denominator != 0).then(denominator)
 
 
+def nan_to_null(value: pl.Expr) -> pl.Expr:
+    """`fill_nan(None)` would put three copies of the expression in the plan."""
+    return value.replace(float("nan"), None)
+
+
 def share(part: pl.Expr, whole: pl.Expr | int) -> pl.Expr:
     """`ratio` for a finite column over one number, rounded correctly.
 

@@ -15,7 +15,7 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._metrics.ranking import average_precision, roc_auc
-from polars_eval._plans import ratio
+from polars_eval._plans import share
 from polars_eval._tables.sweep import sweep
 from polars_eval._verb import verb
 
@@ -131,8 +131,8 @@ def _roc(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     return with_origin(table, keys).select(
         *keys,
         "threshold",
-        ratio(_FP, _NEGATIVES).alias("fpr"),
-        ratio(_TP, _POSITIVES).alias("tpr"),
+        share(_FP, _NEGATIVES).alias("fpr"),
+        share(_TP, _POSITIVES).alias("tpr"),
         "roc_auc",
     )
 
@@ -141,7 +141,7 @@ def _pr(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     return table.select(
         *keys,
         pl.col("threshold").cast(pl.Float64),
-        ratio(_TP, _POSITIVES).alias("recall"),
+        share(_TP, _POSITIVES).alias("recall"),
         (_TP / (_TP + _FP)).alias("precision"),
         "average_precision",
         (_POSITIVES / (_POSITIVES + _NEGATIVES)).alias("prevalence"),

@@ -24,7 +24,7 @@ from polars_eval._metrics.metric import (
     RegressionMetric,
     ScoreMetric,
 )
-from polars_eval._plans import Schema, aggregate, join
+from polars_eval._plans import Schema, aggregate, join, nan_to_null
 from polars_eval._tables.cells import Cells, with_cells
 from polars_eval._tables.counts import COUNT_COLUMNS, class_counts
 
@@ -162,7 +162,7 @@ def _under_average(
             else pl.lit(None, log.classes.truth.dtype)
         )
     for name, metric in request.metrics.items():
-        computed[metric.name] = pl.when(pl.col("weight") > 0).then(pl.col(name).fill_nan(None))
+        computed[metric.name] = pl.when(pl.col("weight") > 0).then(nan_to_null(pl.col(name)))
     return table.with_columns(**computed).select(map(named, request.schema))
 
 

@@ -11,6 +11,7 @@ from polars_eval._inputs.arguments import Inputs, IntoClasses
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
+from polars_eval._plans import nan_to_null
 from polars_eval._tables.counts import COUNT_COLUMNS, COUNTS, Counts
 from polars_eval._tables.sweep import Sweep
 from polars_eval._tables.views import Pairs, Rows
@@ -169,7 +170,7 @@ class ConfusionMetric(LabelMetric):
 
     def of(self, counts: Counts) -> pl.Expr:
         """The formula's value, with null for undefined."""
-        return self.formula(counts).cast(pl.Float64).fill_nan(None)
+        return nan_to_null(self.formula(counts).cast(pl.Float64))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_eval._inputs.labels import Label, kind_of
+from polars_eval._inputs.labels import Label, fits
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import deferred
 from polars_eval._tables.kernel import is_discrete
@@ -40,18 +40,19 @@ def tally(log: Log, model: Model, *, held: bool = False) -> pl.LazyFrame:
         read = {name for value in (*sums, *checks) for name in value.meta.root_names()}
         rows = model.rows.select(*cell, *sorted(read - set(cell)))
         return deferred(partial(_in_numpy, cell, log.weight, checks, schema), rows, schema=schema)
-    pairs = {name: _two_labels(log, schema[name]) for name in labels}
-    if log.row_keys or not all(pairs.values()):
+    expected = {name: _binary_labels(log, schema[name]) for name in labels}
+    if log.row_keys or not all(expected.values()):
         return general
-    corners, usual = _in_corners(log, model.rows, pairs, checks, schema)
+    corners, usual = _in_corners(log, model.rows, expected, checks, schema)
     if all(schema[name] == pl.Boolean for name in labels):
         return corners
+    # Any other label is an error, whose message lists them all.
     strays = model.rows.filter(~_MISSING & ~usual).group_by(cell).agg(sums)
     return pl.concat([corners, strays], how="diagonal")
 
 
-def _two_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
-    """The labels that a column of a binary log can be expected to hold, or else none."""
+def _binary_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
+    """All that a column of a binary log may hold, where that is known beforehand."""
     classes = log.classes
     assert classes is not None
     if dtype == pl.Boolean:
@@ -60,23 +61,23 @@ def _two_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
         return ()
     if classes.order is not None:
         return classes.order if len(classes.order) == 2 else ()
-    return (0, 1) if kind_of(classes.truth) == "number" and classes.two_only else ()
+    return [label for label in (-1, 0, 1) if fits(dtype, label)] if classes.assumed else ()
 
 
 def _in_corners(
     log: Log,
     rows: pl.LazyFrame,
-    pairs: Mapping[str, Sequence[Label]],
+    expected: Mapping[str, Sequence[Label]],
     checks: Sequence[pl.Expr],
     schema: pl.Schema,
 ) -> tuple[pl.LazyFrame, pl.Expr]:
-    """Tally the missing rows and those with the expected labels, as sums of Booleans."""
+    """Tally the missing rows and those with the `expected` labels, as sums of Booleans."""
     holds = {
         (name, label): _holds(pl.col(name), label, schema[name])
-        for name, labels in pairs.items()
+        for name, labels in expected.items()
         for label in labels
     }
-    corners = [dict(zip(pairs, labels, strict=True)) for labels in product(*pairs.values())]
+    corners = [dict(zip(expected, labels, strict=True)) for labels in product(*expected.values())]
     masks = [pl.all_horizontal(~_MISSING, *map(holds.__getitem__, c.items())) for c in corners]
     sums = {}
     for index, mask in enumerate([_MISSING, *masks]):
