@@ -16,8 +16,11 @@ def by_expression(frame, metric, **arguments):
 
 both_routes = pytest.mark.parametrize("route", [by_verb, by_expression])
 
-# An expression can only raise Polars' own exception.
-ERROR_OF = {by_verb: pe.EvalError, by_expression: (pe.EvalError, pl.exceptions.PolarsError)}
+
+def raises(route, message):
+    """An expression raises Polars' own exception, whose later lines echo every message it has."""
+    errors = pe.EvalError if route is by_verb else (pe.EvalError, pl.exceptions.PolarsError)
+    return pytest.raises(errors, match=f"^.*{message}")
 
 
 def close_to(value):

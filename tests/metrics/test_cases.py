@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import polars_eval as pe
-from tests.routes import ERROR_OF, both_routes, close_to
+from tests.routes import both_routes, close_to, raises
 
 ARGUMENTS = {"y": "truth", "p": "pred", "s": "score", "w": "weight"}
 AUC, AP = pe.roc_auc, pe.average_precision
@@ -135,7 +135,7 @@ ERRORS = {
     "unknown positive text": (FRAUD, {}, AUC, "positive"),
     "positive in another case": (FRAUD, {"positive": "Fraud"}, AUC, "Fraud"),
     "unknown positive number": (TWOS, {}, AUC, "positive"),
-    "text against numbers": ({"y": [1, 0, 1], "p": list("101")}, {}, pe.f1, "Int64.*String"),
+    "text against numbers": ({"y": [1, 0, 1], "p": list("101")}, {}, pe.f1, "(Int64|i64).*(String|str)"),
     "two spellings": (
         {"y": ["Yes", "yes ", "No"], "p": ["Yes", "No", "No"]},
         MACRO,
@@ -163,7 +163,7 @@ def test_value(route, columns, options, values):
 @both_routes
 @pytest.mark.parametrize(("columns", "options", "metric", "message"), ERRORS.values(), ids=ERRORS)
 def test_error(route, columns, options, metric, message):
-    with pytest.raises(ERROR_OF[route], match=message):
+    with raises(route, message):
         call(route, columns, metric, **options)
 
 
