@@ -9,8 +9,9 @@ import polars as pl
 from polars_eval._inference.options import Options
 from polars_eval._inference.recompute import Question
 from polars_eval._inference.resampling import percentiles
+from polars_eval._inference.resampling.draws import Array
 from polars_eval._inference.resampling.replicates import in_chunks, progress_bar, replicate
-from polars_eval._inference.resampling.sample import JACKKNIFE_PARTS, Array, Sample, Units
+from polars_eval._inference.resampling.sample import JACKKNIFE_PARTS, Sample, Units
 from polars_eval._inference.resampling.statistics import Statistic, statistics_for
 from polars_eval._inference.rows import fewest_units
 from polars_eval._metrics.metric import Metric, RankingMetric

@@ -7,7 +7,7 @@ expanded ones, which reach as far as a t interval does. That matters for a few d
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from polars_eval._inference.resampling.sample import Array
+from polars_eval._inference.resampling.draws import Array
 
 _ROUNDING = 1e-12
 

@@ -11,7 +11,8 @@ import polars as pl
 from tqdm.auto import tqdm
 
 from polars_eval._inference.options import Options
-from polars_eval._inference.resampling.sample import Array, Block, Sample, Units
+from polars_eval._inference.resampling.draws import Array
+from polars_eval._inference.resampling.sample import Block, Sample, Units
 from polars_eval._inference.resampling.statistics import Reducer, Statistic
 
 _BATCH_SIZE = 2**21  # weights, or values, held at once by one thread

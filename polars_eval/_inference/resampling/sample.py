@@ -2,25 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from polars_eval._inference.resampling.draws import Array, Urn
 from polars_eval._inference.rows import has_weight
 from polars_eval._plans import ratio
-
-Array: TypeAlias = NDArray[Any]
 
 # So many replicates, and the function that gives their counts: a line each, and a column per unit.
 Block: TypeAlias = tuple[int, Callable[[], Array]]
 
 JACKKNIFE_PARTS = 200
-_BLOCK_SIZE = 2**18
-# One binomial draw for a unit costs about as much as drawing this many of its rows one by one.
-_ROWS_PER_BINOMIAL = 8
+_BLOCK_SIZE = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +39,6 @@ class Units:
     def n_rows(self) -> int:
         return int(self.span.stop - self.span.start)
 
-    @cached_property
-    def total(self) -> int:
-        return int(self.sizes.sum())
-
     def weights(self, counts: Array) -> Array:
         """From counts per unit to weights per row."""
         counts = counts if self.unit_of_row is None else counts.take(self.unit_of_row, axis=1)
@@ -54,19 +46,10 @@ class Units:
 
     def bootstrap(self, n_resamples: int, seed: Sequence[int]) -> Iterator[Block]:
         """Each block has its own generator, so it does not matter which thread draws it."""
-        step = max(1, _BLOCK_SIZE // self.n_rows)
+        urn, step = Urn(self.sizes), max(1, _BLOCK_SIZE // self.n_rows)
         for first in range(0, n_resamples, step):
             count = min(step, n_resamples - first)
-            yield count, partial(self._draw, count, [*seed, first])
-
-    def _draw(self, count: int, seed: Sequence[int]) -> Array:
-        rng, width = np.random.default_rng(seed), len(self.sizes)
-        if self.total > _ROWS_PER_BINOMIAL * width:
-            return rng.multinomial(self.total, self.sizes / self.total, size=count)
-        drawn = rng.integers(self.total, size=(count, self.total))
-        if self.total > width:
-            drawn = np.repeat(np.arange(width), self.sizes).take(drawn)
-        return sum_by(drawn, width)
+            yield count, partial(urn.draw, count, [*seed, first])
 
     @property
     def jackknife_repeats(self) -> Array:
@@ -96,15 +79,8 @@ class Units:
     def _without(self, left_out: Array) -> Array:
         # Scaled back to the full size, or a total such as TP would fall with every deletion.
         kept = self.sizes - left_out
-        scaled: Array = kept * (self.total / kept.sum(axis=1, keepdims=True))
+        scaled: Array = kept * (self.sizes.sum() / kept.sum(axis=1, keepdims=True))
         return scaled
-
-
-def sum_by(slots: Array, width: int, weights: Array | None = None) -> Array:
-    """For each line of `slots`, the weight that falls in each of `width` slots. Spoils `slots`."""
-    slots[1:] += width * np.arange(1, len(slots))[:, None]
-    flat = None if weights is None else weights.ravel()
-    return np.bincount(slots.ravel(), flat, minlength=len(slots) * width).reshape(-1, width)
 
 
 class Sample:

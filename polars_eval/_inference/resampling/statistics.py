@@ -1,6 +1,7 @@
 """From the rows' weights in each replicate to the metrics' values.
 
-NumPy only builds the small tables. The values always come from the metrics' own formulas.
+NumPy only builds the small tables. The values come from the metrics' own formulas, but for
+the AUC, which a test holds equal to its formula.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,12 +13,15 @@ import numpy as np
 import polars as pl
 
 from polars_eval._inference.recompute import Question
-from polars_eval._inference.resampling.sample import Array, sum_by
+from polars_eval._inference.resampling.draws import Array
 from polars_eval._metrics.metric import LabelMetric, Metric, RankingMetric
+from polars_eval._metrics.ranking import roc_auc
 from polars_eval._tables.sweep import Sweep
 
 # From weights, a line per replicate, to the columns of a table, each with a line per replicate.
 Reducer: TypeAlias = Callable[[Array], Mapping[str, Array]]
+
+_TOTALS = ("positives", "negatives")
 
 
 class Statistic(Protocol):
@@ -45,7 +49,7 @@ def _way(question: Question, metric: Metric) -> Callable[..., Statistic]:
     if isinstance(metric, LabelMetric):
         return FromCells
     if isinstance(metric, RankingMetric) and question.average == "binary":
-        return FromSweep
+        return AucFromSweep if metric is roc_auc else FromSweep
     unaveraged = question.average == "binary" or (metric.overall and question.average != "none")
     return FromMeans if metric.is_row_mean and unaveraged else FromRows
 
@@ -80,9 +84,13 @@ class FromCells(FromRows):
         cells = actual.astype(np.int64) * len(self.question.cells.classes) + predicted
         _, first, cell_of_row = np.unique(cells, return_index=True, return_inverse=True)
         rows = (span.start + first).astype(np.uint32)
-        return lambda weights: _weighted_rows(
-            rows, sum_by(np.tile(cell_of_row, (len(weights), 1)), len(rows), weights)
-        )
+
+        def cell_weights(weights: Array) -> dict[str, Array]:
+            slots = cell_of_row + len(rows) * np.arange(len(weights))[:, None]
+            sums = np.bincount(slots.ravel(), weights.ravel())
+            return _weighted_rows(rows, sums.reshape(len(weights), len(rows)))
+
+        return cell_weights
 
 
 class FromMeans:
@@ -127,43 +135,69 @@ class FromSweep:
         self._rank = score.rank("dense", descending=True).to_numpy()
         self._is_positive = (rows["actual"] == question.cells.positive).to_numpy()
         columns = {field.name: pl.col(field.name) for field in fields(Sweep)}
-        totals = {name: pl.col(name).first() for name in ("positives", "negatives")}
-        entries = Sweep(**columns | totals)
+        entries = Sweep(**columns | {name: pl.col(name).first() for name in _TOTALS})
         self._values = [m.formula(entries).alias(str(i)) for i, m in enumerate(metrics)]
-        self._read = {name for value in self._values for name in value.meta.root_names()}
+
+    def _ranked(self, span: slice) -> tuple[Array, Array]:
+        """The group's positives and its negatives, each by falling score."""
+        order = np.argsort(self._rank[span], kind="stable")
+        is_positive = self._is_positive[span][order]
+        return order[is_positive], order[~is_positive]
+
+    def _ahead(self, span: slice, rows: Array, of: Array) -> list[Array]:
+        """How many of the ranked `rows` are above each of the others, and how many at or above."""
+        rank = self._rank[span]
+        return [np.searchsorted(rank[rows], rank[of], side) for side in ("left", "right")]
 
     def reducer(self, span: slice) -> Reducer:
-        rank, is_positive = self._rank[span], self._is_positive[span]
-        order = np.argsort(rank, kind="stable")
-        positives, negatives = order[is_positive[order]], order[~is_positive[order]]
+        positives, negatives = self._ranked(span)
+        read = {name for value in self._values for name in value.meta.root_names()}
         # Each column reads the running sum of one class, after so many of its rows.
         places = {}
-        for side, (rows, name, total) in enumerate(
-            [(positives, "tp", "positives"), (negatives, "fp", "negatives")]
-        ):
-            places[name] = side, np.searchsorted(rank[rows], rank[positives], "right")
-            places[f"{name}_above"] = side, np.searchsorted(rank[rows], rank[positives], "left")
-            places[total] = side, np.full(len(positives), len(rows))
-        places = {name: place for name, place in places.items() if name in self._read}
+        for side, (rows, name) in enumerate([(positives, "tp"), (negatives, "fp")]):
+            above, reached = self._ahead(span, rows, positives)
+            places[f"{name}_above"], places[name] = (side, above), (side, reached)
+            places[_TOTALS[side]] = side, np.full(len(positives), len(rows))
+        places = {name: place for name, place in places.items() if name in read}
 
         def entries(weights: Array) -> dict[str, Array]:
             own = weights.take(positives, axis=1)
             running = _running_sum(own), _running_sum(weights.take(negatives, axis=1))
             columns = {name: running[side].take(at, axis=1) for name, (side, at) in places.items()}
-            return {n: c.astype(float, copy=False) for n, c in (columns | {"weight": own}).items()}
+            return columns | {"weight": own}
 
         return entries
 
     def evaluate(self, table: pl.DataFrame, count: int) -> Array:
-        found = table.lazy().set_sorted("replicate").group_by("replicate").agg(self._values)
+        entries = table.lazy().with_columns(pl.exclude("replicate").cast(pl.Float64))
+        found = entries.set_sorted("replicate").group_by("replicate").agg(self._values)
         result = found.collect(engine="in-memory")
         values = np.full((count, 1, len(self.metrics)), np.nan)
         values[result["replicate"].to_numpy(), 0] = result.drop("replicate").to_numpy()
         return values
 
 
+class AucFromSweep(FromSweep):
+    """The AUC without the table of entries, which takes longer to build than all the rest."""
+
+    def reducer(self, span: slice) -> Reducer:
+        positives, negatives = self._ranked(span)
+        places = self._ahead(span, negatives, positives)
+
+        def pairs(weights: Array) -> dict[str, Array]:
+            own = weights.take(positives, axis=1).astype(float)
+            running = _running_sum(weights.take(negatives, axis=1))
+            lost = sum(np.einsum("ij,ij->i", own, running.take(at, axis=1)) for at in places) / 2
+            return {"lost": np.c_[lost], "pairs": np.c_[own.sum(axis=1) * running[:, -1]]}
+
+        return pairs
+
+    def evaluate(self, table: pl.DataFrame, count: int) -> Array:
+        return (1 - table["lost"] / table["pairs"]).to_numpy()[:, None, None]
+
+
 def _running_sum(weights: Array) -> Array:
     """Along each line, starting from 0."""
     sums = np.zeros((len(weights), weights.shape[1] + 1), weights.dtype)
-    np.cumsum(weights, axis=1, out=sums[:, 1:])
+    np.cumsum(weights, axis=1, dtype=weights.dtype, out=sums[:, 1:])
     return sums
