@@ -11,7 +11,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import ratio
+from polars_eval._plans import share
 from polars_eval._tables.sweep import sweep
 from polars_eval._verb import verb
 
@@ -62,8 +62,8 @@ def det(
         curve = with_origin(sweep(rows, keys, low_memory=log.low_memory), keys).select(
             *keys,
             "threshold",
-            fpr=ratio(pl.col("fp"), pl.col("negatives")),
-            fnr=ratio(positives - pl.col("tp"), positives),
+            fpr=share(pl.col("fp"), pl.col("negatives")),
+            fnr=share(positives - pl.col("tp"), positives),
         )
         if max_points is None:
             return curve

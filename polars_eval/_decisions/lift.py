@@ -12,7 +12,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import deferred, over, ratio
+from polars_eval._plans import deferred, over, share
 from polars_eval._tables.sweep import sweep
 from polars_eval._verb import verb
 
@@ -61,11 +61,11 @@ def lift(
         check_whole("bins", bins, at_least=1)
         check_size(bins, f"bins={bins}", "Use fewer, or leave it out for a row per score.")
     log = resolve_log(frame, inputs, Needs(scores="lift"))
-    keys, gain = log.row_keys, ratio(_TP, _POSITIVES)
+    keys, gain = log.row_keys, share(_TP, _POSITIVES)
 
     def build(rows: pl.LazyFrame) -> pl.LazyFrame:
         table = sweep(rows, keys, low_memory=log.low_memory).with_columns(
-            fraction=_FLAGGED / _TOTAL
+            fraction=share(_FLAGGED, _TOTAL)
         )
         if bins is not None:
             table = _at_steps(table, keys, int(bins))
@@ -99,6 +99,4 @@ def _repeat_for_steps(bins: int, table: pl.DataFrame) -> pl.DataFrame:
     size = table.select((last - first).sum()).item()
     check_size(size, f"bins={bins} in each group", "Use fewer bins or fewer keys.")
     steps = table.with_columns(end=pl.int_ranges(first + 1, last + 1))
-    steps = steps.explode("end", empty_as_null=False)
-    # Polars would multiply by 1 / bins, and the third of ten would end at 0.30000000000000004.
-    return steps.with_columns(end=steps["end"].to_numpy() / bins)
+    return steps.explode("end", empty_as_null=False).with_columns(end=share(pl.col("end"), bins))

@@ -13,7 +13,7 @@ from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._metrics.metric import ConfusionMetric, Metric, PairMetric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metric, resolve_metrics
-from polars_eval._plans import over, ratio
+from polars_eval._plans import over, share
 from polars_eval._tables.counts import COUNTS, Counts
 from polars_eval._tables.sweep import sweep
 
@@ -75,7 +75,7 @@ def values_along(metrics: Sequence[Metric], costs: Costs) -> dict[str, pl.Expr]:
             raise EvalError(f"Two metrics are named {metric.name!r}. Drop or rename one.")
         values.setdefault(metric.name, formula)
     if costs:
-        values |= {"cost": ratio(costs.total(_COUNTS), _TOTAL), "total_cost": costs.total(_COUNTS)}
+        values |= {"cost": share(costs.total(_COUNTS), _TOTAL), "total_cost": costs.total(_COUNTS)}
     return values
 
 

@@ -154,7 +154,7 @@ def _by_window(log: Log, windows: Windows, bounds: pl.LazyFrame) -> Log:
     slots = slots.explode("slot", empty_as_null=False).rename({"window": keys.ids[-1]})
 
     # A bad row is reported once, from the first window that holds it.
-    own = (_TIME >= pl.col("previous_end")).fill_null(True)
+    own = (pl.col("previous_end") <= _TIME).fill_null(True)
 
     def spread(model: Model) -> Model:
         rows = look_up(model.rows.with_columns(slot=slot(_TIME)), slots, ["slot"])

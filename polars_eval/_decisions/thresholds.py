@@ -97,7 +97,7 @@ def _resolve_at(at: float | Iterable[float]) -> list[float]:
     if not given:
         raise EvalError("at= is empty. Give a threshold, or leave it out to try every score.")
     for value in given:
-        if not isinstance(value, Real) or isnan(value):
+        if isinstance(value, bool) or not isinstance(value, Real) or isnan(value):
             raise EvalError(f"at= takes a number or a list of numbers, and {value!r} is not one.")
     return sorted({float(value) for value in given})
 

@@ -13,13 +13,21 @@ from polars_eval._inputs.columns import Column, IntoColumn, is_text, resolve_col
 IntoDuration: TypeAlias = str | timedelta
 
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
-_TICKS = {
-    "ns": timedelta(microseconds=1),
+_UNITS = {
     "us": timedelta(microseconds=1),
     "ms": timedelta(milliseconds=1),
+    "mo": 30 * _DAY,
+    "s": timedelta(seconds=1),
+    "m": timedelta(minutes=1),
+    "h": _HOUR,
+    "d": _DAY,
+    "w": 7 * _DAY,
+    "q": 91 * _DAY,
+    "y": 365 * _DAY,
 }
+_TERM = f"([0-9]{{1,18}})({'|'.join(_UNITS)})"
 _CALENDAR_UNIT = re.compile(r"\d(d|w|mo|q|y)")
-_LONGEST = timedelta(days=36_600)
+_LONGEST = 100 * _UNITS["y"]
 
 
 @dataclass(frozen=True)
@@ -122,7 +130,7 @@ def _resolve_duration(time: Column, argument: str, value: object) -> Duration:
     if isinstance(value, timedelta):
         text = f"{value // timedelta(microseconds=1)}us" if value % _DAY else f"{value.days}d"
     length = _length(text) if isinstance(text, str) else None
-    if length is None or not timedelta(0) < length <= _LONGEST:
+    if length is None:
         raise EvalError(
             f"{argument}={value!r} must be a duration above zero and up to 100 years: a timedelta, "
             'or text such as "30m", "6h", "1d", "2w", "1mo", "1q" or "1y".'
@@ -132,17 +140,20 @@ def _resolve_duration(time: Column, argument: str, value: object) -> Duration:
             f"{argument}={value!r} is not whole days, and the {time} is a Date. "
             'Use days or more, such as "1d", or "1mo" for a month ("1m" is a minute).'
         )
-    if isinstance(time.dtype, pl.Datetime) and length % _TICKS[time.dtype.time_unit]:
+    if (
+        isinstance(time.dtype, pl.Datetime)
+        and time.dtype.time_unit == "ms"
+        and length % _UNITS["ms"]
+    ):
         raise EvalError(f"{argument}={value!r} is finer than the {time}. Use whole milliseconds.")
     return Duration(str(text), length)
 
 
 def _length(text: str) -> timedelta | None:
-    start = datetime(2000, 1, 1)
-    if not re.fullmatch(r"(\d{1,15}(ns|us|ms|s|m|h)|\d{1,5}(d|w|mo|q|y))+", text):
+    """None unless it is a duration in range. Polars' own parser wraps around on a long one."""
+    if not re.fullmatch(f"(?:{_TERM})+", text):
         return None
-    try:
-        end: datetime = pl.Series([start]).dt.offset_by(text).item()
-    except (pl.exceptions.PolarsError, OverflowError, ValueError):
+    seconds = sum(int(n) * _UNITS[unit].total_seconds() for n, unit in re.findall(_TERM, text))
+    if not 0 < seconds <= _LONGEST.total_seconds():
         return None
-    return end - start
+    return sum((int(n) * _UNITS[unit] for n, unit in re.findall(_TERM, text)), timedelta())

@@ -29,7 +29,10 @@ def _multiclass_brier(classes: Sequence[Rows]) -> pl.Expr:
 
 
 def _ece(r: Rows) -> pl.Expr:
-    bin_ = (r.pred * _ECE_BINS).floor().clip(upper_bound=_ECE_BINS - 1)
+    # Float32's 0.7 lies below 0.7, and opens that bin all the same, as it does in `calibration`.
+    edges = pl.Series([index / _ECE_BINS for index in range(_ECE_BINS)], dtype=pl.Float32)
+    scaled = r.pred * _ECE_BINS + r.pred.is_in(edges.to_list()).cast(pl.Float64) / 2
+    bin_ = scaled.floor().clip(upper_bound=_ECE_BINS - 1)
     gaps = [r.sum(r.error * (bin_ == index)).abs() for index in range(_ECE_BINS)]
     return ratio(pl.sum_horizontal(gaps), r.total)
 
