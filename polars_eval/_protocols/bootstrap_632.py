@@ -76,7 +76,7 @@ def bootstrap_632(
         Needs(labels=True),
         within=[_role(columns["replicate"], drawn), ids],
         extra=columns,
-        extra_checks=_checks(schema, columns["replicate"], drawn),
+        extra_checks=_checks(schema, columns["replicate"], drawn) + _whole_classes(schema, inputs),
         consumed=["in_bag"],
     )
     keys = log.keys.without_last(2)
@@ -118,6 +118,19 @@ def _checks(schema: pl.Schema, replicate: Column, in_bag: Column) -> list[checks
             "Each row is followed across the replicates, so use the log from before compact().",
         )
     return [checks.Check(bad, "sum", 0, problem, fix) for problem, (bad, fix) in problems.items()]
+
+
+def _whole_classes(schema: pl.Schema, inputs: Inputs) -> list[checks.Check]:
+    """Ahead of the usual message for fractions, which offers regression metrics."""
+    pred, _ = inputs.predictions(schema, Needs(labels=True))
+    if not isinstance(pred, str | pl.Expr):
+        return []
+    column, values = resolve_column(schema, "pred", pred), pl.col("pred")
+    if not column.dtype.is_float():
+        return []
+    fix = "This verb estimates the error rate of classes. Pass probabilities as score=."
+    fractions = values.is_finite() & (values % 1 != 0)
+    return [checks.Check(fractions, "sum", 0, f"The {column} holds fractions", fix)]
 
 
 def _replicates(log: Log, model: Model) -> pl.LazyFrame:

@@ -52,8 +52,8 @@ def cross_predict(
     table = to_lazy(frame).collect()
     task = Task(table, features, truth, classes=classes)
     rounds = read_rounds(table)
-    context = _context(table, task)
     add_train = include_train and "in_bag" not in table.columns
+    context = _context(table, task, add_train=add_train)
     if add_train:
         check_size(
             len(named) * sum(len(round_.scope) for round_ in rounds),
@@ -66,8 +66,6 @@ def cross_predict(
         log = context[held_out].hstack(fit.log(held_out))
         if not add_train:
             return log
-        if "split" not in log.columns:
-            log.insert_column(context.width, pl.lit("validation").alias("split"))
         marks = [pl.lit("train").alias("split")]
         if "fold" in log.columns:
             marks.append(pl.lit(log["fold"].head(1)).first())
@@ -77,14 +75,14 @@ def cross_predict(
     return each_fit(named, rounds, predict, progress=progress)
 
 
-def _context(table: pl.DataFrame, task: "Task") -> pl.DataFrame:
+def _context(table: pl.DataFrame, task: "Task", *, add_train: bool) -> pl.DataFrame:
     """The columns that each row takes into the log."""
     dropped = {*task.features.columns, *(["y_true"] if task.column.name == "y_true" else [])}
     kept = {column.name: column for column in table if column.name not in dropped}
     _require_free(kept)
     if "in_bag" in kept:
         kept.pop("split", None)
-    elif "split" in kept:
+    elif "split" in kept or add_train:
         # `split` says what a row was to its fit, and a held-out fold is its validation set.
         held_out = pl.repeat("validation", len(table), eager=True)
         kept["split"] = held_out if "fold" in kept else parts_of(table)

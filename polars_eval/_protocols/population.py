@@ -123,14 +123,9 @@ def _require_unique(columns: Sequence[Column], ids: pl.DataFrame, codes: Words) 
 
 
 def _partition(values: pl.DataFrame) -> Partition:
-    # Only the distinct values are encoded, which for text is most of the work.
-    values = values.cast({pl.Null: pl.Int8})
-    distinct = values.unique()
-    numbered = values.join(
-        distinct.with_row_index(),
-        on=values.columns,
-        how="left",
-        nulls_equal=True,
-        maintain_order="left",
-    )
-    return Partition(codes_of(distinct), numbered["index"].to_numpy().astype(np.int64))
+    codes = codes_of(values)
+    distinct = np.sort(pl.Series(codes).unique().to_numpy())
+    # A binary search beats a sort only while the distinct codes fit in the cache.
+    if len(distinct) > 2**12:
+        return Partition(*np.unique(codes, return_inverse=True))
+    return Partition(distinct, np.searchsorted(distinct, codes))

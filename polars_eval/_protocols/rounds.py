@@ -99,11 +99,10 @@ def each_fit(
     """Stack the work's result for every model and round, under a leading `model`."""
     jobs = list(product(models, rounds))
     with tqdm(jobs, desc="Fitting", unit="fit", leave=False, disable=not progress) as bar:
-        results = [
-            work(name, models[name], round_).insert_column(0, pl.lit(name).alias("model"))
-            for name, round_ in bar
-        ]
-    return pl.concat(results, how="diagonal_relaxed", rechunk=True)
+        results = [work(name, models[name], round_) for name, round_ in bar]
+    owners = np.arange(len(jobs)).repeat([len(result) for result in results]) // len(rounds)
+    stacked = pl.concat(results, how="diagonal_relaxed", rechunk=True)
+    return stacked.insert_column(0, pl.Series("model", list(models)).gather(owners))
 
 
 def _members(table: pl.DataFrame, name: str, rows: Indices) -> Iterator[tuple[str, Indices]]:

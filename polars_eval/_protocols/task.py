@@ -169,6 +169,6 @@ def _as_labels(pred: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 def _require_one_against_the_rest(model: Estimator) -> None:
     # With three classes, a score per pair has the same shape as a score per class.
-    settings = getattr(model, "get_params", dict)()
+    settings: dict[str, Any] = getattr(model, "get_params", dict)()
     if any(k.endswith("decision_function_shape") and v == "ovo" for k, v in settings.items()):
         raise ValueError('its scores are per pair of classes: set decision_function_shape="ovr"')

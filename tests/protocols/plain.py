@@ -1,0 +1,130 @@
+"""The stored format in plain Python, a row at a time, as docs/protocols.md describes it."""
+
+import datetime as dt
+import hashlib
+from collections import Counter, defaultdict
+
+MOD = 2**64
+BILLION = 10**9
+
+
+def key(*parts):
+    text = "/".join(str(part) for part in parts)
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little")
+
+
+def draw(state, number):
+    z = (state + number * 0x9E3779B97F4A7C15) % MOD
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9 % MOD
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EB % MOD
+    return z ^ (z >> 31)
+
+
+def code(value):
+    match value:
+        case None:
+            return 2**63
+        case tuple([*earlier, last]):
+            return draw(code(tuple(earlier)), code(last)) if earlier else code(last)
+        case bytes():
+            return code(value.hex())
+        case str():
+            data = value.encode()
+            words = [int.from_bytes(data[i : i + 8], "little") for i in range(0, len(data), 8)]
+            return (len(data) + sum(draw(draw(0, j), w) for j, w in enumerate(words, 1))) % MOD
+        case dt.datetime():
+            return (value - dt.datetime(1970, 1, 1)) // dt.timedelta(microseconds=1) * 1000 % MOD
+        case dt.date():
+            return (value - dt.date(1970, 1, 1)).days % MOD
+    return int(value) % MOD if -(2**63) <= value < MOD else code(str(int(value)))
+
+
+def shuffled_strata(ids, strata, *stream):
+    members = defaultdict(list)
+    for row in sorted(range(len(ids)), key=lambda row: draw(key(*stream), code(ids[row]))):
+        members[strata[row] if strata else None].append(row)
+    order = sorted(members, key=lambda stratum: draw(key(*stream, "strata"), code(stratum)))
+    return [members[stratum] for stratum in order]
+
+
+def folds(ids, k, *, strata=None, seed=0, repeat=0):
+    rows = [row for rows in shuffled_strata(ids, strata, "folds", seed, repeat) for row in rows]
+    fold = {row: place % k for place, row in enumerate(rows)}
+    return [fold[row] for row in range(len(ids))]
+
+
+def shares_of(test_size, validation_size):
+    test, validation = round(test_size * BILLION), round(validation_size * BILLION)
+    return {"train": BILLION - test - validation, "validation": validation, "test": test}
+
+
+def split(ids, test_size, validation_size=0.0, *, strata=None, seed=0, repeat=0):
+    share = shares_of(test_size, validation_size)
+    members = shuffled_strata(ids, strata, "split", seed, repeat)
+    quotas = [{part: len(rows) * share[part] // BILLION for part in share} for rows in members]
+
+    def spare(s):
+        return len(members[s]) - sum(quotas[s].values())
+
+    def remainder(s, part):
+        return len(members[s]) * share[part] % BILLION
+
+    owed = BILLION // 2
+    for s in sorted(range(len(members)), key=spare):
+        owed += remainder(s, "test")
+        if owed >= BILLION:
+            owed -= BILLION
+            quotas[s]["test"] += 1
+    single = [s for s in range(len(members)) if spare(s) == 1]
+    for s in range(len(members)):
+        if spare(s) == 2:
+            quotas[s]["validation"] += 1
+    rest, rest_share = len(ids) - sum(q["test"] for q in quotas), BILLION - share["test"]
+    for s in sorted(single, key=lambda s: remainder(s, "train") - remainder(s, "validation")):
+        if (2 * sum(q["validation"] for q in quotas) + 1) * rest_share <= (
+            2 * rest * share["validation"]
+        ):
+            quotas[s]["validation"] += 1
+
+    parts = {}
+    for rows, quota in zip(members, quotas, strict=True):
+        names = ["test"] * quota["test"] + ["validation"] * quota["validation"]
+        parts |= dict(zip(rows, names + ["train"] * (len(rows) - len(names)), strict=True))
+    return [parts[row] for row in range(len(ids))]
+
+
+def grouped(groups, shares, *stream, strata=None):
+    """Each row's part, one of the keys of `shares`."""
+    counts = defaultdict(Counter)
+    for row, group in enumerate(groups):
+        counts[group].update(["all", ("stratum", strata[row])] if strata else ["all"])
+    totals = sum(counts.values(), Counter())
+    weight = {stratum: 2**30 // rows + 1 for stratum, rows in totals.items()}
+
+    def turn(group):
+        drawn = draw(key(*stream), code(group))
+        mass = sum(weight[stratum] * rows for stratum, rows in counts[group].items())
+        return -mass * (1 + (drawn >> 12) / 2**52), drawn
+
+    shares = {part: share for part, share in shares.items() if share}
+    ordered, n_bundles = sorted(counts, key=turn), max(1000, 10 * len(shares))
+    load, part_of = {part: Counter() for part in shares}, {}
+    for start in range(min(n_bundles, len(ordered))):
+        bundle = ordered[start::n_bundles]
+        held = sum((counts[group] for group in bundle), Counter())
+        cost = {
+            part: float(sum(weight[s] * ((has[s] + n) ** 2 - has[s] ** 2) for s, n in held.items()))
+            / shares[part]
+            for part, has in load.items()
+        }
+        part = min(cost, key=cost.get)
+        load[part] += held
+        part_of |= dict.fromkeys(bundle, part)
+    return [part_of[group] for group in groups]
+
+
+def in_bag(ids, replicate, *, seed=0):
+    [order] = shuffled_strata(ids, None, "bootstrap_samples", seed, 0)
+    state = key("bootstrap_samples", seed, replicate)
+    drawn = Counter(order[draw(state, j) % len(ids)] for j in range(len(ids)))
+    return [drawn[row] for row in range(len(ids))]
