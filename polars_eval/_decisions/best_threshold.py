@@ -20,7 +20,7 @@ from polars_eval._decisions.operating_points import (
 )
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
-from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.columns import IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
@@ -98,8 +98,8 @@ def best_threshold(
         *_resolve_limits("at_least", at_least, costs),
         *_resolve_limits("at_most", at_most, costs),
     ]
-    named = [goal.value for goal in (aim, *limits) if isinstance(goal.value, Metric)]
-    values = values_along([*resolve_shown(metrics, costs), *named], costs)
+    asked = [goal.value for goal in (aim, *limits) if isinstance(goal.value, Metric)]
+    values = values_along([*resolve_shown(metrics, costs), *asked], costs)
     merit = aim.of(values)
     if limits:
         merit = pl.when(limit.is_met(values) for limit in limits).then(merit)
@@ -205,4 +205,6 @@ def _for_every_group(
         else pl.concat([groups, found.lazy()], how="horizontal_extend")
     )
     feasible = pl.col("threshold").is_not_null().alias("feasible")
-    return table.select(*found.columns, feasible, "n", "n_missing").collect(engine="in-memory")
+    return table.select(*map(named, found.columns), feasible, "n", "n_missing").collect(
+        engine="in-memory"
+    )

@@ -13,7 +13,7 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import in_order, over, own_pass, ratio
+from polars_eval._plans import in_order, nan_to_null, over, own_pass, ratio
 from polars_eval._statistics import wilson
 from polars_eval._tables.sweep import sweep
 from polars_eval._verb import verb
@@ -71,7 +71,7 @@ def calibration(
     log = resolve_log(frame, inputs, Needs(scores="calibration", probabilities="calibration"))
     binned = _uniform if strategy == "uniform" else _quantile
     observed = pl.col("positives") / _WEIGHT
-    effective_size = _WEIGHT**2 / pl.col("squares") if log.weighted else pl.col("n")
+    effective_size = nan_to_null(_WEIGHT**2 / pl.col("squares")) if log.weighted else pl.col("n")
     lower, upper = wilson(observed, effective_size, level)
 
     def build(rows: pl.LazyFrame) -> pl.LazyFrame:

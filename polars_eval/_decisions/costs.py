@@ -10,7 +10,7 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs import checks
+from polars_eval._inputs.checks import Check, finite
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.scores import cast
 from polars_eval._plans import over
@@ -20,6 +20,14 @@ IntoCost: TypeAlias = float | IntoColumn | None
 
 _OF_POSITIVES = ("cost_tp", "cost_fn")
 _OF_UNFLAGGED = ("cost_fn", "cost_tn")
+
+
+class _Somewhere(Check):
+    """Fails when `values` is false wherever it is not null."""
+
+    def judge(self, found: float | None) -> None:
+        if found == 0:
+            raise EvalError(f"{self.problem}. {self.fix}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +46,21 @@ class Costs:
         return list(self.per_row)
 
     @property
-    def checks(self) -> list[checks.Check]:
+    def checks(self) -> list[Check]:
         columns = (replace(column, expr=pl.col(name)) for name, column in self.per_row.items())
-        return [check for column in columns for check in checks.finite(column)]
+        return [check for column in columns for check in finite(column)]
+
+    def lost_class_checks(self, is_positive: pl.Expr) -> list[Check]:
+        """A column of losses is often null for all negatives, and would take them all out."""
+        found: list[Check] = []
+        for name, column in self.per_row.items():
+            of_positives = name in _OF_POSITIVES
+            is_given = pl.when(is_positive != of_positives).then(pl.col(name).is_not_null())
+            others = "negative" if of_positives else "positive"
+            problem = f"The {column} is null for every {others}, which would leave them all out"
+            fix = f"Pass {name}={column.code}.fill_null(0)."
+            found.append(_Somewhere(is_given, "max", 0, problem, fix))
+        return found
 
     def amounts(self, weight: pl.Expr | None) -> list[pl.Expr]:
         """For scored rows: what each would cost in all, where the outcome is open to its class."""

@@ -1,6 +1,7 @@
 """What `thresholds` and `best_threshold` share: a sweep with costs, and the values along it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import inf
 
 import polars as pl
@@ -27,7 +28,11 @@ _RESERVED = ("label", "threshold", *_COST_COLUMNS, "feasible", "n", "n_missing")
 
 def resolve_costed_log(frame: pl.LazyFrame, inputs: Inputs, costs: Costs, verb: str) -> Log:
     needs = Needs(scores=verb)
-    return resolve_log(frame, inputs, needs, extra=costs.per_row, extra_checks=costs.checks)
+    log = resolve_log(frame, inputs, needs, extra=costs.per_row, extra_checks=costs.checks)
+    if log.positive is None:
+        return log
+    more = costs.lost_class_checks(log.is_class(log.positive))
+    return replace(log, models=tuple(replace(m, checks=(*m.checks, *more)) for m in log.models))
 
 
 def costed_sweep(rows: pl.LazyFrame, log: Log, costs: Costs) -> pl.LazyFrame:

@@ -11,7 +11,7 @@ from polars_eval._decisions.windows import IntoDuration, Windows, resolve_time, 
 from polars_eval._errors import EvalError, check_size
 from polars_eval._evaluate.metric_table import metric_table, needs_of
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
-from polars_eval._inputs.columns import Column, IntoColumn
+from polars_eval._inputs.columns import Column, IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log, Model
@@ -190,4 +190,4 @@ def _every_window(
     if keys:
         result = result.sort(keys, nulls_last=True, maintain_order=True)
     result = result.with_columns(pl.col("n", "n_missing", "support").fill_null(0))
-    return result.select(columns).collect(engine="in-memory")
+    return result.select(map(named, columns)).collect(engine="in-memory")

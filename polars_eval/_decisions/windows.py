@@ -48,8 +48,9 @@ class Windows:
 
     @property
     def instant(self) -> pl.Datetime:
-        """The dtype in which to compute."""
-        return self.dtype if isinstance(self.dtype, pl.Datetime) else pl.Datetime("ms")
+        """The dtype in which to compute. In nanoseconds, long windows would overflow."""
+        zone = self.dtype.time_zone if isinstance(self.dtype, pl.Datetime) else None
+        return pl.Datetime("us", zone)
 
     def covering(self, span: pl.Series) -> pl.DataFrame:
         """`start` and `end`, from the first end after `span[0]` to the first after `span[1]`."""
@@ -73,7 +74,7 @@ class Windows:
         start = first.dt.truncate(every).dt.offset_by(f"-{every}")
         stop = last.dt.offset_by(every).dt.offset_by(every)
         grid = pl.select(end=pl.datetime_range(start, stop, every)).cast(
-            pl.Datetime(self.instant.time_unit, None if by_wall else self.instant.time_zone)
+            pl.Datetime("us", None if by_wall else self.instant.time_zone)
         )
         end = pl.col("end")
         if not by_wall:

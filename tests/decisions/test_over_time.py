@@ -38,7 +38,15 @@ def timed(log, days, dtype):
 )
 @pytest.mark.parametrize(
     ("every", "period"),
-    [("1w", None), ("1w", "10d"), ("1mo", None), ("5d", "1mo"), ("2w", "3d"), ("1q", "1y")],
+    [
+        ("1w", None),
+        ("1w", "10d"),
+        ("1mo", None),
+        ("5d", "1mo"),
+        ("2w", "3d"),
+        ("1q", "1y"),
+        ("100y", None),
+    ],
 )
 def test_a_window_equals_its_rows(dtype, every, period):
     log = timed(random_log(3, rows=300), 70, dtype)

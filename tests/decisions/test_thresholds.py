@@ -218,10 +218,11 @@ def test_an_infinite_aim_wins():
     assert best.select("threshold", "lr_plus").row(0) == (4, inf)
 
 
-def test_own_metric_is_an_aim_and_a_limit():
-    margin = pe.ConfusionMetric("positives", lambda c: 3 * c.tp - 2 * c.fp)  # a working name
+@pytest.mark.parametrize("name", ["positives", "^margin$"])
+def test_own_metric_is_an_aim_and_a_limit(name):
+    margin = pe.ConfusionMetric(name, lambda c: 3 * c.tp - 2 * c.fp)
     log = log_of([1, 0, 1, 0, 0, 1], [6, 5, 4, 3, 2, 1])
-    assert log.eval.best_threshold(maximize=margin).select("threshold", "positives").row(0) == (
+    assert log.eval.best_threshold(maximize=margin).select("threshold", pl.nth(-4)).row(0) == (
         4,
         4,
     )
@@ -253,6 +254,14 @@ def test_a_null_cost_leaves_its_row_out_and_counted():
     log = log_of([1, 1, 0], [0.9, 0.2, 0.5], amount=[5, None, 1])
     best = log.eval.best_threshold(cost_fn="amount")
     assert best.select("tp", "fn", "n", "n_missing").row(0) == (1, 0, 2, 1)
+
+
+@pytest.mark.parametrize("verb", [pe.thresholds, pe.best_threshold])
+def test_a_cost_that_only_one_class_has_does_not_silently_drop_the_other(verb):
+    log = log_of([1, 1, 0, 0], [0.9, 0.2, 0.5, 0.1], loss=[5, 3, None, None])
+    with pytest.raises(pe.EvalError, match=r"'loss' is null for every negative.*fill_null\(0\)"):
+        verb(log, cost_fn="loss", cost_fp=1)
+    assert verb(log, cost_fn=pl.col("loss").fill_null(0), cost_fp=1)["total_cost"].min() == 1
 
 
 def test_flagging_everything_leaves_exactly_nothing_unflagged():
