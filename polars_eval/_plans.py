@@ -27,6 +27,10 @@ def join(
     """Join in the order of `left`, with null as a key like any other."""
     if not keys:
         return left.join(right, how="cross", maintain_order="left_right")
+    if len(keys) == 1 and left.collect_schema()[keys[0]].is_float():
+        # On one sorted key, Polars 1.44 does not match NaN with NaN.
+        left, right = (table.with_columns(second_key=True) for table in (left, right))
+        return join(left, right, [*keys, "second_key"], how).drop("second_key")
     return left.join(right, on=keys, how=how, nulls_equal=True, maintain_order="left")
 
 

@@ -41,11 +41,11 @@ def label_values(
             table = join(table, aggregate(class_counts(cells), keys, averaged), keys)
 
     paired = {name: m for name, m in metrics.items() if isinstance(m, PairMetric)}
-    if not paired or average == "none":
+    weighed = cells.table.filter(cells.table["weight"] > 0) if paired else pl.DataFrame()
+    if weighed.is_empty() or average == "none":
         return table.with_columns(pl.lit(None, pl.Float64).alias(name) for name in paired)
-    weighed = cells.table.lazy().filter(pl.col("weight") > 0)
     totals = [metric.formula(_pairs(cells, metric)).alias(name) for name, metric in paired.items()]
-    return join(table, aggregate(weighed, keys, totals), keys)
+    return join(table, aggregate(weighed.lazy(), keys, totals), keys)
 
 
 def _every_class(cells: Cells) -> pl.LazyFrame:
@@ -65,7 +65,7 @@ def _every_class(cells: Cells) -> pl.LazyFrame:
 def _pairs(cells: Cells, metric: PairMetric) -> Pairs:
     positions = {label: index for index, label in enumerate(cells.classes)}
     unknown = [label for label in dict.fromkeys(metric.labels) if label not in positions]
-    if unknown and len(cells.table):
+    if unknown:
         raise EvalError(
             f"{metric.name} names {listing(unknown)}, but the classes are "
             f"{listing(cells.classes)}. Correct it, or list a class that has no rows in classes=."

@@ -78,6 +78,7 @@ def test_float_keys_group_as_in_polars():
     log = pl.concat(LOG.with_columns(key=pl.lit(k, pl.Float64)) for k in (None, nan, -0.0, 0.0))
     result = log.eval.group_metrics(metrics="auc", by="key")
     assert result.select("n", "roc_auc").rows() == [(8, 0.75), (4, 0.75), (4, 0.75)]
+    assert answers(LOG.with_columns(key=nan), by="key") == ANSWERS
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)

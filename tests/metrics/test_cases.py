@@ -135,7 +135,12 @@ ERRORS = {
     "unknown positive text": (FRAUD, {}, AUC, "positive"),
     "positive in another case": (FRAUD, {"positive": "Fraud"}, AUC, "Fraud"),
     "unknown positive number": (TWOS, {}, AUC, "positive"),
-    "text against numbers": ({"y": [1, 0, 1], "p": list("101")}, {}, pe.f1, "(Int64|i64).*(String|str)"),
+    "text against numbers": (
+        {"y": [1, 0, 1], "p": list("101")},
+        {},
+        pe.f1,
+        "(Int64|i64).*(String|str)",
+    ),
     "two spellings": (
         {"y": ["Yes", "yes ", "No"], "p": ["Yes", "No", "No"]},
         MACRO,

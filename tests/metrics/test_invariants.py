@@ -146,6 +146,14 @@ def test_no_weight_gives_null(task):
         assert found.select(pl.col(names).count()).sum_horizontal().item() == 0
 
 
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
+def test_each_metric_of_no_rows_is_one_null(kind):
+    task = make_task(kind, "w")
+    for metric in task.metrics:
+        found = task.run(task.log.clear(), by=None, metrics=metric, average="auto")
+        assert found[metric.name].to_list() == [None], metric
+
+
 @pytest.mark.parametrize("kind", ["binary", "multiclass"])
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["c", "a", "b"])], ids=str)
 def test_relabelling(kind, dtype):
