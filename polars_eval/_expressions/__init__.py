@@ -14,6 +14,7 @@ from polars_eval._metrics.metric import (
     PairMetric,
     RegressionMetric,
 )
+from polars_eval._plans import nan_to_null
 
 
 def build(
@@ -26,5 +27,4 @@ def build(
         value = label_value(question, metric, skip_undefined=skip_undefined)
     else:
         value = score_value(question, metric)
-    # fill_nan would evaluate the value twice.
-    return guarded(value.replace(float("nan"), None), question.refusals).alias(metric.name)
+    return guarded(nan_to_null(value), question.refusals).alias(metric.name)

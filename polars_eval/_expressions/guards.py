@@ -56,7 +56,10 @@ def refuse_other_kind(column: Column, classes: Classes) -> pl.Expr:
             "Only Boolean, 0/1 and -1/1 labels imply the positive class. Name it with positive=, "
             'or pass average="macro".'
         )
-    return refuse_dtype(column, NUMBER - cs.decimal(), f"{fix} {_CSV}.")
+    return pl.coalesce(
+        refuse_dtype(column, NUMBER, f"{fix} {_CSV}."),
+        refuse_dtype(column, ~cs.decimal(), "Cast the labels to pl.Int64."),
+    )
 
 
 def refuse_mixed_kinds(truth: Column, pred: Column) -> list[pl.Expr]:

@@ -38,6 +38,8 @@ def label_value(
             "Correct it, or add the class."
         )
     decision = question.log.decision
+    if decision == "given":
+        question.refusals += guards.refuse_mixed_kinds(question.truth, question.pred)
     if decision == "threshold" or (decision == "given" and question.classes.two_only):
         return _of_two_classes(question, metric, skip_undefined)
     return _of_any_classes(question, metric, skip_undefined)
@@ -85,7 +87,6 @@ def _of_any_classes(
     truth, classes = question.truth, question.classes
     if question.log.decision == "given":
         pred, where = question.pred, f"the {truth} or the {question.pred}"
-        question.refusals += guards.refuse_mixed_kinds(truth, pred)
     else:
         highest = pl.concat_arr(list(map(as_float, question.scores.values()))).arr.arg_max()
         labels = pl.lit(classes.series(question.scores))

@@ -45,6 +45,7 @@ def refuse_slips(text: pl.Expr, where: str, classes: Classes, named: Iterable[La
             "those rows, or add the class.",
         )
     spelt = text.append(pl.lit(pl.Series(map(text_of, named), dtype=pl.String))).unique()
+    as_seen = spelt.str.normalize().str.replace_all(r"[\p{Cc}\p{Cf}]", "")
     return pl.coalesce(
         _refuse_any(
             text,
@@ -54,9 +55,9 @@ def refuse_slips(text: pl.Expr, where: str, classes: Classes, named: Iterable[La
         ),
         _refuse_any(
             spelt,
-            spelt.str.strip_chars().str.to_lowercase().is_duplicated(),
-            f" in {where} or in the arguments differ only in case or spaces. Clean each column "
-            f"with str.strip_chars().str.to_lowercase(). {_OR_LIST}",
+            as_seen.str.strip_chars().str.to_lowercase().is_duplicated(),
+            f" in {where} or in the arguments differ only in case or spaces, or invisibly. Clean "
+            f"each column with str.normalize().str.strip_chars().str.to_lowercase(). {_OR_LIST}",
         ),
     )
 

@@ -15,7 +15,7 @@ from polars_eval._expressions.nested import NESTED, NO_SCORE, score_of_class
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.classes import Classes
-from polars_eval._inputs.columns import Column
+from polars_eval._inputs.columns import Column, named
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._metrics.averaging import resolve_averages
@@ -208,7 +208,7 @@ def _listed(classes: Any) -> Any:
 def _column(argument: str, value: object) -> Column:
     """The dtype is a guess that turns on every check."""
     if isinstance(value, str):
-        return Column(argument, value, pl.col(value), pl.Float64())
+        return Column(argument, value, named(value), pl.Float64())
     if not isinstance(value, pl.Expr) or value.meta.has_multiple_outputs():
         raise EvalError(
             f"In an expression, {argument}= takes one column, by name or as an expression. For "

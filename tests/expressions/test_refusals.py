@@ -44,6 +44,8 @@ BAD_DATA = [
     (pe.roc_auc("y", "s", positive="A"), {"y": ["a", "a"]}, "'A', 'a' .* differ only in case"),
     (pe.roc_auc("y", "s", positive="a"), {"y": ["a", "NA"]}, "'NA' .* marks a missing value"),
     (pe.kappa("y", "p"), {"y": ["Yes", "yes "], "p": ["No"] * 2}, "'Yes', 'yes ' .* differ"),
+    (pe.kappa("y", "p"), {"y": ["é", "e\u0301"], "p": ["é"] * 2}, "invisibly"),
+    (pe.f1("y", "p"), {"y": [Decimal("1.0"), Decimal("0.1")]}, "'y' is decimal.*Int64"),
     (pe.kappa("y", "p"), {"y": ["a", " "], "p": ["a"] * 2}, "' ' .* is empty"),
     (pe.kappa("y", "p", classes=[1, 2, 3]), {}, "'0' .* outside the classes 1, 2, 3"),
     (pe.f1("y", "p", classes=[-1, 1]), {}, "'0' .* outside the classes -1, 1"),
@@ -104,6 +106,11 @@ def test_the_score_may_be_a_key():
     assert log.agg(pe.brier("y", "s")).collect()["brier"].to_list() == pytest.approx([0.04, 0.01])
 
 
+def test_an_unknown_score_column_is_an_error():
+    with pytest.raises(pl.exceptions.ColumnNotFoundError):
+        frame().select(pe.roc_auc("y", "nope"))
+
+
 @pytest.mark.parametrize("truth", TEXT_DTYPES)
 @pytest.mark.parametrize("pred", TEXT_DTYPES)
 def test_text_dtypes_mix(truth, pred):
@@ -141,6 +148,7 @@ def test_number_dtypes_mix(truth, pred):
         (pe.f1("y", "p"), {"y": [None, None]}, None),
         (pe.roc_auc("y", "s"), {"s": [None, None]}, None),
         (pe.mae("y", "s"), {"s": [None, None]}, None),
+        (pe.roc_auc("*", "^s.$"), {"*": [1, 0], "^s.$": [0.1, 0.2], "s1": [1, 0]}, 0),
         (pe.f1(), {"y_true": [1, 0], "y_pred": [1, 0], "y_weight": [-1, -1]}, 1),
     ],
     ids=lambda _: "",
