@@ -1,17 +1,168 @@
 """Model evaluation as a Polars namespace. Importing it registers `.eval`."""
 
-# ruff: noqa: F403
-from polars_eval import _namespace
-from polars_eval import charts as charts
-from polars_eval._comparison import *
-from polars_eval._decisions import *
-from polars_eval._errors import EvalError as EvalError
-from polars_eval._evaluate import *
-from polars_eval._inference import *
-from polars_eval._metrics import *
-from polars_eval._protocols import *
-from polars_eval._scale import *
-from polars_eval.charts import plot as plot
-from polars_eval.charts import report as report
+from polars_eval import _namespace, charts
+from polars_eval._comparison.compare_folds import compare_folds
+from polars_eval._comparison.rank_models import rank_models
+from polars_eval._decisions.best_threshold import best_threshold
+from polars_eval._decisions.calibration import calibration
+from polars_eval._decisions.det import det
+from polars_eval._decisions.lift import lift
+from polars_eval._decisions.over_time import over_time
+from polars_eval._decisions.thresholds import thresholds
+from polars_eval._errors import EvalError
+from polars_eval._evaluate.confusion import confusion
+from polars_eval._evaluate.curves import pr, roc
+from polars_eval._evaluate.cv_metrics import cv_metrics
+from polars_eval._evaluate.group_metrics import group_metrics
+from polars_eval._inference.compare import compare
+from polars_eval._inference.intervals import intervals
+from polars_eval._metrics.confusion import (
+    accuracy,
+    balanced_accuracy,
+    dor,
+    error_rate,
+    f1,
+    false_omission_rate,
+    fbeta,
+    fdr,
+    fn,
+    fnr,
+    fp,
+    fpr,
+    jaccard,
+    kappa,
+    lr_minus,
+    lr_plus,
+    mcc,
+    mean_precision_recall,
+    npv,
+    ovr_accuracy,
+    precision,
+    prevalence,
+    recall,
+    specificity,
+    tn,
+    tp,
+    youden_j,
+)
+from polars_eval._metrics.metric import ConfusionMetric, Metric
+from polars_eval._metrics.pairs import cost, kappa_linear, kappa_quadratic, total_cost
+from polars_eval._metrics.probability import brier, ece, log_loss, top_k_accuracy
+from polars_eval._metrics.ranking import (
+    auc_tie_bound,
+    average_precision,
+    break_even,
+    gini,
+    ks,
+    partial_auc,
+    precision_at_k,
+    roc_auc,
+    roc_auc_ovo,
+)
+from polars_eval._metrics.registry import list_metrics
+from polars_eval._metrics.regression import (
+    mae,
+    mape,
+    max_error,
+    mean_error,
+    median_absolute_error,
+    mse,
+    r2,
+    rmse,
+)
+from polars_eval._protocols.assignments import bootstrap_samples, folds, split
+from polars_eval._protocols.bootstrap_632 import bootstrap_632
+from polars_eval._protocols.cross_predict import cross_predict
+from polars_eval._protocols.learning_curve import learning_curve
+from polars_eval._protocols.select_model import select_model
+from polars_eval._protocols.selection import Selection
+from polars_eval._scale.compact import compact
+from polars_eval.charts import plot, report
+
+__all__ = [
+    "ConfusionMetric",
+    "EvalError",
+    "Metric",
+    "Selection",
+    "accuracy",
+    "auc_tie_bound",
+    "average_precision",
+    "balanced_accuracy",
+    "best_threshold",
+    "bootstrap_632",
+    "bootstrap_samples",
+    "break_even",
+    "brier",
+    "calibration",
+    "charts",
+    "compact",
+    "compare",
+    "compare_folds",
+    "confusion",
+    "cost",
+    "cross_predict",
+    "cv_metrics",
+    "det",
+    "dor",
+    "ece",
+    "error_rate",
+    "f1",
+    "false_omission_rate",
+    "fbeta",
+    "fdr",
+    "fn",
+    "fnr",
+    "folds",
+    "fp",
+    "fpr",
+    "gini",
+    "group_metrics",
+    "intervals",
+    "jaccard",
+    "kappa",
+    "kappa_linear",
+    "kappa_quadratic",
+    "ks",
+    "learning_curve",
+    "lift",
+    "list_metrics",
+    "log_loss",
+    "lr_minus",
+    "lr_plus",
+    "mae",
+    "mape",
+    "max_error",
+    "mcc",
+    "mean_error",
+    "mean_precision_recall",
+    "median_absolute_error",
+    "mse",
+    "npv",
+    "over_time",
+    "ovr_accuracy",
+    "partial_auc",
+    "plot",
+    "pr",
+    "precision",
+    "precision_at_k",
+    "prevalence",
+    "r2",
+    "rank_models",
+    "recall",
+    "report",
+    "rmse",
+    "roc",
+    "roc_auc",
+    "roc_auc_ovo",
+    "select_model",
+    "specificity",
+    "split",
+    "thresholds",
+    "tn",
+    "top_k_accuracy",
+    "total_cost",
+    "tp",
+    "youden_j",
+]
 
 _namespace.register()
