@@ -40,8 +40,9 @@ def mean_pr(
 
 
 def _on_grid(x: str, steps: int) -> pl.Expr:
-    # Rounded so that 3/10 falls on step 30 of 100, not a hair to one side.
-    return (pl.col(x) * steps).round(9)
+    # Snapped so that 3/10 falls on step 30 of 100, not a hair to one side.
+    exact = pl.col(x) * steps
+    return pl.when((exact - exact.round()).abs() < 1e-9).then(exact.round()).otherwise(exact)
 
 
 def _at_steps(segments: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:

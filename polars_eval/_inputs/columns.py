@@ -67,6 +67,9 @@ def resolve_column(schema: pl.Schema, argument: str, value: object) -> Column:
     if len(outputs) != 1:
         raise EvalError(f"{argument}= must select one column, but {value} selects {len(outputs)}.")
     [(name, dtype)] = outputs.items()
+    if dtype == pl.Unknown:  # Polars 1.44 settles the dtype of some literals only as it runs
+        dtype = pl.DataFrame(schema=schema).select(value).dtypes[0]
+        value = value.cast(dtype)
     return Column(argument, name, value, dtype)
 
 

@@ -152,6 +152,15 @@ def test_every_form_of_a_score_per_class():
         assert one.select("average", "support", "recall", "roc_auc").row(0) == ("binary", 2, 1, 1)
 
 
+def test_inputs_computed_from_literals():
+    result = LABELS.eval.group_metrics(
+        pl.when(y_true=1).then(1).otherwise(0),
+        score=(pl.col("y_pred") == 1) * 0.9,
+        weight=pl.lit(2),
+    )
+    assert result.select("support", "recall", "roc_auc").row(0) == close_to((6, 2 / 3, 1 / 3))
+
+
 def test_pandas_and_pyarrow():
     assert answers(LOG.to_pandas()) == answers(LOG.to_arrow()) == ANSWERS
 

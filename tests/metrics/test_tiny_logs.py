@@ -3,7 +3,7 @@
 from math import inf, nextafter
 
 import polars as pl
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
@@ -27,7 +27,6 @@ def assert_everywhere(log, expected, **arguments):
     assert {m: by_expression(log, m, **arguments) for m in expected} == close_to(expected)
 
 
-@settings(max_examples=60)
 @given(logs(y=st.booleans(), s=st.sampled_from(SCORES), w=weights))
 def test_ranking(log):
     rows = log.filter(pl.col("w") > 0)
