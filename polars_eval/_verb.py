@@ -75,7 +75,13 @@ def to_lazy(frame: Frame) -> pl.LazyFrame:
             f"Expected a Polars, pyarrow or pandas frame, not {type(frame).__name__}. "
             'Put arrays in one first: pl.DataFrame({"y_true": ..., "y_score": ...}).'
         )
-    return pl.DataFrame(frame).lazy()
+    try:
+        return pl.DataFrame(frame).lazy()
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise EvalError(
+            f"Polars cannot read this {type(frame).__name__} as a table: {error}. Pass a frame of "
+            "only the columns to evaluate, each holding values of one type."
+        ) from error
 
 
 def method(function: FunctionT) -> FunctionT:

@@ -13,6 +13,8 @@ def fold_columns(
     schema: pl.Schema, *, fold: IntoColumn | None, repeat: IntoColumn | None
 ) -> list[Column]:
     """The repeat and the fold, in that order. Either may be absent under its default name."""
+    if isinstance(fold, str) and isinstance(repeat, str) and fold == repeat:
+        repeat = None
     columns = [
         resolve_column(schema, argument, value)
         for argument, value in (("repeat", repeat), ("fold", fold))

@@ -15,6 +15,7 @@ from polars_eval._inputs.columns import (
     Column,
     IntoColumn,
     fields_of,
+    is_text,
     named,
     output_schema,
     resolve_column,
@@ -65,7 +66,7 @@ class Keys:
                     f"The key {key.name!r} has the name of a result column. "
                     f"Rename it: by={key.code}.alias({key.name + '_key'!r})."
                 )
-            is_model = key.name == "model" and isinstance(key.dtype, pl.Enum)
+            is_model = key.name == "model" and is_text(key.dtype)
             keys.append((pl.col(id_).cast(pl.String) if is_model else pl.col(id_)).alias(key.name))
         return result.select(*keys, *map(named, columns))
 

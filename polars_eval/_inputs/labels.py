@@ -41,7 +41,7 @@ def require_comparable(truth: Column, pred: Column) -> None:
 
 def as_label(truth: Column, value: Any, argument: str) -> Label:
     """A class that the user names, as a plain value of the truth's kind."""
-    if hasattr(value, "item"):  # a NumPy scalar
+    if getattr(value, "ndim", None) == 0:  # a NumPy scalar
         value = value.item()
     if kind_of(truth) == "text" and isinstance(value, str):
         if isinstance(truth.dtype, pl.Enum) and value not in truth.dtype.categories:
@@ -71,6 +71,8 @@ def label_of_field(truth: Column, field: str) -> Label:
 def fits(dtype: pl.DataType, label: Label) -> bool:
     if dtype == pl.Boolean:
         return label in (0, 1)
+    if isinstance(label, int) and abs(label) >= 2**127:
+        return False
     return pl.Series([label]).cast(dtype, strict=False).null_count() == 0
 
 

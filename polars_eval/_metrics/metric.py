@@ -156,12 +156,16 @@ class ConfusionMetric(LabelMetric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        value = self.formula(COUNT_COLUMNS) if callable(self.formula) else None
+        message = (
+            f"The formula of {self.name!r} must turn the counts into an expression of them "
+            "alone, as in lambda c: c.tp / (c.tp + c.fp)."
+        )
+        try:
+            value = self.formula(COUNT_COLUMNS)
+        except TypeError as error:
+            raise EvalError(f"{message} It raised: {error}") from error
         if not isinstance(value, pl.Expr) or not set(value.meta.root_names()) <= set(COUNTS):
-            raise EvalError(
-                f"The formula of {self.name!r} must turn the counts into an expression of them "
-                "alone, as in lambda c: c.tp / (c.tp + c.fp)."
-            )
+            raise EvalError(message)
         DECLARED.update(dict.fromkeys((self.name, *self.aliases), self))
 
     @property

@@ -21,6 +21,7 @@ LOG = random_log(6, rows=120).select(y_true="y", y_pred="p", fold=ROW % 5, repea
         (["repeat", "fold"], {}, 1 / 4),
         (["repeat"], {"test_train_ratio": 0.25}, 0.25),
         (["repeat"], {}, None),
+        (["repeat"], {"fold": "repeat"}, 1),
     ],
 )
 def test_nadeau_and_bengio_interval(columns, arguments, ratio):
