@@ -43,7 +43,7 @@ pe.plot(curve).save(output / "learning_curve.png", scale_factor=2)
 samples = pe.bootstrap_samples(tumours, 30)
 errors = pe.bootstrap_632(pe.cross_predict(samples, models, measurements, truth="malignant"))
 with pl.Config(float_precision=3, tbl_hide_dataframe_shape=True):
-    print("The error rate on the training rows flatters every model, and the tree most:")
+    print("The apparent error, on the rows that it learnt from, flatters a model that overfits:")
     print(errors.select("model", "apparent", "out_of_bag", "error_632", "error_632_plus"), "\n")
 
 selection = pe.select_model(

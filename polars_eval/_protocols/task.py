@@ -60,12 +60,6 @@ class Task:
         """Every class in order. Numbers are read as classes only once a model does so."""
         seen = distinct_labels(self.column, self.truth.drop_nulls())
         classes, _ = self._declared.settle({self.column: seen})
-        positive = self._declared.positive
-        if positive is not None and len(seen) > 1 and positive not in seen:
-            raise EvalError(
-                f"positive={positive!r} is not among the classes {listing(sorted(seen))} of the "
-                f"{self.column}. Pass one of those."
-            )
         return [label for label in classes if label is not None]
 
     def fit(self, name: str, model: Estimator, rows: Indices, where: str) -> "Fit":

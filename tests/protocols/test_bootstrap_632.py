@@ -70,7 +70,7 @@ def test_groups_scores_and_other_column_names():
     both = pl.concat([other.with_columns(site=pl.lit(None, pl.Int32)), LOG.with_columns(site=1)])
     both = both.rename({"replicate": "b", "row": "case", "in_bag": "times"}).reverse()
     found = both.eval.bootstrap_632(
-        score=(pl.col("y_pred") == "b") * 0.9,
+        score=(pl.col("y_pred") == "b").cast(pl.Float64),
         positive="b",
         by="site",
         replicate="b",
