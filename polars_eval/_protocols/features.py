@@ -1,7 +1,7 @@
 """The `features=` argument, which must never hand a model the answer."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
 import polars as pl
@@ -10,7 +10,7 @@ from polars_eval._errors import EvalError, listing
 from polars_eval._inputs.columns import Column, IntoColumn, output_schema, resolve_column
 from polars_eval._protocols.design import ASSIGNED, column_values
 
-IntoFeatures: TypeAlias = IntoColumn | Sequence[IntoColumn]
+IntoFeatures: TypeAlias = IntoColumn | Iterable[IntoColumn]
 
 
 def read_features(table: pl.DataFrame, features: IntoFeatures, truth: Column) -> pl.DataFrame:
@@ -23,7 +23,7 @@ def read_features(table: pl.DataFrame, features: IntoFeatures, truth: Column) ->
     skipped = {*reserved, *sources, "y_weight", "y_count"}
 
     columns: list[pl.Series] = []
-    for item in features if isinstance(features, list | tuple) else [features]:
+    for item in _items(features):
         if isinstance(item, pl.Expr) and item.meta.has_multiple_outputs():
             columns += _selected(table, item, skipped)
             continue
@@ -38,6 +38,15 @@ def read_features(table: pl.DataFrame, features: IntoFeatures, truth: Column) ->
         columns.append(table[item] if isinstance(item, str) else column_values(table, column))
     _require_distinct([column.name for column in columns])
     return pl.DataFrame(columns)
+
+
+def _items(features: IntoFeatures) -> list[IntoColumn]:
+    """Names also come as a NumPy array or a pandas Index."""
+    if isinstance(features, set):
+        raise EvalError("features= is a set, whose order changes between runs. Pass a list.")
+    if isinstance(features, str | pl.Expr) or not isinstance(features, Iterable):
+        return [features]
+    return list(features)
 
 
 def _selected(table: pl.DataFrame, item: pl.Expr, skipped: Collection[str]) -> list[pl.Series]:

@@ -87,16 +87,17 @@ def _values(table: pl.DataFrame, columns: Sequence[Column], kept: pl.Series) -> 
     values = values.filter(kept)
     for column, series in zip(columns, values, strict=True):
         if series.dtype.is_float() or series.dtype.is_decimal():
-            _require_whole(column, series.cast(pl.Float64))
+            _require_whole(column, series)
     return values
 
 
 def _require_whole(column: Column, numbers: pl.Series) -> None:
-    if numbers.is_nan().any():
+    if numbers.dtype.is_float() and numbers.is_nan().any():
         raise EvalError(
             f"The {column} holds NaN. Make it null: {column.argument}={column.code}.fill_nan(None)."
         )
-    if len(others := numbers.filter((numbers % 1 != 0) | (numbers.abs() >= 2.0**127))):
+    too_large = numbers.cast(pl.Float64).abs() >= 2.0**127
+    if len(others := numbers.filter((numbers != numbers.floor()) | too_large)):
         fix = f"Pass it as text: {column.argument}={column.code}.cast(pl.String)."
         if column.argument == "stratify":
             fix = f"Bin it, as in stratify={column.code}.rank('min') * 10 // (pl.len() + 1)."

@@ -21,6 +21,11 @@ from polars_eval._protocols.mixer import Indices
 
 # The methods that give scores, best first, and the score of a class that the model never saw.
 _SCORERS = {"predict_proba": 0.0, "decision_function": -np.inf}
+_FOR_NUMPY: dict[object, type[pl.DataType]] = {
+    pl.Decimal: pl.Float64,
+    pl.Int128: pl.Int64,
+    pl.UInt128: pl.UInt64,
+}
 
 
 class Task:
@@ -68,8 +73,8 @@ class Task:
         truth = self.truth.gather(rows)
         with _blame(name, "fit", where):
             model = fresh_copy(model)
-            numbers = truth.cast(pl.Float64) if truth.dtype.is_decimal() else truth
-            model.fit(self.features[rows], numbers.to_numpy(writable=True))
+            plain = truth.cast(_FOR_NUMPY.get(truth.dtype.base_type(), truth.dtype))
+            model.fit(self.features[rows], plain.to_numpy(writable=True))
         return Fit(self, name, model, truth, where)
 
 

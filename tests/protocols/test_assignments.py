@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -284,6 +285,7 @@ def test_bad_arguments_raise_at_the_call(call, message):
         (DATA, lambda f: pe.split(f, id=pl.col("id") / 2), "not whole, such as 0.5"),
         (DATA, lambda f: pe.folds(f, group=pl.col("g").unique()), "12 values for 60 rows"),
         (having(y=float("nan")), lambda f: pe.folds(f, stratify="y"), "NaN.*fill_nan"),
+        (having(g=Decimal(f"{10**18}.5")), lambda f: pe.folds(f, group="g"), "not whole"),
         (having(g=float("inf")), lambda f: pe.folds(f, group="g"), "not whole, such as inf"),
         (having(split=pl.lit("Test")), pe.folds, "'split' holds 'Test'"),
         (having(split=None), pe.bootstrap_samples, "'split' holds None"),

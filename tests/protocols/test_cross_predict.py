@@ -158,7 +158,7 @@ def test_text_classes_keep_their_dtype(dtype):
 
 @pytest.mark.parametrize(
     "truth",
-    [pl.col("y").cast(pl.UInt8), pl.col("y").cast(pl.Float32), pl.col("y") * 2 - 1],
+    [*(pl.col("y").cast(t) for t in (pl.UInt8, pl.Int128, pl.Float32)), pl.col("y") * 2 - 1],
     ids=str,
 )
 def test_an_implied_positive_class_gets_a_single_score(truth):
@@ -218,6 +218,7 @@ def test_rows_without_a_truth_are_counted_but_not_fitted_on():
     ("features", "names"),
     [
         (pl.all(), ["id", "g"]),
+        (np.array(["g", "id"]), ["g", "id"]),
         (~cs.by_name("y", "g"), ["id"]),
         (["id", cs.numeric().name.suffix("2")], ["id", "id2", "g2"]),
         ([pl.col("g").sqrt().alias("root"), "id"], ["root", "id"]),
@@ -306,6 +307,7 @@ def having(**columns):
         (FOLDED, {"features": "fold"}, "set by the protocol"),
         (FOLDED, {"features": ["id", cs.integer()]}, "'id' more than once"),
         (FOLDED, {"features": cs.string()}, "selects no column"),
+        (FOLDED, {"features": {"id", "g"}}, "is a set"),
         (FOLDED, {"features": "idd"}, "Did you mean 'id'"),
         (FOLDED, {"truth": "y_true"}, "no column 'y_true'"),
         (FOLDED, {"classes": [1, 2]}, "holds 0, outside the classes"),
