@@ -58,8 +58,7 @@ def metric_table(
 ) -> pl.LazyFrame:
     """The result of `group_metrics`, with the keys still under their working names."""
     plan = plan_metrics(log, metrics, averages, skip_undefined=skip_undefined)
-    sorts = any(isinstance(metric, RankingMetric) for metric in metrics)
-    return with_cells(log, plan.assemble, *plan.tables, schema=plan.schema, sorts=sorts)
+    return with_cells(log, plan.assemble, *plan.tables, schema=plan.schema, sorts=plan.sorts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +68,7 @@ class MetricPlan:
     assemble: Callable[..., pl.DataFrame]
     tables: Sequence[pl.LazyFrame]
     schema: Schema
+    sorts: bool
 
 
 def plan_metrics(
@@ -89,7 +89,8 @@ def plan_metrics(
     request = _Request(
         log.bare, columns, averages, skip_undefined, [scope for scope, _ in planned], schema
     )
-    return MetricPlan(partial(_assemble, request), [table for _, table in planned], schema)
+    sorts = any(isinstance(metric, RankingMetric) for metric in metrics)
+    return MetricPlan(partial(_assemble, request), [table for _, table in planned], schema, sorts)
 
 
 def require_fit(log: Log, metric: Metric) -> None:

@@ -10,10 +10,9 @@ from polars_eval._inference.closed_forms import (
     FOR_AUC,
     PLACEMENT_SPREADS,
     auc_bounds,
-    closed_forms,
     proportion_bounds,
 )
-from polars_eval._inference.methods import RESAMPLED, no_unequal_weights, require_closed_form
+from polars_eval._inference.methods import RESAMPLED, interval_method, no_unequal_weights
 from polars_eval._inference.options import Options
 from polars_eval._inference.recompute import Question
 from polars_eval._inference.rows import with_group, with_positions
@@ -41,6 +40,7 @@ class Request:
     metrics: Sequence[Metric]
     averages: Sequence[Average]
     method: str
+    clustered: bool
     options: Options
     skip_undefined: bool
     assemble: Callable[..., pl.DataFrame]
@@ -90,7 +90,10 @@ def _bounds(
     tables: Mapping[str, list[pl.DataFrame]],
 ) -> dict[Metric, pl.DataFrame]:
     """Each metric's `estimate`, `lower`, `upper` and `method`."""
-    methods = {m: _method(request.method, m, question.average) for m in request.metrics}
+    methods = {
+        m: interval_method(request.method, m, question.average, clustered=request.clustered)
+        for m in request.metrics
+    }
     found = {
         metric: values[metric.name]
         .to_frame("estimate")
@@ -113,21 +116,17 @@ def _bounds(
 
         rows = _sample_rows(question, role, tables.get(role))
         resampled = bootstrap_bounds(
-            question, rows, estimates, request.options, accelerated=request.method == "bca"
+            question,
+            rows,
+            estimates,
+            request.options,
+            accelerated=[m for m in estimates if methods[m] == "bca"],
         )
         for metric, ends in resampled.items():
             found[metric] = found[metric].with_columns(
                 pl.when(is_resampled).then(end).otherwise(end.name) for end in ends
             )
     return found
-
-
-def _method(asked: str, metric: Metric, average: Average) -> str:
-    if asked == "auto":
-        return next(iter(closed_forms(metric, average)), "bootstrap")
-    if asked not in RESAMPLED:
-        require_closed_form(asked, metric, average)
-    return asked
 
 
 def _closed_form(

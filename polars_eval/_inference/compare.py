@@ -28,6 +28,7 @@ from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import Average, Metric
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
+from polars_eval._plans import own_pass
 from polars_eval._tables.cells import Cells, with_cells
 from polars_eval._verb import verb
 
@@ -142,7 +143,7 @@ def compare(
         skip_undefined=skip_undefined,
     )
     step = partial(_compare, request)
-    return keys.restore(with_cells(log, step, rows, schema=keys.schema | COMPARISON))
+    return keys.restore(with_cells(log, step, own_pass(rows), schema=keys.schema | COMPARISON))
 
 
 def _default_metric(schema: pl.Schema, inputs: Inputs, method: RowTest) -> str:

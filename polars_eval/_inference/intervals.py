@@ -28,6 +28,7 @@ from polars_eval._metrics.averaging import resolve_averages
 from polars_eval._metrics.metric import Average, Metric
 from polars_eval._metrics.ranking import roc_auc
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
+from polars_eval._plans import own_pass
 from polars_eval._tables.cells import with_cells
 from polars_eval._verb import verb
 
@@ -77,8 +78,8 @@ def intervals(
         method: "wilson", "wald" and "clopper_pearson" are for proportions. "delong" and
             "delong_newcombe", which keeps its width at an AUC of 1, are for the AUC of one class.
             "bootstrap" (percentile) and "bca" are for any metric. "auto" is "wilson" or
-            "delong_newcombe" where they fit, and "bootstrap" for the rest and with unequal weights
-            or clusters.
+            "delong_newcombe" where they fit and the rows are independent and of equal weight,
+            "bca" for average_precision and log_loss, and otherwise "bootstrap".
         cluster: What makes rows depend on each other, such as the user. It is resampled whole.
         n_resamples: How many resamples the bootstrap draws.
         seed: Fixes the draws, whatever the order of the rows, the engine and the thread count.
@@ -106,7 +107,6 @@ def intervals(
     is_closed = method not in ("auto", *RESAMPLED)
     if cluster is not None and is_closed:
         raise no_clusters(method)
-    method = "bootstrap" if method == "auto" and cluster is not None else method
     chosen = resolve_metrics(metrics, has_score=inputs.has_score(frame.collect_schema()))
     if metrics is None and is_closed:
         chosen = [m for m in chosen if method in closed_forms(m, "binary")] or [roc_auc]
@@ -122,7 +122,8 @@ def intervals(
         for asked in averages:
             require_closed_form(method, metric, "binary" if asked == "auto" else asked)
 
-    spreads = PLACEMENT_SPREADS if roc_auc in chosen and method in ("auto", *FOR_AUC) else ()
+    analytic = cluster is None and roc_auc in chosen and method in ("auto", *FOR_AUC)
+    spreads = PLACEMENT_SPREADS if analytic else ()
     plan = plan_metrics(log, [*chosen, *spreads], averages, skip_undefined=skip_undefined)
     tables = [("estimates", table) for table in plan.tables]
     tables += _tables(log, chosen, possible_averages(log, averages), method)
@@ -132,14 +133,15 @@ def intervals(
         metrics=chosen,
         averages=averages,
         method=method,
+        clustered=cluster is not None,
         options=options,
         skip_undefined=skip_undefined,
         assemble=plan.assemble,
         roles=[role for role, _ in tables],
         schema={name: plan.schema[name] for name in leading} | _INTERVAL,
     )
-    step = partial(find_bounds, request)
-    return log.keys.restore(with_cells(log, step, *(t for _, t in tables), schema=request.schema))
+    step, read = partial(find_bounds, request), [table for _, table in tables]
+    return log.keys.restore(with_cells(log, step, *read, schema=request.schema, sorts=plan.sorts))
 
 
 def _tables(
@@ -148,8 +150,8 @@ def _tables(
     """What the methods may need besides the cells, with its role in the `Request`."""
     design = design_columns(log.models[0].rows)
     fits = {m: [bool(closed_forms(m, average)) for average in averages] for m in metrics}
-    if "importance" in design and method not in RESAMPLED and any(map(any, fits.values())):
-        yield from (("weights", weight_summary(log, model)) for model in log.models)
+    if design == ["importance"] and method not in RESAMPLED and any(map(any, fits.values())):
+        yield from (("weights", own_pass(weight_summary(log, model))) for model in log.models)
     roles = {
         role_of(metric)
         for metric in metrics
@@ -164,4 +166,4 @@ def _tables(
 
 def _distinct_rows(log: Log, model: Model, columns: Sequence[str]) -> pl.LazyFrame:
     rows = model.complete.with_columns(row_count(log)).group_by(*log.row_keys, "truth", *columns)
-    return rows.agg(pl.col("n").sum()).with_columns(log.model_key(model))
+    return own_pass(rows.agg(pl.col("n").sum()).with_columns(log.model_key(model)))

@@ -7,10 +7,24 @@ from polars_eval._inference.closed_forms import FOR_AUC, closed_forms
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.confusion import accuracy, error_rate
 from polars_eval._metrics.metric import Average, Metric
-from polars_eval._metrics.ranking import roc_auc
+from polars_eval._metrics.probability import log_loss
+from polars_eval._metrics.ranking import average_precision, roc_auc
 
 RESAMPLED = ("bootstrap", "bca")
+# In simulation, the percentile interval of these falls short where BCa does not, or less so.
+_SKEWED = (average_precision, log_loss)
 _INSTEAD = 'Use method="bootstrap", or leave method= out.'
+
+
+def interval_method(asked: str, metric: Metric, average: Average, *, clustered: bool) -> str:
+    """What "auto" means for rows of equal weight. Any other method must fit."""
+    if asked != "auto":
+        if asked not in RESAMPLED:
+            require_closed_form(asked, metric, average)
+        return asked
+    if not clustered and (fitting := closed_forms(metric, average)):
+        return fitting[0]
+    return "bca" if metric in _SKEWED else "bootstrap"
 
 
 def possible_averages(log: Log, averages: Sequence[Average]) -> list[Average]:

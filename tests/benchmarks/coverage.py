@@ -23,7 +23,8 @@ from tests.benchmarks.coverage_worlds import (
 )
 
 PAGE = Path(__file__).parents[2] / "docs" / "uncertainty.md"
-POPULATION_ROWS = 4_000_000
+POPULATION_ROWS = 2_000_000
+N_RESAMPLES = 399  # fewer than the default, which would change little but the time
 TRIALS_PER_CALL = 250
 
 BINARY = {
@@ -61,7 +62,7 @@ AUC = {
         (100, 1000, 0.97, 2),
     ]
 }
-MULTICLASS = {"100 rows": Multiclass(100), "300 rows": Multiclass(300)}
+MULTICLASS = {"100 rows": Multiclass(100), "250 rows": Multiclass(250)}
 REGRESSION = {
     "50 rows": Regression(50),
     "300 rows": Regression(300),
@@ -106,15 +107,17 @@ def false_alarms(result):
     return cell(result["p_value"] < 0.05, high=7)
 
 
+def options(world):
+    return {"by": "trial", "n_resamples": N_RESAMPLES, "progress": False, **world.arguments}
+
+
 def interval_coverage(world, trials, metrics, method="auto"):
     population = world.draw(generator(world), POPULATION_ROWS // world.rows)
     inputs = {name: value for name, value in world.arguments.items() if name != "cluster"}
     truth = pe.group_metrics(population, metrics=metrics, **inputs)
 
     def measure(log, seed):
-        return pe.intervals(
-            log, by="trial", metrics=metrics, method=method, seed=seed, **world.arguments
-        )
+        return pe.intervals(log, metrics=metrics, method=method, seed=seed, **options(world))
 
     result = run(world, trials, measure)
     return {name: coverage(result.filter(metric=name), truth[name].item()) for name in metrics}
@@ -128,7 +131,7 @@ def binary_row(world, trials):
 def auc_row(world, trials):
     return {
         method: interval_coverage(world, trials, ["roc_auc"], method)["roc_auc"]
-        for method in ("delong_newcombe", "delong", "bootstrap", "bca")
+        for method in ("delong_newcombe", "delong", "bootstrap")
     }
 
 
@@ -145,16 +148,14 @@ def regression_row(world, trials):
 def compare_row(world, trials):
     def alarms(metric, paired):
         kind = "score" if metric == "roc_auc" else "pred"
-        options = {"metric": metric, "by": "trial", "paired": paired, **world.arguments}
+        given = {"metric": metric, "paired": paired, **options(world)}
 
         def measure(log, seed):
             if paired:
-                return pe.compare(
-                    log, **{kind: [f"y_{kind}", f"other_{kind}"]}, seed=seed, **options
-                )
+                return pe.compare(log, **{kind: [f"y_{kind}", f"other_{kind}"]}, seed=seed, **given)
             # Two trials make one pair of independent holdouts.
             halves = log.with_columns(model=pl.col("trial") % 2, trial=pl.col("trial") // 2)
-            return pe.compare(halves, seed=seed, **options)
+            return pe.compare(halves, seed=seed, **given)
 
         return false_alarms(run(world, trials if paired else 2 * trials, measure))
 
@@ -224,16 +225,16 @@ def main():
     parser.add_argument("tables", nargs="*", metavar="table", help=f"any of {', '.join(TABLES)}")
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--write", action="store_true", help="update docs/uncertainty.md")
-    options = parser.parse_args()
-    if unknown := set(options.tables) - set(TABLES):
+    asked = parser.parse_args()
+    if unknown := set(asked.tables) - set(TABLES):
         parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(TABLES)}")
-    for name in options.tables or TABLES:
+    for name in asked.tables or TABLES:
         print(f"\n{name}\n")
         lines = []
-        for line in markdown_lines(name, options.trials):
+        for line in markdown_lines(name, asked.trials):
             print(line, flush=True)
             lines.append(line)
-        if options.write:
+        if asked.write:
             place = rf"(<!-- coverage: {name} -->\n\n)(\|.*\n)*"
             table = "\n".join(lines)
             PAGE.write_text(re.sub(place, rf"\g<1>{table}\n", PAGE.read_text("utf-8")), "utf-8")

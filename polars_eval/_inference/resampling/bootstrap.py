@@ -23,9 +23,12 @@ def bootstrap_bounds(
     estimates: dict[Metric, pl.Series],
     options: Options,
     *,
-    accelerated: bool,
+    accelerated: Sequence[Metric],
 ) -> dict[Metric, pl.DataFrame]:
-    """`lower` and `upper` for each estimate that is not null. `rows` are as for `Sample`."""
+    """`lower` and `upper` for each estimate that is not null: BCa if `accelerated`, else percentile.
+
+    `rows` are as for `Sample`.
+    """
     options.require_enough_resamples()
     sample = Sample(rows, len(question.cells.groups))
     statistics = statistics_for(question, list(estimates), sample.rows)
@@ -34,18 +37,18 @@ def bootstrap_bounds(
     estimate = np.stack([estimates[m].to_numpy() for m in metrics], axis=-1).reshape(shape)
     size = evidence(question, metrics, sample, sample.rows, options.level)
     groups = np.flatnonzero(~np.isnan(estimate + size).all(axis=(1, 2)))
-    per_group = options.n_resamples + accelerated * JACKKNIFE_PARTS
+    per_group = options.n_resamples + (JACKKNIFE_PARTS if accelerated else 0)
     ends = np.full((2, *shape), np.nan)
     with progress_bar(len(groups) * per_group, options) as bar, np.errstate(all="ignore"):
         for chunk in in_chunks(groups, per_group * shape[1] * shape[2]):
             values = resample(sample, statistics, chunk, options, bar.update)
+            found = np.array(percentiles.percentile_bounds(values, size[chunk], options.tail))
             if accelerated:
                 skew = _acceleration(sample, statistics, chunk, options, bar.update)
-                found = percentiles.bca_bounds(
+                bca = percentiles.bca_bounds(
                     values, size[chunk], options.tail, estimate[chunk], skew
                 )
-            else:
-                found = percentiles.percentile_bounds(values, size[chunk], options.tail)
+                found = np.where([metric in accelerated for metric in metrics], bca, found)
             ends[:, chunk] = np.where(
                 percentiles.mostly_defined(values, options.tail), found, np.nan
             )
