@@ -41,8 +41,8 @@ def bootstrap_632(
     """Estimate a classifier's error rate from its predictions in bootstrap replicates.
 
     The .632 estimate is 0.368 × apparent + 0.632 × out-of-bag error. The .632+ estimate moves
-    toward the out-of-bag error the more the model overfits. It holds an entry for each row of the log
-    in memory, to check that none is repeated.
+    toward the out-of-bag error the more the model overfits. It holds an entry for each row of the
+    log in memory, to check that none is repeated.
 
     Args:
         replicate: The bootstrap replicate. Replicate 0 is the fit on all rows.

@@ -66,6 +66,12 @@ def test_golden_groups_and_leave_one_out():
     assert spelled(pe.folds(FRAME, "loo", id="text")["fold"]) == "10528670411391"
 
 
+def test_leave_one_group_out_follows_the_description():
+    place = dict(zip("pqrstu", plain.folds(list("pqrstu"), 6, seed=5), strict=True))
+    found = pe.folds(FRAME, "loo", group="group", seed=5)
+    assert found["fold"].to_list() == [place[group] for group in FRAME["group"]]
+
+
 def test_the_mixer_is_splitmix64():
     drawn = mixer.draw(np.uint64(1234567), np.array([1, 2, 3], np.uint64))
     assert drawn.tolist() == [6457827717110365317, 3203168211198807973, 9817491932198370423]
