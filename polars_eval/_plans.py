@@ -34,11 +34,25 @@ def join(
     return left.join(right, on=keys, how=how, nulls_equal=True, maintain_order="left")
 
 
-def look_up(rows: pl.LazyFrame, small: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
-    """Left-join a small table, in any order. Unless told which is small, Polars buffers both."""
+def look_up(
+    rows: pl.LazyFrame,
+    small: pl.LazyFrame,
+    keys: Sequence[str],
+    maintain_order: Literal["none", "left"] = "none",
+) -> pl.LazyFrame:
+    """Left-join a small table. Unless told which is small, Polars buffers both."""
     if not keys:
-        return rows.join(small, how="cross", build_side="force_right")
-    return rows.join(small, on=keys, how="left", nulls_equal=True, build_side="force_right")
+        return rows.join(
+            small, how="cross", build_side="force_right", maintain_order=maintain_order
+        )
+    return rows.join(
+        small,
+        on=keys,
+        how="left",
+        nulls_equal=True,
+        build_side="force_right",
+        maintain_order=maintain_order,
+    )
 
 
 def in_order(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:

@@ -1,5 +1,7 @@
 """The ranking family: formulas over the sweep."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from polars_eval._errors import EvalError, check_whole
@@ -18,15 +20,16 @@ def _auc(s: Sweep) -> pl.Expr:
 
 
 def _ks(s: Sweep) -> pl.Expr:
-    lead = s.tp * s.negatives - s.fp * s.positives
-    lag = s.fp_above * s.positives - s.tp_above * s.negatives
+    e = s.per_entry
+    lead = e.tp * e.negatives - e.fp * e.positives
+    lag = e.fp_above * e.positives - e.tp_above * e.negatives
     return ratio(pl.max_horizontal(lead.max(), lag.max()), s.positives * s.negatives)
 
 
-def _precision_of_top(s: Sweep, size: pl.Expr) -> pl.Expr:
+def _precision_of_top(s: Sweep, size: Callable[[Sweep], pl.Expr]) -> pl.Expr:
     above = s.tp_above + s.fp_above
-    share_inside = ratio(size - above, s.tp + s.fp - above).clip(0, 1)
-    return ratio((s.weight * share_inside).sum(), size)
+    share_inside = ratio(size(s.per_entry) - above, s.tp + s.fp - above).clip(0, 1)
+    return ratio((s.weight * share_inside).sum(), size(s))
 
 
 roc_auc = RankingMetric(
@@ -60,7 +63,7 @@ ks = RankingMetric(
 )
 break_even = RankingMetric(
     "break_even",
-    lambda s: _precision_of_top(s, s.positives),
+    lambda s: _precision_of_top(s, lambda t: t.positives),
     doc="Precision where it equals recall.",
     definition="precision of the top rows, as many as there are positives",
     undefined="no positives",
@@ -94,7 +97,7 @@ def partial_auc(max_fpr: float) -> RankingMetric:
     def formula(s: Sweep) -> pl.Expr:
         # A positive adds area from where its score's stretch of the curve begins: as a ramp across
         # the tied negatives, then in full.
-        room = (max_fpr * s.negatives - s.fp_above).clip(0)
+        room = (max_fpr * s.per_entry.negatives - s.fp_above).clip(0)
         tied = s.fp - s.fp_above
         width = pl.when(room >= tied).then(room - tied / 2).otherwise(room * room / (2 * tied))
         return (1 + (_share_of_pairs(s, width) - chance) / (max_fpr - chance)) / 2
@@ -117,7 +120,7 @@ def precision_at_k(k: int) -> RankingMetric:
     check_whole("k", k, at_least=1)
     return RankingMetric(
         f"precision_at_{k}",
-        lambda s: _precision_of_top(s, (s.positives + s.negatives).clip(upper_bound=k)),
+        lambda s: _precision_of_top(s, lambda t: (t.positives + t.negatives).clip(upper_bound=k)),
         without_positives=0,
         doc="Share of positives among the highest scores.",
         definition="positives in the top k / min(k, n)",

@@ -9,15 +9,14 @@ Each has two bodies with the same result: the NumPy kernel, which holds the rows
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._plans import Schema, aggregate, deferred, over
-
-_TP, _FP = pl.col("tp"), pl.col("fp")
+from polars_eval._plans import Schema, deferred
+from polars_eval._tables import spilling
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +35,7 @@ class Sweep:
         fp_above: The weight of negatives strictly above it.
         positives: The group's total weight of positives: a scalar.
         negatives: The group's total weight of negatives: a scalar.
+        repeated_totals: Those two as columns, where the entries carry them.
     """
 
     weight: pl.Expr
@@ -45,6 +45,16 @@ class Sweep:
     fp_above: pl.Expr
     positives: pl.Expr
     negatives: pl.Expr
+    repeated_totals: tuple[pl.Expr, pl.Expr] | None = None
+
+    @property
+    def per_entry(self) -> "Sweep":
+        """The same, for a term inside a sum or a maximum that needs the totals.
+
+        A scalar there would make Polars hold every entry until the total is known.
+        """
+        positives, negatives = self.repeated_totals or (self.positives, self.negatives)
+        return replace(self, positives=positives, negatives=negatives)
 
 
 Formulas: TypeAlias = Mapping[str, Callable[[Sweep], pl.Expr]]
@@ -70,8 +80,7 @@ def sweep(
     if low_memory:
         totals = {"positives": lambda s: s.positives, "negatives": lambda s: s.negatives}
         values = _values({**totals, **formulas}, low_memory)
-        entries = _entries_in_polars(rows, keys, sums)
-        return entries.with_columns(over(value, keys) for value in values).select(schema.names())
+        return spilling.full_sweep(rows, keys, sums, values).select(schema.names())
 
     from polars_eval._tables.kernel.counting import full_sweep
 
@@ -88,7 +97,7 @@ def summarise(
     """
     rows, values = _weighty(rows, keys, ()), _values(formulas, low_memory)
     if low_memory:
-        return aggregate(_entries_in_polars(rows, keys, ()), keys, values)
+        return spilling.summary(rows, keys, values)
 
     from polars_eval._tables.kernel.counting import summary
 
@@ -97,12 +106,11 @@ def summarise(
 
 
 def _values(formulas: Formulas, low_memory: bool) -> list[pl.Expr]:
-    # The kernel's entries stop at the last positive, so they carry the totals in columns.
-    totals = (_TP, _FP) if low_memory else (pl.col("positives"), pl.col("negatives"))
-    entries = Sweep(
-        *map(pl.col, ("weight", "tp", "fp", "tp_above", "fp_above")),
-        *(total.max() if low_memory else total.first() for total in totals),
-    )
+    weight, tp, fp, tp_above, fp_above = map(pl.col, ("weight", "tp", "fp", "tp_above", "fp_above"))
+    repeated = pl.col("positives"), pl.col("negatives")
+    # The kernel's entries stop at the last positive, so their maxima are not the totals.
+    positives, negatives = (tp.max(), fp.max()) if low_memory else (t.first() for t in repeated)
+    entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives, repeated)
     return [formula(entries).alias(name) for name, formula in formulas.items()]
 
 
@@ -119,31 +127,3 @@ def _schema(
 ) -> pl.Schema:
     key_schema = rows.select(keys).collect_schema()
     return pl.Schema({**key_schema, **between, **dict.fromkeys(values, pl.Float64)})
-
-
-def _sweep_in_polars(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
-    """Sort, accumulate, and keep the last row of each score: no step but the sort holds rows."""
-    weight = pl.col("weight") if "weight" in rows.collect_schema() else pl.lit(1.0, pl.Float64)
-    is_positive = pl.col("is_positive")
-    amounts = [(weight * is_positive).alias("tp"), (weight * ~is_positive).alias("fp")]
-    return (
-        rows.sort(*keys, "score", descending=[False] * len(keys) + [True], nulls_last=True)
-        .select(*keys, pl.col("score").alias("threshold"), *amounts, *sums)
-        .with_columns(over(pl.col("tp", "fp", *sums).cum_sum(), keys))
-        .filter(_differs([*keys, "threshold"], -1))
-    )
-
-
-def _entries_in_polars(
-    rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]
-) -> pl.LazyFrame:
-    above = {f"{name}_above": pl.col(name).shift(fill_value=0.0) for name in ("tp", "fp")}
-    if keys:
-        above = {n: pl.when(_differs(keys, 1)).then(0.0).otherwise(v) for n, v in above.items()}
-    table = _sweep_in_polars(rows, keys, sums).with_columns(**above)
-    return table.with_columns(weight=_TP - pl.col("tp_above"))
-
-
-def _differs(columns: Sequence[str], shift: int) -> pl.Expr:
-    """Whether a row differs from its neighbour in any of the columns."""
-    return pl.any_horizontal(pl.col(c).ne_missing(pl.col(c).shift(shift)) for c in columns)
