@@ -5,7 +5,7 @@ the AUC, which a test holds equal to its formula.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeAlias
 
@@ -134,8 +134,11 @@ class FromSweep:
         score = rows[question.log.scores.get(question.log.positive, "score")]
         self._rank = score.rank("dense", descending=True).to_numpy()
         self._is_positive = (rows["actual"] == question.cells.positive).to_numpy()
-        columns = {field.name: pl.col(field.name) for field in fields(Sweep)}
-        entries = Sweep(**columns | {name: pl.col(name).first() for name in _TOTALS})
+        weight, tp, fp, tp_above, fp_above = map(
+            pl.col, ("weight", "tp", "fp", "tp_above", "fp_above")
+        )
+        positives, negatives = (pl.col(name).first() for name in _TOTALS)
+        entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives)
         self._values = [m.formula(entries).alias(str(i)) for i, m in enumerate(metrics)]
 
     def _ranked(self, span: slice) -> tuple[Array, Array]:
