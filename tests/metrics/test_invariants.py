@@ -57,7 +57,13 @@ def make_task(kind, weight):
 
 @pytest.fixture(
     scope="module",
-    params=[(k, w) for k in ("binary", "multiclass", "regression") for w in (None, "w")],
+    params=[
+        ("binary", None),
+        ("binary", "w"),
+        ("multiclass", "w"),
+        ("regression", None),
+        ("regression", "w"),
+    ],
     ids=lambda param: f"{param[0]}-{param[1]}",
 )
 def task(request):

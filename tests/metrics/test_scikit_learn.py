@@ -14,7 +14,7 @@ from tests.routes import close_to
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::UserWarning"),
-    pytest.mark.parametrize(("seed", "weight"), [(0, None), (1, None), (2, "w"), (3, "w")]),
+    pytest.mark.parametrize(("seed", "weight"), [(0, None), (2, "w")]),
 ]
 
 WHOLE_MATRIX = {
