@@ -17,6 +17,7 @@ from polars_eval._inference.resampling.statistics import Reducer, Statistic
 
 _BATCH_SIZE = 2**21  # weights, or values, held at once by one thread
 _MOST_THREADS = 8  # beyond that they wait for the formulas
+_QUIET_SECONDS = 1
 
 Scheme: TypeAlias = Callable[[Units], Iterable[Block]]
 _Columns: TypeAlias = dict[str, Array]
@@ -38,7 +39,9 @@ def in_chunks(groups: Array, values_per_group: int) -> Iterator[Array]:
 
 def progress_bar(total: int, options: Options) -> "tqdm[Never]":
     hidden = None if options.progress else True  # None hides it where nobody is watching
-    return tqdm(total=total, desc="Resampling", unit="", delay=1, leave=False, disable=hidden)
+    return tqdm(
+        total=total, desc="Resampling", unit="", delay=_QUIET_SECONDS, leave=False, disable=hidden
+    )
 
 
 def replicate(
