@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import polars as pl
 
@@ -55,6 +55,14 @@ class Metric:
 
     def __repr__(self) -> str:
         return f"<metric {self.name}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A built-in metric is still that same object in a plan that has been serialised."""
+        from polars_eval._metrics.registry import BUILT_IN, resolve_metric  # it imports this module
+
+        return (
+            (resolve_metric, (self.name,)) if self in BUILT_IN else super().__reduce_ex__(protocol)
+        )
 
     @property
     def per_class(self) -> bool:
