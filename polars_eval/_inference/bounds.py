@@ -10,6 +10,7 @@ from polars_eval._inference.closed_forms import (
     FOR_AUC,
     PLACEMENT_SPREADS,
     auc_bounds,
+    closed_forms,
     proportion_bounds,
 )
 from polars_eval._inference.methods import RESAMPLED, interval_method, no_unequal_weights
@@ -31,6 +32,7 @@ class Request:
     """What `intervals` was asked.
 
     Attributes:
+        only_fitting: Whether to leave out the metrics that the method does not fit, not raise.
         assemble: Makes the table of metrics from the cells and the "estimates" tables.
         roles: What each table of the step is for: "estimates", "weights" (a `weight_summary`), or
             the distinct rows that the metrics of "labels" or of "scores" resample.
@@ -38,6 +40,7 @@ class Request:
 
     log: Log
     metrics: Sequence[Metric]
+    only_fitting: bool
     averages: Sequence[Average]
     method: str
     clustered: bool
@@ -90,9 +93,10 @@ def _bounds(
     tables: Mapping[str, list[pl.DataFrame]],
 ) -> dict[Metric, pl.DataFrame]:
     """Each metric's `estimate`, `lower`, `upper` and `method`."""
+    fitting = [m for m in request.metrics if request.method in closed_forms(m, question.average)]
     methods = {
         m: interval_method(request.method, m, question.average, clustered=request.clustered)
-        for m in request.metrics
+        for m in (fitting if request.only_fitting and fitting else request.metrics)
     }
     found = {
         metric: values[metric.name]

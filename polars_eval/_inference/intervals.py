@@ -118,7 +118,7 @@ def intervals(
         {"cluster": cluster},
         single_rows=None if cluster is None else "cluster=",
     )
-    for metric in chosen if is_closed else []:
+    for metric in chosen if is_closed and metrics is not None else []:
         for asked in averages:
             require_closed_form(method, metric, "binary" if asked == "auto" else asked)
 
@@ -131,6 +131,7 @@ def intervals(
     request = Request(
         log=log.bare,
         metrics=chosen,
+        only_fitting=is_closed and metrics is None,
         averages=averages,
         method=method,
         clustered=cluster is not None,

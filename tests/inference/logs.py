@@ -24,6 +24,10 @@ def binary(rows=300, seed=0):
     )
 
 
+def few_positives(count):
+    return binary().filter((pl.col("y_true") == 0) | (pl.col("y_true").cum_sum() <= count))
+
+
 def three_classes(rows=240, seed=0):
     rng = np.random.default_rng(seed)
     truth = rng.choice(3, rows, p=[0.5, 0.3, 0.2])

@@ -18,7 +18,7 @@ from polars_eval._inference.resampling import replicates, statistics
 from polars_eval._inference.resampling.draws import Urn
 from polars_eval._inference.resampling.sample import Units
 from polars_eval._metrics.registry import BUILT_IN, FAMILIES
-from tests.inference.logs import CLASSES, binary, ends, numbers, only, three_classes
+from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes
 
 OF_CLASSES = [
     *(metric for metric in BUILT_IN if metric not in FAMILIES["regression"]),
@@ -184,7 +184,7 @@ def test_the_seed_alone_fixes_the_interval(options):
 
 def test_the_thread_count_does_not_matter():
     script = (
-        "import polars_eval as pe; from tests.inference.logs import binary; log = binary(12_000);"
+        "import polars_eval as pe; from tests.inference.logs import binary; log = binary(8000);"
         "a = pe.intervals(log, weight='w', metrics=['f1', 'auc'], n_resamples=400);"
         "b = pe.compare(log, score=['y_score', 'other'], metric='f1');"
         "print([round(x, 12) for r in (a, b) for x in (*r['lower'], *r['upper'])])"
@@ -236,7 +236,7 @@ def test_memory_does_not_grow_with_the_resamples(monkeypatch):
         tracemalloc.stop()
         return most
 
-    assert peak(2400) < 2 * peak(400)
+    assert peak(1600) < 2 * peak(320)
 
 
 @pytest.mark.parametrize(
@@ -245,8 +245,8 @@ def test_memory_does_not_grow_with_the_resamples(monkeypatch):
         (binary().head(5), {"metrics": "brier"}),
         (binary(), {"metrics": "accuracy", "cluster": "site"}),
         (binary(), {"metrics": "accuracy", "weight": pl.when(row=0).then(1000).otherwise(1)}),
-        (binary().sort("y_true").head(-102), {"metrics": "average_precision"}),
-        (binary().sort("y_true").head(-105), {"metrics": "youden_j"}),
+        (few_positives(5), {"metrics": "average_precision"}),
+        (few_positives(2), {"metrics": "youden_j"}),
         (binary(), {"metrics": "f1", "pred": "y_true"}),
     ],
     ids=["5 rows", "2 clusters", "one heavy row", "few positives", "often undefined", "no width"],

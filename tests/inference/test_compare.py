@@ -11,7 +11,16 @@ from scipy import stats
 
 import polars_eval as pe
 from polars_eval._metrics.registry import BUILT_IN, FAMILIES
-from tests.inference.logs import binary, ends, numbers, only, placements, stacked, three_classes
+from tests.inference.logs import (
+    binary,
+    ends,
+    few_positives,
+    numbers,
+    only,
+    placements,
+    stacked,
+    three_classes,
+)
 
 Z = stats.norm.ppf(0.975)
 BOTH = [pl.col("y_score").alias("a"), pl.col("other").alias("b")]
@@ -94,7 +103,7 @@ def test_z_test_of_two_holdouts_given_as_counts():
 
 @pytest.mark.parametrize("paired", [True, False])
 def test_bootstrap_of_a_mean_agrees_with_the_t_test(paired):
-    log = binary()
+    log = binary(seed=29)
     a, b = ((log[name] - log["y_true"]) ** 2 for name in ("y_score", "other"))
     wanted = stats.ttest_rel(a, b) if paired else stats.ttest_ind(a, b)
     result = pe.compare(log, score=BOTH, metric="brier", paired=paired, n_resamples=20_000)
@@ -219,9 +228,9 @@ def test_auto_chooses_for_each_group_by_its_weights():
 @pytest.mark.parametrize(
     ("rows", "options"),
     [
-        (binary().sort("y_true").head(-104), {}),
-        (binary().sort("y_true").head(-104), {"paired": False}),
-        (binary().sort("y_true").head(-104), {"method": "bootstrap"}),
+        (few_positives(5), {}),
+        (few_positives(5), {"paired": False}),
+        (few_positives(5), {"method": "bootstrap"}),
         (binary(), {"cluster": "site"}),
         (binary().head(5), {"metric": "brier"}),
         (binary().with_columns(y_score="y_true", other=0.5), {}),

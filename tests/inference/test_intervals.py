@@ -36,9 +36,7 @@ def test_a_closed_form_narrows_the_default_metrics():
     assert pe.intervals(binary(), method="delong")["metric"].to_list() == ["roc_auc"]
     proportions = ["accuracy", "precision", "recall", "specificity"]
     assert pe.intervals(binary(), method="wald")["metric"].to_list() == proportions
-    assert (
-        pe.intervals(three_classes(), method="wald", average="macro")["metric"].item() == "accuracy"
-    )
+    assert pe.intervals(three_classes(), method="wald")["metric"].item() == "accuracy"
 
 
 def test_rows_come_by_model_key_average_and_metric():

@@ -25,9 +25,9 @@ def bootstrap_bounds(
     *,
     accelerated: Sequence[Metric],
 ) -> dict[Metric, pl.DataFrame]:
-    """`lower` and `upper` for each estimate that is not null: BCa if `accelerated`, else percentile.
+    """`lower` and `upper` for each estimate that is not null.
 
-    `rows` are as for `Sample`.
+    They are percentiles, or BCa for the `accelerated` metrics. `rows` are as for `Sample`.
     """
     options.require_enough_resamples()
     sample = Sample(rows, len(question.cells.groups))
