@@ -41,14 +41,25 @@ def _amounts(rows: pl.LazyFrame) -> list[pl.Expr]:
 
 def _accumulate(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
     """Sort, sum down the order, and keep the last row of each score."""
+    weighted = "weight" in rows.collect_schema()
     # Ties add up in the same order in both sorts, so that a sweep ends exactly on its totals.
-    by = [*keys, "score", *(["weight"] if "weight" in rows.collect_schema() else [])]
-    return (
-        rows.sort(by, descending=[name == "score" for name in by], nulls_last=True)
-        .select(*keys, pl.col("score").alias("threshold"), *_amounts(rows), *sums)
-        .with_columns(over(pl.col("tp", "fp", *sums).cum_sum(), keys))
-        .filter(_differs([*keys, "threshold"], -1))
+    by = [*keys, "score", *(["weight"] if weighted else [])]
+    amounts = rows.sort(by, descending=[name == "score" for name in by], nulls_last=True).select(
+        *keys, pl.col("score").alias("threshold"), *_amounts(rows), *sums
     )
+    if keys and not weighted:
+        summed = amounts.with_columns(_count_within(name, keys) for name in ("tp", "fp"))
+        summed = summed.with_columns(pl.col(name).cum_sum().over(keys) for name in sums)
+    else:
+        summed = amounts.with_columns(over(pl.col("tp", "fp", *sums).cum_sum(), keys))
+    return summed.filter(_differs([*keys, "threshold"], -1))
+
+
+def _count_within(name: str, keys: Sequence[str]) -> pl.Expr:
+    """`cum_sum().over(keys)`, which would hold the rows. The subtraction is exact for counts."""
+    running = pl.col(name).cum_sum()
+    before = pl.when(_differs(keys, 1)).then(running - pl.col(name)).forward_fill().fill_null(0)
+    return running - before
 
 
 def _differs(columns: Sequence[str], shift: int) -> pl.Expr:

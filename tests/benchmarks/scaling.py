@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import polars as pl
-
 import polars_eval as pe
 from tests.benchmarks.logs import Sample
 from tests.benchmarks.timing import best_time

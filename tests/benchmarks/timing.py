@@ -7,14 +7,14 @@ from importlib.metadata import version
 
 import polars as pl
 
-_MOST_RUNS = 7
+MOST_RUNS = 7
 _PATIENCE_SECONDS = 1.5
 
 
 def best_time(function):
     """The result, and the best wall time in seconds. What is slow runs fewer times."""
     times = []
-    while len(times) < _MOST_RUNS and sum(times) < _PATIENCE_SECONDS:
+    while len(times) < MOST_RUNS and sum(times) < _PATIENCE_SECONDS:
         result = None  # freed before the next run allocates
         start = time.perf_counter()
         result = function()
