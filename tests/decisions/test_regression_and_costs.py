@@ -85,9 +85,16 @@ def test_r2_is_right_far_from_zero(route, weight, centre):
     assert route(log, pe.r2, weight=weight) == pytest.approx(wanted, rel=1e-12)
 
 
-def test_r2_centres_each_group_on_its_own():
-    parts = [numbers(1e9).with_columns(g=1), numbers(0).with_columns(g=pl.lit(None, pl.Int32))]
-    table = pl.concat(parts).eval.group_metrics(by="g", metrics="r2", weight="w")
+@pytest.mark.parametrize("last", [None, float("nan")])
+def test_r2_centres_each_group_on_its_own(last):
+    parts = [numbers(1e9).with_columns(g=1.0), numbers(0).with_columns(g=pl.lit(last, pl.Float64))]
+    table = (
+        pl.concat(parts)
+        .lazy()
+        .sort("g")
+        .collect()
+        .eval.group_metrics(by="g", metrics="r2", weight="w")
+    )
     assert table["r2"].to_list() == close_to([exact_r2(*part[:, :3]) for part in parts])
 
 
