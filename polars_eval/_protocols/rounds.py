@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 import polars as pl
-from tqdm.auto import tqdm
 
 from polars_eval._errors import EvalError
+from polars_eval._progress import bar
 from polars_eval._protocols.design import Design, outside_quarantine, parts_of
 from polars_eval._protocols.estimators import Estimator
 from polars_eval._protocols.mixer import Indices
@@ -98,8 +98,11 @@ def each_fit(
 ) -> pl.DataFrame:
     """Stack the work's result for every model and round, under a leading `model`."""
     jobs = list(product(models, rounds))
-    with tqdm(jobs, desc="Fitting", unit="fit", leave=False, disable=not progress) as bar:
-        results = [work(name, models[name], round_) for name, round_ in bar]
+    results = []
+    with bar(len(jobs), "Fitting", wanted=progress) as fits:
+        for name, round_ in jobs:
+            results.append(work(name, models[name], round_))
+            fits.update()
     owners = np.arange(len(jobs)).repeat([len(result) for result in results]) // len(rounds)
     stacked = pl.concat(results, how="diagonal_relaxed", rechunk=True)
     return stacked.insert_column(0, pl.Series("model", list(models)).gather(owners))

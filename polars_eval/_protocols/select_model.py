@@ -101,7 +101,9 @@ def select_model(
     if test_size is not None:
         test_log = judge.log(fit, rows).with_columns(model=pl.lit(best))
         cluster = None if groups is None else pl.lit(groups.gather(rows))
-        test = intervals(test_log, level=level, cluster=cluster, seed=seed, **judge.arguments)
+        test = intervals(
+            test_log, level=level, cluster=cluster, seed=seed, progress=progress, **judge.arguments
+        )
     return Selection(best, fit.model, validation, comparison, test, level)
 
 

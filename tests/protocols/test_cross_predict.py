@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -248,11 +250,14 @@ def test_folds_and_row_ids_of_one_s_own():
     assert (log["row"] - 1000).equals(run(IRIS, GaussianNB())["row"])
 
 
-def test_the_progress_bar_counts_fits(capsys):
-    run(IRIS, TWO)
-    assert not capsys.readouterr().err
-    run(IRIS, TWO, progress=True)
-    assert "0/10" in capsys.readouterr().err
+@pytest.mark.parametrize("terminal", [True, False])
+@pytest.mark.parametrize("progress", [True, False])
+def test_the_progress_bar_counts_fits_on_a_terminal(terminal, progress, monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr("sys.stderr", screen)
+    run(IRIS, TWO, progress=progress)
+    assert ("0/10" in screen.getvalue()) == (terminal and progress)
 
 
 def test_a_failed_fit_names_the_model_and_the_fold():

@@ -14,6 +14,7 @@ from polars_eval._inference.options import Options
 from polars_eval._inference.resampling.draws import Array
 from polars_eval._inference.resampling.sample import Block, Sample, Units
 from polars_eval._inference.resampling.statistics import Reducer, Statistic
+from polars_eval._progress import bar
 
 _BATCH_SIZE = 2**21  # weights, or values, held at once by one thread
 _MOST_THREADS = 8  # beyond that they wait for the formulas
@@ -38,10 +39,7 @@ def in_chunks(groups: Array, values_per_group: int) -> Iterator[Array]:
 
 
 def progress_bar(total: int, options: Options) -> "tqdm[Never]":
-    hidden = None if options.progress else True  # None hides it where nobody is watching
-    return tqdm(
-        total=total, desc="Resampling", unit="", delay=_QUIET_SECONDS, leave=False, disable=hidden
-    )
+    return bar(total, "Resampling", wanted=options.progress, delay=_QUIET_SECONDS)
 
 
 def replicate(
