@@ -103,7 +103,7 @@ def test_z_test_of_two_holdouts_given_as_counts():
 
 @pytest.mark.parametrize("paired", [True, False])
 def test_bootstrap_of_a_mean_agrees_with_the_t_test(paired):
-    log = binary(seed=29)
+    log = binary().with_columns(pl.col("y_score") * 0.6)  # so that the p-values are not tiny
     a, b = ((log[name] - log["y_true"]) ** 2 for name in ("y_score", "other"))
     wanted = stats.ttest_rel(a, b) if paired else stats.ttest_ind(a, b)
     result = pe.compare(log, score=BOTH, metric="brier", paired=paired, n_resamples=20_000)
