@@ -53,14 +53,14 @@ def traced(table: Table, x: str, y: str) -> pl.DataFrame:
 
 def thinned(rows: pl.DataFrame, points: int) -> pl.DataFrame:
     """The rows that keep each line's shape. A line with nothing to draw keeps one, for its name."""
-    drawn = (X.is_finite() & Y.is_finite()).fill_null(False)
-    keys = ["group"] if rows["group"].n_unique() > 1 else []
-    x, y = (ratio(axis, axis.max() - axis.min()) for axis in (X, Y))
-    kept = thin(rows.lazy().filter(drawn), keys, x, y, points).collect(engine="in-memory")
-    blank = rows.filter(~pl.col("group").is_in(kept["group"].unique().implode()))
-    kept = pl.concat(
-        [kept, blank.unique("group", keep="first").with_columns(y=None)], how="vertical_relaxed"
-    )
+    keys = ["group"] if rows["group"].min() != rows["group"].max() else []
+    drawn = rows.select("group", "x", "y").with_row_index().filter(X.is_finite() & Y.is_finite())
+    scaled = drawn.with_columns(ratio(axis, axis.max() - axis.min()) for axis in (X, Y))
+    chosen = thin(scaled.lazy(), keys, "x", "y", points).select("index").collect(engine="in-memory")
+    kept = rows[chosen["index"]]
+    if len(drawn) < len(rows):
+        blank = rows.filter(~pl.col("group").is_in(kept["group"].unique().implode()))
+        kept = pl.concat([kept, blank.unique("group", keep="first", maintain_order=True)])
     return kept.with_columns(threshold_text()) if "threshold" in kept else kept
 
 

@@ -1,0 +1,88 @@
+"""Draw the pictures of the manual into `docs/images/`, or into the folder given as an argument.
+
+`data/README.md` credits the two logs. The dates of the time chart are made up from the row
+numbers, and the learning curve, the ranks and the .632 estimates come from models fitted here,
+which needs scikit-learn.
+"""
+
+import sys
+from pathlib import Path
+
+import polars as pl
+from sklearn import datasets
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import polars_eval as pe
+
+HERE = Path(__file__).parent
+MODELS = {
+    "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
+    "tree": DecisionTreeClassifier(random_state=0),
+    "naive_bayes": GaussianNB(),
+    "neighbours": KNeighborsClassifier(),
+    "majority": DummyClassifier(),
+}
+
+
+def bundled(name):
+    features, target = getattr(datasets, f"load_{name}")(return_X_y=True)
+    frame = pl.from_numpy(features)
+    return frame.with_columns(y_true=target), frame.columns
+
+
+def ranks():
+    """Two small sets of each data set's features make two problems."""
+    results = []
+    for name in ("iris", "wine", "breast_cancer", "digits"):
+        data, features = bundled(name)
+        for chosen in (features[1:3], features[-3:]):
+            log = pe.cross_predict(pe.folds(data), MODELS, chosen, progress=False)
+            accuracy = pe.group_metrics(log, metrics="accuracy")
+            results.append(accuracy.with_columns(dataset=pl.lit(f"{name} {chosen}")))
+    return pe.rank_models(pl.concat(results).drop("average"), "accuracy")
+
+
+def results():
+    log = pl.read_csv(HERE / "data" / "breast_cancer_cv.csv")
+    wine = pl.read_csv(HERE / "data" / "wine_cv.csv")
+    one = log.filter(model="logistic")
+    dated = log.filter(~pl.col("row").is_between(280, 349)).with_columns(
+        day=pl.date(2024, 1, 1) + pl.duration(days=pl.col("row") // 5)
+    )
+    tumours, features = bundled("breast_cancer")
+    two = {name: MODELS[name] for name in ("logistic", "tree")}
+    resampled = pe.cross_predict(pe.bootstrap_samples(tumours, 25), two, features, progress=False)
+    headline = ["accuracy", "recall", "roc_auc"]
+    return {
+        "roc": pe.roc(log),
+        "mean_roc": pe.roc(log, across="fold"),
+        "pr": pe.pr(log),
+        "confusion": pe.confusion(wine, score={name: f"p_{name}" for name in "ABC"}),
+        "group_metrics": pe.group_metrics(log, by="fold", metrics=headline),
+        "cv_metrics": pe.cv_metrics(log, metrics=headline),
+        "thresholds": pe.thresholds(one, metrics=["precision", "recall"], cost_fp=1, cost_fn=5),
+        "best_threshold": pe.best_threshold(log, metrics="recall", cost_fp=1, cost_fn=5),
+        "lift": pe.lift(log, bins=10),
+        "det": pe.det(log),
+        "calibration": pe.calibration(one, bins=5),
+        "over_time": pe.over_time(dated, time="day", every="1w", metrics=["accuracy", "recall"]),
+        "intervals": pe.intervals(log, metrics=headline),
+        "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),
+        "rank_models": ranks(),
+        "learning_curve": pe.learning_curve(tumours, two, features, progress=False),
+        "bootstrap_632": pe.bootstrap_632(resampled),
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs" / "images"
+    folder.mkdir(exist_ok=True)
+    for name, result in results().items():
+        pe.plot(result).save(folder / f"{name}.png", scale_factor=1.5 if name == "roc" else 1)
+    pe.report(pl.scan_csv(HERE / "data" / "breast_cancer_cv.csv")).save(folder / "report.png")
