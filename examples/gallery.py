@@ -37,11 +37,11 @@ def bundled(name):
 
 
 def ranks():
-    """Two small sets of each data set's features make two problems."""
+    """Three small sets of each data set's features make three problems."""
     results = []
     for name in ("iris", "wine", "breast_cancer", "digits"):
         data, features = bundled(name)
-        for chosen in (features[1:3], features[-3:]):
+        for chosen in (features[1:3], features[2:8], features[-3:]):
             log = pe.cross_predict(pe.folds(data), MODELS, chosen, progress=False)
             accuracy = pe.group_metrics(log, metrics="accuracy")
             results.append(accuracy.with_columns(dataset=pl.lit(f"{name} {chosen}")))
@@ -67,7 +67,9 @@ def results():
         "group_metrics": pe.group_metrics(log, by="fold", metrics=headline),
         "cv_metrics": pe.cv_metrics(log, metrics=headline),
         "thresholds": pe.thresholds(one, metrics=["precision", "recall"], cost_fp=1, cost_fn=5),
-        "best_threshold": pe.best_threshold(log, metrics="recall", cost_fp=1, cost_fn=5),
+        "best_threshold": pe.best_threshold(
+            log, metrics="f1", maximize="recall", at_least={"precision": 0.9}
+        ),
         "lift": pe.lift(log, bins=10),
         "det": pe.det(log),
         "calibration": pe.calibration(one, bins=5),

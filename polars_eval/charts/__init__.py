@@ -14,7 +14,7 @@ from polars_eval.charts._estimates import (
     group_metrics,
     intervals,
 )
-from polars_eval.charts._figure import Options
+from polars_eval.charts._options import Options
 from polars_eval.charts._plot import plot
 from polars_eval.charts._ranks import rank_models
 from polars_eval.charts._report import report

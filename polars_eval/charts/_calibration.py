@@ -7,8 +7,8 @@ from typing import Unpack
 import polars as pl
 
 from polars_eval._verb import Frame
-from polars_eval.charts._figure import Options, arrange, read_for
 from polars_eval.charts._lines import Lines
+from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._theme import MUTED, Chart, alt, diagonal, unit_axes
 
 # The bars of the bin sizes stand below the diagram, in its own units, so that they share its panel.
@@ -54,8 +54,12 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
 
 def _bin_sizes(figure: Lines) -> list[alt.Chart]:
     lower, n = pl.col("bin_lower"), pl.col("n")
-    slot = (pl.col("bin_upper") - lower) * 0.9 / len(figure.colors)
-    left = lower + slot * (pl.col("color").to_physical() + len(figure.colors) / 18)
+    width = pl.col("bin_upper") - lower
+    if figure.rows.select(width.max() - width.min() < 1e-9).item():
+        slot = width * 0.9 / len(figure.colors)
+        left = lower + width * 0.05 + slot * pl.col("color").to_physical()
+    else:  # quantile bins differ from line to line, and may have no width
+        slot, left = pl.lit(0.016), pl.col("x") - 0.008
     figure.rows = figure.rows.with_columns(
         size=16 + 110 * (n / n.max()).sqrt(),
         left=left,

@@ -8,7 +8,8 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._verb import Frame
-from polars_eval.charts._figure import Figure, Options, asked, read_for
+from polars_eval.charts._figure import Figure
+from polars_eval.charts._options import Options, asked, read_for
 from polars_eval.charts._table import MOST_ROWS, check_room, key_text
 from polars_eval.charts._text import distinct, shortened
 from polars_eval.charts._theme import INK, Chart, alt, axis, categories, legend
@@ -49,13 +50,14 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
     base = _grid(actual, predicted, cell).encode(tooltip=figure.tooltip(tips))
 
     has_text = annotate and cell >= 24
-    darkest = (figure.rows.select(_RATE.max()).item() or 1) if share == "Share of all" else 1
+    highest = figure.rows.select(_RATE.max()).item() or 1
+    darkest = 1 if _WHOLES.get(share) else highest
     length = min(max(height - 20, 80), 200)
     shade = alt.Color(
         "rate:Q",
         # Without numbers to read, a square-root scale keeps the small errors in sight.
         scale=alt.Scale(domain=[0, darkest], range=_SHADES, type="linear" if has_text else "sqrt"),
-        legend=legend(share, format="~%", gradientLength=length, tickCount=4),
+        legend=legend(share, format=".3~p", gradientLength=length, tickCount=4),
     )
     cells = base.mark_rect(stroke="white", strokeWidth=min(2, cell / 20), invalid=None)
     undefined = alt.when("!isValid(datum.rate)").then(alt.value(_UNDEFINED))

@@ -9,7 +9,6 @@ import polars as pl
 
 from polars_eval._errors import check_option
 from polars_eval._verb import Frame
-from polars_eval.charts._figure import Options, arrange, read_for
 from polars_eval.charts._lines import (
     Lines,
     X,
@@ -19,6 +18,7 @@ from polars_eval.charts._lines import (
     thinned,
     traced,
 )
+from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
 from polars_eval.charts._theme import GUIDE, Chart, alt, axis, diagonal, guide_line, unit_axes
@@ -131,7 +131,11 @@ def lift(
         axis=axis("Share of rows, highest scores first", format="%", tickCount=5),
     )
     titles = {"gain": "Share of positives captured", "lift": "Times the overall rate"}
-    y = alt.Y("y:Q", axis=axis(titles.get(show), tickCount=5))
+    y = alt.Y(
+        "y:Q",
+        scale=alt.Scale(padding=6, domainMin=0, nice=False),
+        axis=axis(titles.get(show), tickCount=5),
+    )
     chance = guide_line(x=alt.datum(0), y="chance:Q", x2=alt.datum(1), y2=alt.datum(1))
     tips = {"x": "Share of rows", "gain": "Gain", "lift": "Lift", "threshold": "Threshold"}
     lines = figure.marks(x, y, tips, dots=len(figure.rows) <= 25 * figure.rows["line"].n_unique())

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import ceil
+from typing import Any, Literal
 
 import polars as pl
 
-from polars_eval.charts._figure import Figure, Options, arrange, asked
+from polars_eval.charts._figure import Figure
+from polars_eval.charts._options import Options, arrange, asked
 from polars_eval.charts._table import Key, Table, check_room, is_rate
 from polars_eval.charts._text import interval_text, number, shortened
 from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
@@ -50,17 +53,22 @@ class Dots(Figure):
             ),
         )
 
+    @property
+    def groups(self) -> list[Key]:
+        """What the rows stand for. Averages among classes need no mention."""
+        unsaid = ("metric", "average") if len(self.row_keys) > 1 else ("metric",)
+        return [key for key in self.row_keys if key.name not in unsaid]
+
     def _row_title(self) -> str | None:
-        plain = ("metric", "model", "pair")
-        titles = [shortened(key.title) for key in self.row_keys if key.name not in plain]
+        titles = [shortened(key.title) for key in self.groups if key.name not in ("model", "pair")]
         return " · ".join(titles) or None
 
-    def base(self) -> alt.Chart:
-        """A layer that puts each row of the table on its line."""
-        slots = categories(self.colors if self.dodged else [""], type="point", padding=0.8)
-        if "slot" not in self.rows:
-            self.rows = self.rows.with_columns(slot=pl.col("color") if self.dodged else pl.lit(""))
-        return alt.Chart().encode(y=self.y, yOffset=alt.YOffset("slot:N", scale=slots))
+    def layer(self, mark: str, **style: Any) -> alt.Chart:
+        """Marks that lie on their rows."""
+        # Not the yOffset channel: a compound chart would share its scale with all its parts.
+        chart = getattr(alt.Chart(), f"mark_{mark}")(yOffset=alt.ExprRef("datum.offset"), **style)
+        marks: alt.Chart = chart.encode(y=self.y, opacity=self.opacity())
+        return marks
 
     def draw(
         self,
@@ -75,38 +83,44 @@ class Dots(Figure):
         """The margin shows the field `figure`: by default the value and its interval."""
         if "figure" not in self.rows:
             self.rows = self.rows.with_columns(figure=figures(self.rows))
-        per_metric = self.metric in self.panel_keys
         if x_title is None and self.metric in self.table.fixed:
             x_title = shortened(self.metric.values[0], 48)
-        step = 15 * len(self.colors) + 9 if self.dodged else 24 if len(self.labels) < 25 else 16
-        width = 320 if len(self.panels) == 1 else 170
-        size = self.size(width, step * len(self.labels))
+        width, height = self._spread()
         x = alt.X(
             "value:Q",
             scale=alt.Scale(zero=zero, padding=10, nice=False),
-            axis=value_axis(x_title, max(3, size[0] // 55)),
+            axis=value_axis(x_title, max(3, width // 55)),
         )
-        base = self.base().encode(tooltip=self.tooltip({"figure": "Value", **tips}))
-        colored = base.encode(color=self.color(), opacity=self.opacity())
+        color, tooltip = self.color(), self.tooltip({"figure": "Value", **tips})
         layers = list(under)
         if "lower" in self.rows and "upper" in self.rows:
-            bars = colored.mark_rule(strokeWidth=2, strokeCap="round", aria=False)
-            layers.append(bars.encode(x="lower:Q", x2="upper:Q"))
-        dots = colored.mark_point(filled=True, size=70).encode(x=x)
-        margin = base.mark_text(align="left", x=size[0] + 8, fontSize=11, color=INK, aria=False)
-        layers += [
-            dots,
-            *over,
-            dots.encode(opacity=alt.value(0), size=alt.value(250)).add_params(*self.highlight()),
-            margin.encode(text="figure:N", opacity=self.opacity()),
-        ]
-        margin_width = 6 * max(map(len, self.rows["figure"]))
-        most = max(1, 1000 // (size[0] + margin_width + 30))
-        count = len(self.metric.values) if per_metric else len(self.panels)
-        columns = -(-count // -(-count // most))  # as few rows as fit, filled evenly
-        return self.finish(
-            layers, title, size, columns=columns, own_scale="x" if per_metric else None
+            bars = self.layer("rule", strokeWidth=2, strokeCap="round", aria=False)
+            layers.append(bars.encode(x="lower:Q", x2="upper:Q", color=color, tooltip=tooltip))
+        dots = self.layer("circle", size=70).encode(x=x, color=color, tooltip=tooltip)
+        targets = dots.encode(opacity=alt.value(0), size=alt.value(250))
+        margin = self.layer("text", align="left", x=width + 8, fontSize=11, color=INK, aria=False)
+        margin = margin.encode(text="figure:N", tooltip=tooltip)
+        layers += [dots, *over, targets.add_params(*self.highlight()), margin]
+        own_scale: Literal["x"] | None = "x" if self.metric in self.panel_keys else None
+        columns = self._columns(width)
+        return self.finish(layers, title, (width, height), columns=columns, own_scale=own_scale)
+
+    def _spread(self) -> tuple[int, int]:
+        """Set each dot's offset within its row, and return the size of a panel."""
+        slots = len(self.colors) if self.dodged else 1
+        step = 15 * slots + 9 if self.dodged or len(self.labels) < 25 else 16
+        width, height = self.size(320 if len(self.panels) == 1 else 170, step * len(self.labels))
+        gap = min(15, height / len(self.labels) / slots) * self.dodged
+        self.rows = self.rows.with_columns(
+            offset=(pl.col("color").to_physical() - (slots - 1) / 2) * gap
         )
+        return width, height
+
+    def _columns(self, width: int) -> int:
+        """As few rows of panels as fit a page, filled evenly; a metric stays in one column."""
+        fitting = max(1, 1000 // (width + 6 * max(map(len, self.rows["figure"])) + 30))
+        count = len(self.metric.values) if self.metric in self.panel_keys else len(self.panels)
+        return ceil(count / ceil(count / fitting))
 
 
 def figures(rows: pl.DataFrame, sign: str = "") -> pl.Series:

@@ -11,8 +11,8 @@ from polars_eval._errors import check_fraction
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._verb import Frame
 from polars_eval.charts._dots import Dots, figures
-from polars_eval.charts._figure import Options, read_for
 from polars_eval.charts._kinds import COUNTS
+from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import in_sentence, p_text, shortened, threshold_text
 from polars_eval.charts._theme import INK, Chart, alt, guide_line
@@ -39,7 +39,7 @@ def group_metrics(
     table = read_for(result, "group_metrics", options)
     table.check_one_row_per()
     figure = Dots(table.long(table.choose(metrics)), options)
-    groups = [in_sentence(key.title) for key in figure.row_keys if key.field != "metric"]
+    groups = [in_sentence(key.title) for key in figure.groups]
     title = f"Metrics by {' and '.join(groups)}" if groups else "Metrics"
     return figure.draw(title, _SIZES | {"support": "Support"})
 
@@ -56,8 +56,8 @@ def cv_metrics(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[
     ticks = []
     if "pooled" in figure.rows:
         figure.notes[-1] += ". Tick: all folds pooled."
-        tick = figure.base().mark_tick(color=INK, size=13, thickness=1, aria=False)
-        ticks.append(tick.encode(x="pooled:Q", opacity=figure.opacity()))
+        tick = figure.layer("tick", color=INK, size=13, thickness=1, aria=False)
+        ticks.append(tick.encode(x="pooled:Q"))
     tips = {"std": "Standard deviation", "pooled": "Pooled", "n_folds": "Folds"}
     tips |= {"n_undefined": "Folds left out"}
     return figure.draw("Cross-validated metrics", tips | _SIZES, under=ticks)
@@ -82,25 +82,11 @@ def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -
         alpha: A dot is filled where the adjusted p-value is below this.
     """
     check_fraction("alpha", alpha, example=0.05)
-    table = read_for(result, "compare", options)
-    rows = table.rows.rename({"diff": "value"})
-    rows = rows if "metric" in rows else rows.with_columns(metric=pl.lit("value"))
-    pairs = [
-        f"{shortened(str(a), 17)} − {shortened(str(b), 16)}"
-        for a, b in rows.select("model_a", "model_b").unique(maintain_order=True).iter_rows()
-    ]
-    pair = pl.struct("model_a", "model_b")
-    position = pair.is_first_distinct().cum_sum().first().over(pair).cast(pl.String)
-    table = table.with_rows(rows.with_columns(pair=position))
-    table.check_one_row_per("metric", "pair")
-    table = table.with_key("pair", [str(index + 1) for index in range(len(pairs))], pairs)
-    if len(pairs) == 1:  # the sign of a difference means nothing without its label
-        table = replace(table, keys=(*table.keys, table.fixed[-1]), fixed=table.fixed[:-1])
-    figure = Dots(table, options)
+    figure = Dots(_pairs(read_for(result, "compare", options)), options)
     holes, texts = [], figures(figure.rows, "+")
-    if p := next((name for name in ("p_adjusted", "p_value") if name in rows), None):
+    if p := next((name for name in ("p_adjusted", "p_value") if name in figure.rows), None):
         texts += pl.Series(f", {p_text(value)}" for value in figure.rows[p])
-        hole = figure.base().mark_circle(color="white", size=26, opacity=1, aria=False)
+        hole = figure.layer("circle", color="white", size=26, aria=False)
         significant = f"isValid(datum.{p}) && datum.{p} < {float(alpha)}"
         holes.append(hole.encode(x="value:Q").transform_filter(f"!({significant})"))
         adjusted = ", after Holm's adjustment" if p == "p_adjusted" else ""
@@ -156,3 +142,19 @@ def _estimates(table: Table, value: str, metrics: IntoMetrics) -> Table:
     table.check_one_row_per("metric")
     rows = table.rows.rename({value: "value"})
     return table.with_rows(pl.concat(rows.filter(metric=name) for name in table.choose(metrics)))
+
+
+def _pairs(table: Table) -> Table:
+    """With a key `pair`, which reads "a − b"."""
+    rows = table.rows.rename({"diff": "value"})
+    rows = rows if "metric" in rows else rows.with_columns(metric=pl.lit("value"))
+    pairs = rows.select("model_a", "model_b").unique(maintain_order=True)
+    texts = [" − ".join(shortened(str(model), 24) for model in pair) for pair in pairs.iter_rows()]
+    numbered = pairs.with_row_index("pair").cast({"pair": pl.String})
+    table = table.with_rows(rows.join(numbered, on=pairs.columns, maintain_order="left"))
+    table.check_one_row_per("metric", "pair")
+    table = table.with_key("pair", numbered["pair"].to_list(), texts)
+    if table.keys:
+        return table
+    # A lone pair labels its row rather than the subtitle.
+    return replace(table, keys=table.fixed[-1:], fixed=table.fixed[:-1])

@@ -1,109 +1,30 @@
-"""Which keys become colours and panels, and the frame around every chart's marks."""
+"""The frame around every chart's marks: colours, panels, tooltips and titles."""
 
 from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from math import prod
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_whole, listing, suggestion
-from polars_eval._verb import Frame
+from polars_eval._errors import listing
 from polars_eval.charts import _text
-from polars_eval.charts._table import MOST_ROWS, Key, Table, check_room, read
-from polars_eval.charts._theme import PALETTE, Chart, alt, categories, header, heading, legend
+from polars_eval.charts._options import MOST_PANELS, Options
+from polars_eval.charts._table import MOST_ROWS, NULL, Key, Table, check_room
+from polars_eval.charts._theme import (
+    PALETTE,
+    Chart,
+    alt,
+    categories,
+    guide_line,
+    header,
+    heading,
+    legend,
+)
 
-MOST_PANELS = 48
-_MOST_PANELS_UNASKED = 12
 _MOST_COLORS = 30
-_SPEAK_FOR_THEMSELVES = ("model", "metric", "split", "average")
-
-
-class Options(TypedDict, total=False):
-    """What every chart takes.
-
-    Attributes:
-        color: The key or keys to colour by. `[]` is for none.
-        facet: The key or keys that get a panel for each value. `[]` is for none.
-        title: Replaces the chart's own.
-        width: Of one panel, in pixels.
-        height: Likewise.
-        columns: How many panels stand side by side.
-    """
-
-    color: str | Sequence[str] | None
-    facet: str | Sequence[str] | None
-    title: str | None
-    width: int | None
-    height: int | None
-    columns: int | None
-
-
-def read_for(result: Frame, verb: str, options: Options) -> Table:
-    for name, value in options.items():
-        if name not in Options.__annotations__:
-            advice = suggestion(name, Options.__annotations__)
-            raise EvalError(f"The chart of {verb} has no option {name}=. {advice}")
-        if name in ("width", "height", "columns") and value is not None:
-            check_whole(name, value, at_least=1)
-    named = [*(_names(options, "color") or ()), *(_names(options, "facet") or ())]
-    return read(result, verb, also_keys=named)
-
-
-def _names(options: Options, option: Literal["color", "facet"]) -> list[str] | None:
-    value = options.get(option)
-    if value is None:
-        return None
-    names = list(value) if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(name, str) for name in names):
-        raise EvalError(f"{option}= takes the name of a key of the result, or a list of names.")
-    return names  # type: ignore[return-value]
-
-
-def asked(table: Table, options: Options, option: Literal["color", "facet"]) -> list[Key] | None:
-    """The keys that the user chose, but for those with a single value. None is no choice."""
-    if (names := _names(options, option)) is None:
-        return None
-    known = {key.name: key for key in (*table.fixed, *reversed(table.keys))}
-    for name in names:
-        if name not in known:
-            advice = suggestion(name, known) if known else "It has none: pass by= to the verb."
-            raise EvalError(f"{option}={name!r} is not a key of the result. {advice}")
-    return [known[name] for name in dict.fromkeys(names) if known[name] in table.keys]
-
-
-def arrange(
-    table: Table, options: Options, *, color: Sequence[Key] = (), panels: Sequence[Key] = ()
-) -> tuple[list[Key], list[Key]]:
-    """The keys for colour and for panels: the user's choice, else the chart's, else by order.
-
-    A key with too many values for either is left over, and gets a mark of its own for each.
-    """
-    colors, facets = asked(table, options, "color"), asked(table, options, "facet")
-    free = [key for key in table.keys if key not in (*(colors or ()), *(facets or ()))]
-    own = [key for key in panels if key in free]
-    free = [key for key in free if key not in own]
-    if colors is None:
-        fitting = [
-            key for key in (*color, *free) if key in free and len(key.values) <= len(PALETTE)
-        ]
-        together = facets is not None and combinations(table, free) <= len(PALETTE)
-        colors = free if together else fitting[:1]
-    if facets is None:
-        facets = []
-        for key in (key for key in free if key not in colors):
-            panel_count = combinations(table, [*facets, key])
-            if panel_count <= _MOST_PANELS_UNASKED and (
-                panel_count * prod(len(k.values) for k in own) <= MOST_PANELS
-            ):
-                facets.append(key)
-    return colors, [*facets, *own]
-
-
-def combinations(table: Table, keys: Sequence[Key]) -> int:
-    return table.rows.select(key.field for key in keys).n_unique() if keys else 1
+_SPEAK_FOR_THEMSELVES = ("model", "metric", "split", "pair")
 
 
 class Figure:
@@ -136,8 +57,7 @@ class Figure:
         fields = [key.field for key in keys]
         found = self.rows.select(fields).unique().sort(fields)
         texts = _text.distinct(
-            " · ".join(_part(key, value, named) for key, value in zip(keys, row, strict=True))
-            for row in found.iter_rows()
+            _name(dict(zip(keys, row, strict=True)), named) for row in found.iter_rows()
         )
         found = found.with_columns(pl.Series(field, texts, pl.Enum(texts)))
         self.rows = self.rows.join(found, on=fields, maintain_order="left")
@@ -200,6 +120,8 @@ class Figure:
     ) -> Chart:
         """Layer the marks, repeat them in each panel, and put a title on top."""
         check_room(len(self.rows), MOST_ROWS, "marks")
+        if own_scale and any(key.name != "metric" for key in self.panel_keys):
+            layers = [*layers, self._common_range(own_scale)]
         data, marked_up = self._data()
         # Altair keeps a selection working in a compound chart only if it is on the first layer.
         first, *rest = sorted(layers, key=lambda layer: layer.params is alt.Undefined)
@@ -220,7 +142,7 @@ class Figure:
                 chart = chart.resolve_scale(**{own_scale: "independent"})
         for field in marked_up:
             chart = chart.transform_calculate(**{field: _text.restored(field)})
-        notes = [*self._fixed_keys(), *self.notes]
+        notes = [*_subtitle(self.table.fixed), *self.notes]
         titled: Chart = chart.properties(title=heading(self.options.get("title") or title, notes))
         return titled
 
@@ -240,20 +162,42 @@ class Figure:
         marked_up = [text.name for text in texts if text.str.contains(_text.MARKUP).any()]
         return rows.with_columns(map(_text.inert_column, marked_up)), marked_up
 
-    def _fixed_keys(self) -> list[str]:
-        parts = [
-            f"{key.values[0].capitalize()} average"
-            if key.name == "average"
-            else _part(key, key.values[0], True)
-            for key in self.table.fixed
-            if key.field != "metric"
-            and not (key.name == "average" and key.values[0] in ("binary", "none", "(null)"))
-        ]
-        return [" · ".join(parts)] if parts else []
+    def _common_range(self, channel: Literal["x", "y"]) -> alt.Chart:
+        """An unseen mark that gives all the panels of a metric the same scale."""
+        fields = ("value", "lower", "upper") if channel == "x" else ("y", "low", "high")
+        values = [pl.when(pl.col(f).is_finite()).then(f) for f in fields if f in self.rows]
+        metric = next((key.field for key in self.panel_keys if key.name == "metric"), "panel")
+        self.rows = self.rows.with_columns(
+            least=pl.min_horizontal(values).min().over(metric),
+            most=pl.max_horizontal(values).max().over(metric),
+        )
+        return guide_line(**{channel: "least:Q", f"{channel}2": "most:Q"}, opacity=alt.value(0))
 
 
-def _part(key: Key, value: str, named: bool) -> str:
-    text = _text.shortened(value)
-    if not named or (key.name in _SPEAK_FOR_THEMSELVES and value[0].isalpha()):
-        return text
-    return f"{_text.shortened(key.title, 24)}: {text}"
+def _name(values: Mapping[Key, str], named: bool) -> str:
+    """What to call one combination of the keys' values."""
+    average = next((value for key, value in values.items() if key.name == "average"), "none")
+    parts = []
+    for key, value in values.items():
+        text = value if key.field == "pair" else _text.shortened(value)
+        if key.name == "average" and value in ("micro", "macro", "weighted"):
+            text = f"{value.capitalize()} average"
+        elif (key.name == "average" and len(values) > 1 and value == "none") or (
+            key.name == "label" and value == NULL and average != "none"
+        ):
+            continue
+        elif named and not (key.name in _SPEAK_FOR_THEMSELVES and value[0].isalpha()):
+            text = f"{_text.shortened(key.title, 24)}: {text}"
+        parts.append(text)
+    return " · ".join(parts)
+
+
+def _subtitle(fixed: Sequence[Key]) -> list[str]:
+    """The keys that have one value, but for those that go without saying."""
+    values = {
+        key: key.values[0]
+        for key in fixed
+        if key.field != "metric"
+        and not (key.name == "average" and key.values[0] in ("binary", "none", NULL))
+    }
+    return [_name(values, named=True)] if values else []

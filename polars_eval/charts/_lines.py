@@ -11,14 +11,15 @@ import polars as pl
 from polars_eval._errors import check_whole
 from polars_eval._evaluate.thinning import thin
 from polars_eval._plans import ratio
-from polars_eval.charts._figure import Figure, Options, arrange
+from polars_eval.charts._figure import Figure
+from polars_eval.charts._options import Options, arrange
 from polars_eval.charts._table import MOST_ROWS, Table, check_room, mixed_up
 from polars_eval.charts._text import distinct, number, shortened, threshold_text
 from polars_eval.charts._theme import alt, value_axis
 
 _MOST_BYTES = 1_300_000
-_BYTES_PER_ROW = 300  # without its keys
-_FEWEST_POINTS = 16
+_BYTES_PER_ROW = 380  # without its keys
+_FEWEST_POINTS = 12
 _MOST_IN_PANEL = 6
 X, Y = pl.col("x"), pl.col("y")
 
@@ -27,8 +28,11 @@ def points_per_line(table: Table, max_points: int, lines_per_group: int = 1) -> 
     """As many as keep the chart within Altair's row limit, and its file small."""
     check_whole("max_points", max_points, at_least=2)
     lines = table.rows["group"].n_unique() * lines_per_group
-    labels = sum(max(len(json.dumps(value)) for value in key.values) for key in table.keys)
-    rows = min(MOST_ROWS, _MOST_BYTES // (_BYTES_PER_ROW + 2 * labels))
+    labels = sum(
+        max(len(json.dumps([value, shortened(value)])) for value in key.values)
+        for key in table.keys
+    )
+    rows = min(MOST_ROWS, _MOST_BYTES // (_BYTES_PER_ROW + labels))
     check_room(lines, rows // _FEWEST_POINTS, "lines", "Filter the result, or draw fewer metrics")
     return min(max_points, rows // lines - 2)  # a chart may add a first and a best point
 
@@ -61,6 +65,7 @@ def thinned(rows: pl.DataFrame, points: int) -> pl.DataFrame:
     if len(drawn) < len(rows):
         blank = rows.filter(~pl.col("group").is_in(kept["group"].unique().implode()))
         kept = pl.concat([kept, blank.unique("group", keep="first", maintain_order=True)])
+    kept = kept.sort("group", maintain_order=True)
     return kept.with_columns(threshold_text()) if "threshold" in kept else kept
 
 

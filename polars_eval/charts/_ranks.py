@@ -10,7 +10,8 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._verb import Frame
-from polars_eval.charts._figure import Figure, Options, asked, read_for
+from polars_eval.charts._figure import Figure
+from polars_eval.charts._options import Options, asked, read_for
 from polars_eval.charts._table import check_room
 from polars_eval.charts._text import p_text, shortened
 from polars_eval.charts._theme import INK, MUTED, PALETTE, Chart, alt, axis

@@ -13,6 +13,7 @@ from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._kinds import COUNTS, KINDS, Kind
 from polars_eval.charts._text import distinct, readable
 
+NULL = "(null)"
 MOST_ROWS = 5_000  # Altair's default limit
 
 _METRICS = {metric.name: metric for metric in BUILT_IN}
@@ -228,4 +229,4 @@ def _values_in_order(groups: pl.DataFrame, name: str, earlier: Sequence[str]) ->
 
 
 def key_text(value: object) -> str:
-    return "(null)" if value is None else str(value) or "(empty)"
+    return NULL if value is None else str(value) or "(empty)"

@@ -10,7 +10,6 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._metrics.registry import IntoMetric, IntoMetrics
 from polars_eval._verb import Frame
-from polars_eval.charts._figure import Options, arrange, read_for
 from polars_eval.charts._kinds import COUNTS
 from polars_eval.charts._lines import (
     Lines,
@@ -21,6 +20,7 @@ from polars_eval.charts._lines import (
     points_per_line,
     thinned,
 )
+from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Key, Table, is_rate, metric_named, mixed_up
 from polars_eval.charts._text import in_sentence, number, readable
 from polars_eval.charts._theme import INK, Chart, alt, value_axis

@@ -9,7 +9,6 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._verb import Frame
-from polars_eval.charts._figure import Options, read_for
 from polars_eval.charts._lines import (
     in_line_order,
     in_pieces,
@@ -17,6 +16,7 @@ from polars_eval.charts._lines import (
     points_per_line,
     thinned,
 )
+from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._theme import Chart, alt, axis
 
 _GROUP = pl.col("group")
@@ -65,6 +65,8 @@ def over_time(
         for name in names
     )
     figure = panel_per_metric(table.with_rows(long.drop("skips")).with_metric_key(), options)
+    if rows["group"].unique_counts().gt(points).any():
+        figure.notes.append(f"Thinned to the {points:,} windows that keep each line's shape")
     span = alt.Scale(
         domain=[rows["x"].min(), rows["x"].max()],  # type: ignore[list-item]
         type="linear" if dtype.is_numeric() else "utc",

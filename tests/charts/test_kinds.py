@@ -24,6 +24,9 @@ MODELS = ["logistic", "naive_bayes"]
 FOUR = pl.DataFrame({"y_true": [1, 0, 1, 0], "y_score": [0.9, 0.7, 0.4, 0.2]})
 
 
+FLIPPED = FOUR.with_columns(y_true=1 - pl.col("y_true"))
+
+
 def arrays(model):
     rows = LOG.filter(model=model)
     return rows["y_true"].to_numpy(), rows["y_score"].to_numpy()
@@ -46,7 +49,9 @@ def test_the_area_under_the_steps_of_pr_is_the_average_precision():
     truth, score = arrays("naive_bayes")
     x, y = in_units(chart.lines[0]).T
     assert np.all((np.diff(x) == 0) | (np.diff(y) == 0))
-    assert np.trapezoid(y, x) == pytest.approx(metrics.average_precision_score(truth, score), abs=1e-3)
+    assert np.trapezoid(y, x) == pytest.approx(
+        metrics.average_precision_score(truth, score), abs=1e-3
+    )
     assert in_units(chart.rules())[:, 1] == pytest.approx(truth.mean(), abs=1e-4)
 
 
@@ -131,7 +136,7 @@ def test_estimates_lie_on_their_error_bars(verb, value):
 
 
 def test_differences_stand_against_zero_and_are_hollow_unless_significant():
-    offsets = {"a": [0, 0, 0, 0], "b": [0.1, 0.11, 0.09, 0.1], "c": [0.02, -0.02, 0.03, -0.01]}
+    offsets = {"a": [0, 0, 0, 0], "b": [0.1, 0.11, 0.09, 0.1], "c": [0.01, 0, 0.02, -0.01]}
     rows = [(m, k, 0.8 + d) for m, ds in offsets.items() for k, d in enumerate(ds)]
     folds = pl.DataFrame(rows, schema=["model", "fold", "f1"], orient="row")
     chart = drawn(folds.eval.compare_folds("f1"))
@@ -147,17 +152,31 @@ def test_bars_join_the_models_within_the_critical_difference():
     )
     chart = drawn(result, width=300)
     thick = [rule.get("stroke-width") == "4" for rule in chart.marks("rule")]
-    assert 1 + chart.rules()[thick][:, [0, 2]] / 100 == pytest.approx(np.array([[1.2, 2.1], [2.1, 2.8]]))
-    assert chart.texts() == ["a (1.20)", "b (2.10)", "c (2.80)", "d (3.90)", "Critical difference 1.00"]
+    assert 1 + chart.rules()[thick][:, [0, 2]] / 100 == pytest.approx(
+        np.array([[1.2, 2.1], [2.1, 2.8]])
+    )
+    assert chart.texts() == [
+        "a (1.20)",
+        "b (2.10)",
+        "c (2.80)",
+        "d (3.90)",
+        "Critical difference 1.00",
+    ]
 
 
 def test_thresholds_mark_the_least_cost():
     truth, score = arrays("logistic")
-    costs = {t: ((score >= t) & (truth == 0)).sum() + 5 * ((score < t) & (truth == 1)).sum() for t in score}
+    costs = {
+        t: ((score >= t) & (truth == 0)).sum() + 5 * ((score < t) & (truth == 1)).sum()
+        for t in score
+    }
     best = max(t for t, cost in costs.items() if cost == min(costs.values()))
     result = ONE_MODEL.eval.thresholds(metrics=["precision", "recall"], cost_fp=1, cost_fn=5)
     chart = drawn(result, max_points=20)
-    assert chart.subtitle == f"The lowest cost is {costs[best] / len(truth):.3f}, at threshold {best:.6g}"
+    assert (
+        chart.subtitle
+        == f"The lowest cost is {costs[best] / len(truth):.3f}, at threshold {best:.6g}"
+    )
     assert chart.legend == ["Precision", "Recall", "Cost"]
     assert {"Metrics", "Cost"} <= set(chart.titles)
     cost = chart.lines[-1]
@@ -165,16 +184,19 @@ def test_thresholds_mark_the_least_cost():
 
 
 def test_thresholds_say_when_flagging_nothing_is_best():
-    result = FOUR.with_columns(1 - pl.col("y_true")).eval.thresholds(cost_fp=9, cost_fn=1)
+    result = FLIPPED.eval.thresholds(cost_fp=9, cost_fn=1)
     assert "is 0.500, by flagging nothing" in drawn(result, metrics="cost").subtitle
 
 
 def test_best_threshold_names_the_groups_without_one():
-    log = pl.concat(
-        [FOUR.with_columns(shop=0), FOUR.with_columns(1 - pl.col("y_true"), shop=1)]
-    )
+    log = pl.concat([FOUR.with_columns(shop=0), FLIPPED.with_columns(shop=1)])
     result = log.eval.best_threshold(by="shop", maximize="recall", at_least={"precision": 0.9})
-    assert drawn(result, metrics="recall").texts() == ["0.900", "not feasible", "0.500", "not feasible"]
+    assert drawn(result, metrics="recall").texts() == [
+        "0.900",
+        "not feasible",
+        "0.500",
+        "not feasible",
+    ]
 
 
 def test_calibration_has_intervals_and_a_bar_per_bin():
@@ -194,7 +216,9 @@ def test_calibration_has_intervals_and_a_bar_per_bin():
 @pytest.mark.parametrize("dropped", [False, True])
 def test_over_time_leaves_a_gap(dropped):
     days = [date(2024, 3, day) for day in (1, 2, 3, 4, 5, 7)] + [None]
-    log = pl.DataFrame({"day": days, "y_true": [1, 1, 0, 1, 1, 1, 1], "y_pred": [1, 0, 0, 1, 0, 1, 1]})
+    log = pl.DataFrame(
+        {"day": days, "y_true": [1, 1, 0, 1, 1, 1, 1], "y_pred": [1, 0, 0, 1, 0, 1, 1]}
+    )
     result = log.eval.over_time(time="day", every="1d", metrics="recall")
     chart = drawn(result.drop_nulls("recall") if dropped else result)
     assert [len(line) for line in chart.lines] == [2, 2]
@@ -232,7 +256,9 @@ def test_learning_curve_has_a_panel_per_model_and_a_line_per_split():
 def test_bootstrap_632_puts_the_estimates_on_one_axis():
     samples = pe.bootstrap_samples(ONE_MODEL.select("y_true", "y_score"), 5)
     log = samples.with_columns(
-        y_pred=(pl.col("y_score") > pl.when(pl.col("in_bag") > 0).then(0.5).otherwise(0.99)).cast(int)
+        y_pred=(pl.col("y_score") > pl.when(pl.col("in_bag") > 0).then(0.5).otherwise(0.99)).cast(
+            int
+        )
     )
     result = log.eval.bootstrap_632()
     names = ["apparent", "error_632", "error_632_plus", "out_of_bag", "no_information"]

@@ -10,7 +10,19 @@ import pytest
 
 import polars_eval as pe
 from polars_eval.charts._plot import recognise
-from tests.charts.drawing import LOG, MARKUP, ODD_NAME, ONE_MODEL, Drawing, drawn, in_units, scored
+from tests.charts.drawing import (
+    LOG,
+    MARKUP,
+    ODD_NAME,
+    ONE_MODEL,
+    WINE,
+    WINE_SCORES,
+    Drawing,
+    drawn,
+    in_proportion,
+    in_units,
+    scored,
+)
 
 DATED = LOG.with_columns(day=pl.date(2024, 1, 1) + pl.duration(days=pl.col("row") % 9))
 BY_FOLD = LOG.lazy().eval.group_metrics(by="fold")
@@ -106,9 +118,27 @@ def test_keys_become_colour_then_panels_unless_the_user_chooses():
     assert usual.titles == ["Fold: 0", "Fold: 1", "Fold: 2", "ROC curve"]
     areas = curves.unique(["model", "fold"]).sort("fold", "model")["roc_auc"]
     assert usual.texts() == [f"AUC {area:.3f}" for area in areas]
-    assert (swapped.legend, swapped.titles) == (["0", "1", "2"], ["logistic", "naive_bayes", "Folds"])
+    assert (swapped.legend, swapped.titles) == (
+        ["0", "1", "2"],
+        ["logistic", "naive_bayes", "Folds"],
+    )
     overlaid = drawn(curves, color="model", facet=[])
     assert (len(overlaid.lines), overlaid.titles) == (6, ["ROC curve"])
+
+
+def test_the_panels_of_one_metric_share_a_scale():
+    result = pl.DataFrame(
+        {"model": "a", "fold": [0, 1] * 2, "site": list("xxyy"), "f1": [0.1, 0.3, 0.5, 0.9]}
+    ).with_columns(mae=pl.col("f1") * 100)
+    x = drawn(result, facet="site").places("symbol")[:, 0]
+    assert in_proportion(x, [0.1, 0.3, 0.1, 0.3, 0.5, 0.9, 0.5, 0.9])
+
+
+def test_averages_stand_among_the_classes():
+    result = WINE.eval.group_metrics(score=WINE_SCORES, metrics="f1", average=["none", "macro"])
+    chart = drawn(result)
+    assert [text for text in chart.labels if text[0].isalpha()] == [*"ABC", "Macro average"]
+    assert chart.titles == ["Metrics by class"]
 
 
 def test_a_key_with_one_value_goes_in_the_subtitle():
@@ -120,12 +150,17 @@ def test_stacked_results_are_told_apart_by_an_added_column():
     curve = ONE_MODEL.eval.roc().with_columns(gap=pl.col("tpr") - pl.col("fpr"))
     runs = [curve.with_columns(run=pl.lit(name), c=c) for name, c in (("old", 0.1), ("new", 1.0))]
     assert [text[:3] for text in drawn(pl.concat(runs)).legend] == ["old", "new"]
-    assert [text[:3] for text in drawn(pl.concat(runs).drop("run"), color="c").legend] == ["0.1", "1.0"]
+    assert [text[:3] for text in drawn(pl.concat(runs).drop("run"), color="c").legend] == [
+        "0.1",
+        "1.0",
+    ]
 
 
 def test_sorting_orders_groups_but_does_not_tangle_curves():
     curves = LOG.eval.roc()
-    assert pe.plot(curves.sort("model", "tpr", descending=[False, True])).data.equals(pe.plot(curves).data)
+    assert pe.plot(curves.sort("model", "tpr", descending=[False, True])).data.equals(
+        pe.plot(curves).data
+    )
     ranked = ONE_MODEL.eval.group_metrics(by="fold", metrics="f1").sort("f1")
     chart = drawn(ranked)
     assert [label for label in chart.labels if "." not in label] == [str(k) for k in ranked["fold"]]
@@ -143,7 +178,9 @@ def test_a_long_curve_is_small_and_keeps_its_shape(verb):
 
 
 def test_a_hundred_groups_with_long_names_stay_within_the_limits():
-    log = scored(30_000, 100).with_columns(pl.format("{} {}", pl.lit("é" * 60), "store").alias("store"))
+    log = scored(30_000, 100).with_columns(
+        pl.format("{} {}", pl.lit("é" * 60), "store").alias("store")
+    )
     curves = drawn(log.eval.roc(by="store"))
     assert len(curves.lines) == 100
     assert len(json.dumps(curves.spec)) < 1_500_000
@@ -190,7 +227,9 @@ def test_null_keys_undefined_and_infinite_values_are_written_out():
 
 
 def test_an_undefined_curve_stays_in_the_legend():
-    log = ONE_MODEL.filter((pl.col("fold") == 0) | ((pl.col("fold") == 1) & (pl.col("y_true") == 0)))
+    log = ONE_MODEL.filter(
+        (pl.col("fold") == 0) | ((pl.col("fold") == 1) & (pl.col("y_true") == 0))
+    )
     chart = drawn(log.eval.roc(by="fold"))
     assert (len(chart.lines), chart.legend[1]) == (1, "1 (AUC undefined)")
     assert "1 of 2 lines" in chart.subtitle
@@ -225,7 +264,12 @@ def test_markup_is_drawn_as_text_in_cells_panels_and_titles():
 
 @pytest.mark.parametrize(
     "values",
-    [[date(2024, 1, 1), date(2024, 1, 2)], [False, True], [0.5, float("nan")], [{"a": 1}, {"a": 2}]],
+    [
+        [date(2024, 1, 1), date(2024, 1, 2)],
+        [False, True],
+        [0.5, float("nan")],
+        [{"a": 1}, {"a": 2}],
+    ],
 )
 def test_a_key_may_have_any_type(values):
     log = LOG.with_columns(key=pl.Series(values).gather(LOG["fold"] % 2))
@@ -238,5 +282,8 @@ def test_charts_combine_like_any_other_and_leave_altair_as_it_was():
     roc, folds = RESULTS["roc"].eval.plot(), BY_FOLD.eval.plot(metrics=["f1", "mcc"])
     limit = alt.Chart().mark_rule().encode(x=alt.datum(0.1))
     page = (roc + limit).properties(width=200).interactive() | folds | RESULTS["pr"].eval.plot()
-    assert len(Drawing(page.resolve_scale(color="independent")).lines) == 4
+    page = page.resolve_scale(color="independent")
+    chart = Drawing((page & RESULTS["confusion"].eval.plot()).resolve_scale(color="independent"))
+    assert len(chart.lines) == 4
+    assert ["h80v80" in cell.get("d") for cell in chart.marks("rect")] == [True] * 8
     assert before == (alt.theme.active, alt.data_transformers.active, alt.data_transformers.options)

@@ -84,6 +84,13 @@ def page():
         browser.close()
 
 
+def tooltip(page):
+    shown = page.locator("#vg-tooltip-element.visible")
+    shown.wait_for()
+    keys, values = (shown.locator(part).all_text_contents() for part in (".key", ".value"))
+    return {key.replace("\u2060", ""): value for key, value in zip(keys, values, strict=True)}
+
+
 def test_the_saved_report_works_offline_in_a_browser(page, tmp_path):
     log = LOG.with_columns(pl.col("model").replace("logistic", MARKUP)).rename({"fold": ODD_NAME})
     path = tmp_path / "report.html"
@@ -100,10 +107,11 @@ def test_the_saved_report_works_offline_in_a_browser(page, tmp_path):
     assert {MARKUP, *EVERY_PANEL[:-1], f"Metrics by {ODD_NAME}"} <= set(titles.all_text_contents())
 
     page.locator(".mark-symbol.role-mark path[opacity='1']").last.hover(force=True)
-    tooltip = page.locator("#vg-tooltip-element.visible")
-    assert f"{ODD_NAME}\t4" in tooltip.inner_text().replace("\u2060", "")
+    assert tooltip(page)[ODD_NAME] == "4"
     page.locator(".mark-rect.role-mark path").first.hover(position={"x": 5, "y": 5})
-    assert f"Model\t{MARKUP}\nActual\t0\nPredicted\t0\nRows\t347" in tooltip.inner_text()
+    assert tooltip(page).items() >= {"Model": MARKUP, "Actual": "0", "Rows": "347"}.items()
+    page.locator(".mark-symbol.role-mark path[opacity='0']").nth(200).hover(force=True)
+    assert {"Threshold", "True positive rate"} <= set(tooltip(page))
 
     page.locator(".role-legend-label text", has_text="naive_bayes (AUC").click(force=True)
     page.locator(".mark-line path[opacity='0.125']").wait_for(state="attached")

@@ -1,0 +1,98 @@
+"""The options that every chart takes, and which keys become colours and panels."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Literal, TypedDict
+
+from polars_eval._errors import EvalError, check_whole, suggestion
+from polars_eval._verb import Frame
+from polars_eval.charts._table import Key, Table, read
+from polars_eval.charts._theme import PALETTE
+
+MOST_PANELS = 48
+_MOST_PANELS_UNASKED = 12
+
+
+class Options(TypedDict, total=False):
+    """What every chart takes.
+
+    Attributes:
+        color: The key or keys to colour by. `[]` is for none.
+        facet: The key or keys that get a panel for each value. `[]` is for none.
+        title: Replaces the chart's own.
+        width: Of one panel, in pixels.
+        height: Likewise.
+        columns: How many panels stand side by side.
+    """
+
+    color: str | Sequence[str] | None
+    facet: str | Sequence[str] | None
+    title: str | None
+    width: int | None
+    height: int | None
+    columns: int | None
+
+
+def read_for(result: Frame, verb: str, options: Options) -> Table:
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            advice = suggestion(name, Options.__annotations__)
+            raise EvalError(f"The chart of {verb} has no option {name}=. {advice}")
+        if name in ("width", "height", "columns") and value is not None:
+            check_whole(name, value, at_least=1)
+    named = [*(_names(options, "color") or ()), *(_names(options, "facet") or ())]
+    return read(result, verb, also_keys=named)
+
+
+def _names(options: Options, option: Literal["color", "facet"]) -> list[str] | None:
+    value = options.get(option)
+    if value is None:
+        return None
+    names = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise EvalError(f"{option}= takes the name of a key of the result, or a list of names.")
+    return names  # type: ignore[return-value]
+
+
+def asked(table: Table, options: Options, option: Literal["color", "facet"]) -> list[Key] | None:
+    """The keys that the user chose, but for those with a single value. None is no choice."""
+    if (names := _names(options, option)) is None:
+        return None
+    known = {key.name: key for key in (*table.fixed, *reversed(table.keys))}
+    for name in names:
+        if name not in known:
+            advice = suggestion(name, known) if known else "It has none: pass by= to the verb."
+            raise EvalError(f"{option}={name!r} is not a key of the result. {advice}")
+    return [known[name] for name in dict.fromkeys(names) if known[name] in table.keys]
+
+
+def arrange(
+    table: Table, options: Options, *, color: Sequence[Key] = (), panels: Sequence[Key] = ()
+) -> tuple[list[Key], list[Key]]:
+    """The keys for colour and for panels: the user's choice, else the chart's, else by order.
+
+    A key with too many values for either is left over, and gets a mark of its own for each.
+    """
+    colors, facets = asked(table, options, "color"), asked(table, options, "facet")
+    free = [key for key in table.keys if key not in (*(colors or ()), *(facets or ()))]
+    own = [key for key in panels if key in free]
+    free = [key for key in free if key not in own]
+    if colors is None:
+        fitting = [
+            key for key in (*color, *free) if key in free and len(key.values) <= len(PALETTE)
+        ]
+        together = facets is not None and _combinations(table, free) <= len(PALETTE)
+        colors = free if together else fitting[:1]
+    if facets is None:
+        facets = []
+        for key in (key for key in free if key not in colors):
+            panel_count = _combinations(table, [*facets, key])
+            if panel_count <= _MOST_PANELS_UNASKED and (
+                panel_count * prod(len(k.values) for k in own) <= MOST_PANELS
+            ):
+                facets.append(key)
+    return colors, [*facets, *own]
+
+
+def _combinations(table: Table, keys: Sequence[Key]) -> int:
+    return table.rows.select(key.field for key in keys).n_unique() if keys else 1
