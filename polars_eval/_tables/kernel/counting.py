@@ -36,15 +36,15 @@ def full_sweep(
     def column(name: str) -> NDArray[Any]:
         if name == "threshold":
             return order.sorted_scores(ranked.rows["score"])[last]
-        if name in sums:
-            summed = _Running.of(order.arrange(ranked.rows[name].to_numpy()), order.bounds)
-            return summed.weigh(np.flatnonzero(ends) + 1, sizes)
         is_positive = name == "tp"
         counts = (order.is_positive == is_positive).cumsum(dtype=np.uint32)[last]
         return (ranked.positives if is_positive else ranked.negatives).weigh(counts, sizes)
 
-    names = ["threshold", "tp", "fp", *sums]
+    names = ["threshold", "tp", "fp"]
     columns = dict(zip(names, in_threads(column, names, len(rows)), strict=True))
+    for name in sums:
+        summed = _Running.of(order.arrange(ranked.rows[name].to_numpy()), order.bounds)
+        columns[name] = summed.weigh(np.flatnonzero(ends) + 1, sizes)
     groups = ranked.totals.hstack(ranked.keys)
     if values:
         groups = groups.hstack(_aggregate(ranked, values))
@@ -103,10 +103,8 @@ def _aggregate(ranked: _Ranked, values: Sequence[pl.Expr]) -> pl.DataFrame:
         found = entries.select(values)
     else:
         found = entries.set_sorted("group").group_by("group", maintain_order=True).agg(values)
-    has_entries = pl.Series(sizes > 0)
-    return found.select(
-        pl.exclude("group").gather(pl.when(has_entries).then(np.cumsum(sizes > 0) - 1))
-    )
+    place = pl.when(pl.Series(sizes > 0)).then(np.cumsum(sizes > 0) - 1)
+    return found.select(pl.exclude("group").gather(place))
 
 
 def _merge_heavy_ties(rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.DataFrame:
@@ -118,12 +116,8 @@ def _merge_heavy_ties(rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[st
     if sample.n_unique() > len(sample) / 2:
         return rows
     weight = pl.col("weight").sum() if "weight" in rows else pl.len().cast(pl.Float64)
-    return (
-        rows.lazy()
-        .group_by(cell)
-        .agg(pl.col(sums).sum(), weight=weight)
-        .collect(engine="in-memory")
-    )
+    merged = rows.lazy().group_by(cell).agg(pl.col(sums).sum(), weight=weight)
+    return merged.collect(engine="in-memory")
 
 
 def _counts_at(order: Order, at: Indices, names: Collection[str]) -> Iterator[tuple[str, Indices]]:
@@ -135,7 +129,8 @@ def _counts_at(order: Order, at: Indices, names: Collection[str]) -> Iterator[tu
     tied = np.arange(sizes.sum()) + (through - sizes.cumsum()).repeat(sizes)
     of_runs = {"tp": through, "tp_above": before, "fp": end - through, "fp_above": begin - before}
     for name in of_runs.keys() & names:
-        counts = np.arange(name == "tp", len(at) + (name == "tp"))
+        itself = int(name == "tp")
+        counts = np.arange(itself, len(at) + itself)
         if name.startswith("fp"):
             np.subtract(at, counts, out=counts)
         # That holds for a positive alone at its score. The others take their run's counts.
