@@ -174,6 +174,8 @@ def _model_and_id(
             'A comparison needs two or more models. List their columns, as in pred=["a", "b"] or '
             'score=["a", "b"], or name the column that tells their rows apart in model=.'
         )
+    if not paired and id is not None:
+        resolve_column(schema, "id", id)  # unused, but a wrong name is still a mistake
     if paired and id is None and "row" not in schema:
         raise EvalError(
             "The frame has no column 'row' to pair the models' rows by. Name one in id=, or pass "

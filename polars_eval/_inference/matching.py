@@ -62,6 +62,13 @@ class Stacked:
     model: Column
     id: Column | None
 
+    def __post_init__(self) -> None:
+        if self.model.name in self.keys.names:
+            raise EvalError(
+                f"The {self.model} is also in by=, which leaves one model in each group. "
+                "Leave it out of by=."
+            )
+
     def rows(self, log: Log) -> pl.LazyFrame:
         rows = log.models[0].rows
         read = [*log.row_keys, *shared_columns(rows), "model", "missing", *outcome_columns(log)]

@@ -128,6 +128,11 @@ def binary_row(world, trials):
     return interval_coverage(world, trials, [*metrics, "roc_auc", "average_precision", "log_loss"])
 
 
+def others_row(world, trials):
+    metrics = ["balanced_accuracy", "kappa", "lr_plus", "dor", "ks", "break_even", "brier", "ece"]
+    return interval_coverage(world, trials, metrics)
+
+
 def auc_row(world, trials):
     return {
         method: interval_coverage(world, trials, ["roc_auc"], method)["roc_auc"]
@@ -201,6 +206,7 @@ def ranks_row(world, trials):
 
 TABLES = {
     "binary": (BINARY, binary_row),
+    "others": ({"200 rows": Binary(200)}, others_row),
     "auc": (AUC, auc_row),
     "multiclass": (MULTICLASS, multiclass_row),
     "regression": (REGRESSION, regression_row),

@@ -300,9 +300,16 @@ def test_refused_at_the_call(options, message):
         pe.compare(binary().lazy(), **{"score": BOTH, **options})
 
 
-def test_rows_need_an_id_to_be_paired():
-    with pytest.raises(pe.EvalError, match="Name one in id="):
-        pe.compare(stacked(binary()).drop("row").lazy())
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "Name one in id="),
+        ({"id": "case", "by": "model"}, "also in by="),
+    ],
+)
+def test_models_as_rows_refused_at_the_call(options, message):
+    with pytest.raises(pe.EvalError, match=message):
+        pe.compare(stacked(binary()).rename({"row": "case"}).lazy(), **options)
 
 
 def changed_for_b(name):
