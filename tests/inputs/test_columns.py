@@ -79,6 +79,8 @@ def test_float_keys_group_as_in_polars():
     result = log.eval.group_metrics(metrics="auc", by="key")
     assert result.select("n", "roc_auc").rows() == [(8, 0.75), (4, 0.75), (4, 0.75)]
     assert answers(LOG.with_columns(key=nan), by="key") == ANSWERS
+    ordered = pl.concat(LOG.with_columns(key=k) for k in (1.0, nan)).sort("key")
+    assert ordered.eval.group_metrics(metrics="auc", by="key")["roc_auc"].to_list() == [0.75] * 2
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_eval._plans import join
 from polars_eval._tables.kernel import is_discrete
 
 Ids = NDArray[np.uint32]
@@ -56,7 +57,7 @@ def _codes(key: pl.Series) -> tuple[Ids, pl.Series]:
     else:
         values = key.drop_nulls().unique().sort()
         distinct = values.to_frame("key").lazy().with_row_index()
-        coded = key.to_frame("key").lazy().join(distinct, "key", "left", maintain_order="left")
+        coded = join(key.to_frame("key").lazy(), distinct, ["key"])
         codes = coded.collect(engine="in-memory")["index"]
     ids = codes.cast(pl.UInt32, wrap_numerical=True).fill_null(len(values)).to_numpy()
     return ids, values.cast(key.dtype).extend_constant(None, key.has_nulls()).alias(key.name)
