@@ -101,10 +101,8 @@ class Figure:
             # Vega-Lite puts the title in a string literal, and escapes only its quotes.
             title = _text.inert(_text.shortened(title, 60)).replace("\\", "\\\\")
             if self.rows[field].dtype.is_numeric():
-                whole = (self.rows[field] % 1 == 0).all()
-                tips.append(
-                    alt.Tooltip(f"{field}:Q", title=title, format="," if whole else ",.4~f")
-                )
+                style = ",.2~f" if (self.rows[field].abs() >= 100).any() else ".4~r"
+                tips.append(alt.Tooltip(f"{field}:Q", title=title, format=style))
             else:
                 tips.append(alt.Tooltip(f"{field}:N", title=title))
         return tips

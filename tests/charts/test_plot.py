@@ -7,9 +7,11 @@ import altair as alt
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 import polars_eval as pe
 from polars_eval.charts._plot import recognise
+from polars_eval.charts._table import read
 from tests.charts.drawing import (
     LOG,
     MARKUP,
@@ -37,6 +39,12 @@ RESULTS = {
     "over_time": DATED.lazy().eval.over_time(time="day", every="3d"),
     "compare": LOG.lazy().eval.compare(model="model", id="row"),
     "rank_models": BY_FOLD.eval.rank_models("f1", over="fold"),
+    "learning_curve": pe.learning_curve(
+        ONE_MODEL, {"bayes": GaussianNB()}, ["y_score"], k=2, progress=False
+    ).lazy(),
+    "bootstrap_632": pe.bootstrap_samples(
+        ONE_MODEL.lazy().select("y_true", y_pred=1), 3
+    ).eval.bootstrap_632(),
 }
 
 
@@ -45,6 +53,8 @@ def test_a_result_is_known_after_parquet_and_a_filter(verb, tmp_path):
     RESULTS[verb].collect().write_parquet(tmp_path / "result.parquet")
     stored = pl.scan_parquet(tmp_path / "result.parquet")
     assert recognise(stored.collect_schema()) == verb
+    table = read(stored, verb)
+    assert {key.name for key in (*table.keys, *table.fixed)} <= {"model", "split", "average"}
     assert not stored.head(1).eval.plot().data.is_empty()
 
 

@@ -108,7 +108,7 @@ def test_the_saved_report_works_offline_in_a_browser(page, tmp_path):
 
     page.locator(".mark-symbol.role-mark path[opacity='1']").last.hover(force=True)
     assert tooltip(page)[ODD_NAME] == "4"
-    page.locator(".mark-rect.role-mark path").first.hover(position={"x": 5, "y": 5})
+    page.locator(".mark-rect.role-mark path").first.hover(force=True)
     assert tooltip(page).items() >= {"Model": MARKUP, "Actual": "0", "Rows": "347"}.items()
     page.locator(".mark-symbol.role-mark path[opacity='0']").nth(200).hover(force=True)
     assert {"Threshold", "True positive rate"} <= set(tooltip(page))
