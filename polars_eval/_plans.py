@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
@@ -27,11 +27,7 @@ def join(
     """Join in the order of `left`, with null as a key like any other."""
     if not keys:
         return left.join(right, how="cross", maintain_order="left_right")
-    if len(keys) == 1 and left.collect_schema()[keys[0]].is_float():
-        # On one sorted key, Polars 1.44 does not match NaN with NaN.
-        left, right = (table.with_columns(second_key=True) for table in (left, right))
-        return join(left, right, [*keys, "second_key"], how).drop("second_key")
-    return left.join(right, on=keys, how=how, nulls_equal=True, maintain_order="left")
+    return _on_keys(left, right, keys, how=how, maintain_order="left")
 
 
 def look_up(
@@ -45,14 +41,19 @@ def look_up(
         return rows.join(
             small, how="cross", build_side="force_right", maintain_order=maintain_order
         )
-    return rows.join(
-        small,
-        on=keys,
-        how="left",
-        nulls_equal=True,
-        build_side="force_right",
-        maintain_order=maintain_order,
+    return _on_keys(
+        rows, small, keys, how="left", build_side="force_right", maintain_order=maintain_order
     )
+
+
+def _on_keys(
+    left: pl.LazyFrame, right: pl.LazyFrame, keys: Sequence[str], **options: Any
+) -> pl.LazyFrame:
+    if len(keys) == 1 and right.collect_schema()[keys[0]].is_float():
+        # On one sorted key, Polars 1.44 does not match NaN with NaN.
+        left, right = (table.with_columns(second_key=True) for table in (left, right))
+        return _on_keys(left, right, [*keys, "second_key"], **options).drop("second_key")
+    return left.join(right, on=keys, nulls_equal=True, **options)
 
 
 def in_order(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:

@@ -80,7 +80,10 @@ def test_float_keys_group_as_in_polars():
     assert result.select("n", "roc_auc").rows() == [(8, 0.75), (4, 0.75), (4, 0.75)]
     assert answers(LOG.with_columns(key=nan), by="key") == ANSWERS
     ordered = pl.concat(LOG.with_columns(key=k) for k in (1.0, nan)).sort("key")
-    assert ordered.eval.group_metrics(metrics="auc", by="key")["roc_auc"].to_list() == [0.75] * 2
+    for low_memory in (False, True):
+        result = ordered.eval.group_metrics(metrics="ks", by="key", low_memory=low_memory)
+        assert result["ks"].to_list() == [0.5] * 2
+        assert set(ordered.eval.roc(by="key", low_memory=low_memory)["roc_auc"]) == {0.75}
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)
