@@ -6,7 +6,7 @@ A `group_by` does that for any log. Two common shapes have a way that is several
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import TypeAlias
 
 import polars as pl
 
@@ -14,6 +14,9 @@ from polars_eval._inputs.labels import Label, fits
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import deferred
 from polars_eval._tables.kernel import is_discrete
+
+# The name of a Boolean column, and the cell whose rows it marks.
+Corners: TypeAlias = dict[str, dict[str, Label]]
 
 _MISSING = pl.col("missing")
 # A row whose count is null is one missing row. Bad counts are for the checks to report.
@@ -43,12 +46,13 @@ def tally(log: Log, model: Model, *, held: bool = False) -> pl.LazyFrame:
     expected = {name: _binary_labels(log, schema[name]) for name in labels}
     if log.row_keys or not all(expected.values()):
         return general
-    corners, usual = _in_corners(log, model.rows, expected, checks, schema)
+    rows, corners = _mark_corners(model.rows, expected, schema)
+    table = _in_corners(log, rows, corners, checks, schema)
     if all(schema[name] == pl.Boolean for name in labels):
-        return corners
+        return table
     # Any other label is an error, whose message lists them all.
-    strays = model.rows.filter(~_MISSING & ~usual).group_by(cell).agg(sums)
-    return pl.concat([corners, strays], how="diagonal")
+    strays = rows.filter(~pl.any_horizontal(*corners)).group_by(cell).agg(sums)
+    return pl.concat([table, strays], how="diagonal")
 
 
 def _binary_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
@@ -64,31 +68,37 @@ def _binary_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
     return [label for label in (-1, 0, 1) if fits(dtype, label)] if classes.assumed else ()
 
 
-def _in_corners(
-    log: Log,
-    rows: pl.LazyFrame,
-    expected: Mapping[str, Sequence[Label]],
-    checks: Sequence[pl.Expr],
-    schema: pl.Schema,
-) -> tuple[pl.LazyFrame, pl.Expr]:
-    """Tally the missing rows and those with the `expected` labels, as sums of Booleans."""
+def _mark_corners(
+    rows: pl.LazyFrame, expected: Mapping[str, Sequence[Label]], schema: pl.Schema
+) -> tuple[pl.LazyFrame, Corners]:
+    """Add a Boolean column for each combination of labels. The missing rows have one already."""
     holds = {
-        (name, label): _holds(pl.col(name), label, schema[name])
+        f"{name} is {label!r}": _holds(pl.col(name), label, schema[name])
         for name, labels in expected.items()
         for label in labels
     }
-    corners = [dict(zip(expected, labels, strict=True)) for labels in product(*expected.values())]
-    masks = [pl.all_horizontal(~_MISSING, *map(holds.__getitem__, c.items())) for c in corners]
+    corners: Corners = {"missing": {"missing": True}}
+    masks = {}
+    for index, labels in enumerate(product(*expected.values())):
+        cell = dict(zip(expected, labels, strict=True))
+        corners[f"corner_{index}"] = {"missing": False, **cell}
+        parts = (f"{name} is {label!r}" for name, label in cell.items())
+        masks[f"corner_{index}"] = pl.all_horizontal(~_MISSING, *parts)
+    return rows.with_columns(**holds).with_columns(**masks), corners
+
+
+def _in_corners(
+    log: Log, rows: pl.LazyFrame, corners: Corners, checks: Sequence[pl.Expr], schema: pl.Schema
+) -> pl.LazyFrame:
+    """Tally as sums of Booleans, which take 64 rows at a time."""
     sums = {}
-    for index, mask in enumerate([_MISSING, *masks]):
-        sums[f"rows_{index}"] = mask.sum()
+    for corner in corners:
+        sums[f"rows_{corner}"] = pl.col(corner).sum()
         if log.counted:
-            sums[f"n_{index}"] = (_COUNT * mask).sum()
+            sums[f"n_{corner}"] = (_COUNT * pl.col(corner)).sum()
         if log.weighted:
-            sums[f"weight_{index}"] = (pl.col("weight") * mask).sum()
-    step = partial(_unfold, [{"missing": True}, *({"missing": False} | c for c in corners)], schema)
-    usual = pl.any_horizontal(masks)
-    return deferred(step, rows.select(*checks, **sums), schema=schema), usual
+            sums[f"weight_{corner}"] = (pl.col("weight") * pl.col(corner)).sum()
+    return deferred(partial(_unfold, corners, schema), rows.select(*checks, **sums), schema=schema)
 
 
 def _holds(column: pl.Expr, label: Label, dtype: pl.DataType) -> pl.Expr:
@@ -97,18 +107,17 @@ def _holds(column: pl.Expr, label: Label, dtype: pl.DataType) -> pl.Expr:
     return column == pl.lit(label, dtype)
 
 
-def _unfold(
-    corners: Sequence[dict[str, Any]], schema: pl.Schema, sums: pl.DataFrame
-) -> pl.DataFrame:
-    """A row for each corner that has rows. The first is always there, to carry the checks."""
+def _unfold(corners: Corners, schema: pl.Schema, sums: pl.DataFrame) -> pl.DataFrame:
+    """A row for each corner that has rows. "missing" is always there, to carry the checks."""
     found = sums.row(0, named=True)
     rows = []
-    for index, corner in enumerate([found | corners[0], *corners[1:]]):
-        size = found[f"rows_{index}"]
-        if size or index == 0:
-            rows.append(
-                corner | {name: found.get(f"{name}_{index}", size) for name in ("n", "weight")}
-            )
+    for corner, cell in corners.items():
+        size = found[f"rows_{corner}"]
+        amounts = {name: found.get(f"{name}_{corner}", size) for name in ("n", "weight")}
+        if corner == "missing":
+            rows.append(found | cell | amounts)
+        elif size:
+            rows.append(cell | amounts)
     return pl.DataFrame(
         pl.Series(name, [row.get(name) for row in rows]).cast(dtype)
         for name, dtype in schema.items()
