@@ -13,12 +13,14 @@ from polars_eval.charts._theme import MUTED, Chart, alt, diagonal, unit_axes
 
 # The bars of the bin sizes stand below the diagram, in its own units, so that they share its panel.
 _FLOOR, _TALLEST = -0.26, 0.15
+_AXIS_ENDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 
 
 def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     """The observed share of positives against the mean score, with intervals and bin sizes.
 
     A larger point has more rows. Points below the diagonal are scores that promise too much.
+    Where all is low, as for rare events, the axes end short of 1.
 
     Args:
         result: From `calibration`.
@@ -29,12 +31,14 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     filled = pl.col("y").is_not_null()
     table = table.with_rows(rows.filter(filled | ~filled.any().over("group")))
     figure = Lines(table, options, *arrange(table, options))
-    x, y = unit_axes("Mean score", "Observed share of positives")
-    layers = [diagonal()]
+    highest = rows.select(pl.max_horizontal(pl.col("^(x|y|upper)$").max())).item() or 1
+    end = next((end for end in _AXIS_ENDS if highest <= end), 1)
+    x, y = unit_axes("Mean score", "Observed share of positives", end)
+    layers = [diagonal(end)]
     figure.notes.append("Dashed: perfect calibration")
     if not figure.unnamed:
-        y = y.scale(domain=[_FLOOR, 1.02], nice=False)
-        layers += _bin_sizes(figure)
+        y = y.scale(domain=[_FLOOR * end, 1.02 * end], nice=False)
+        layers += _bin_sizes(figure, end)
         if "lower" in rows and "upper" in rows:
             bars = alt.Chart().mark_rule(strokeWidth=1.5, aria=False)
             layers.append(
@@ -52,19 +56,21 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     return figure.finish(layers, "Calibration", figure.square())
 
 
-def _bin_sizes(figure: Lines) -> list[alt.Chart]:
+def _bin_sizes(figure: Lines, end: float) -> list[alt.Chart]:
     lower, n = pl.col("bin_lower"), pl.col("n")
     width = pl.col("bin_upper") - lower
-    if figure.rows.select(width.max() - width.min() < 1e-9).item():
+    if figure.rows.select(
+        (width.max() - width.min() < 1e-9) & (pl.col("bin_upper").max() <= end)
+    ).item():
         slot = width * 0.9 / len(figure.colors)
         left = lower + width * 0.05 + slot * pl.col("color").to_physical()
-    else:  # quantile bins differ from line to line, and may have no width
-        slot, left = pl.lit(0.016), pl.col("x") - 0.008
+    else:  # bins that differ from line to line, or reach past the axis
+        slot, left = pl.lit(0.016 * end), pl.col("x") - 0.008 * end
     figure.rows = figure.rows.with_columns(
         size=16 + 110 * (n / n.max()).sqrt(),
         left=left,
         right=left + slot,
-        top=_FLOOR + _TALLEST * n / n.max().over("panel"),
+        top=(_FLOOR + _TALLEST * n / n.max().over("panel")) * end,
         caption=pl.format("Rows per bin, up to {}", n.max().over("panel").cast(pl.Int64)),
     )
     bars = alt.Chart().mark_rect(aria=False)
@@ -72,11 +78,11 @@ def _bin_sizes(figure: Lines) -> list[alt.Chart]:
         x="left:Q",
         x2="right:Q",
         y="top:Q",
-        y2=alt.datum(_FLOOR),
+        y2=alt.datum(_FLOOR * end),
         color=figure.color(),
         opacity=figure.opacity(0.6),
         tooltip=figure.tooltip({"bin_lower": "Scores from", "bin_upper": "Scores to", "n": "Rows"}),
     )
     caption = alt.Chart().mark_text(fontSize=10, color=MUTED, aria=False)
-    caption = caption.encode(x=alt.datum(0.5), y=alt.datum(-0.07), text="caption:N")
+    caption = caption.encode(x=alt.datum(end / 2), y=alt.datum(-0.07 * end), text="caption:N")
     return [bars, caption.transform_filter("datum.opens_panel")]

@@ -97,10 +97,11 @@ def categories(values: Sequence[str], **settings: Any) -> alt.Scale:
     return alt.Scale(domain=[verbatim(value) for value in values], **settings)
 
 
-def unit_axes(x_title: str, y_title: str) -> tuple[alt.X, alt.Y]:
-    """The fields `x` and `y`, from 0 to 1, with a margin so that a curve along an edge shows."""
-    scale = alt.Scale(domain=[0, 1], padding=6, nice=False)
-    ticks = {"values": [0, 0.2, 0.4, 0.6, 0.8, 1], "tickCount": 6, "format": ".1f"}
+def unit_axes(x_title: str, y_title: str, end: float = 1) -> tuple[alt.X, alt.Y]:
+    """The fields `x` and `y`, from 0 to `end`, with a margin so that a curve on an edge shows."""
+    scale = alt.Scale(domain=[0, end], padding=6, nice=False)
+    values = [end * step / 5 for step in range(6)]
+    ticks = {"values": values, "tickCount": 6, "format": ".1f" if end == 1 else ".3~r"}
     return (
         alt.X("x:Q", scale=scale, axis=axis(x_title, **ticks)),
         alt.Y("y:Q", scale=scale, axis=axis(y_title, **ticks)),
@@ -114,5 +115,5 @@ def guide_line(**channels: Any) -> alt.Chart:
     return line
 
 
-def diagonal(start: float = 0, end: float = 1) -> alt.Chart:
-    return guide_line(x=alt.datum(start), y=alt.datum(start), x2=alt.datum(end), y2=alt.datum(end))
+def diagonal(end: float = 1) -> alt.Chart:
+    return guide_line(x=alt.datum(0), y=alt.datum(0), x2=alt.datum(end), y2=alt.datum(end))

@@ -18,6 +18,7 @@ from tests.charts.drawing import (
     drawn,
     in_proportion,
     in_units,
+    scored,
 )
 
 MODELS = ["logistic", "naive_bayes"]
@@ -211,6 +212,13 @@ def test_calibration_has_intervals_and_a_bar_per_bin():
     assert all(bar[3] < y < bar[1] for bar, y in zip(intervals, line[:, 1], strict=True))
     heights = [float(bar.get("d").split("v")[1].split("h")[0]) for bar in chart.marks("rect")]
     assert in_proportion(heights, sizes)
+
+
+def test_calibration_of_a_rare_event_fills_its_panel():
+    log = scored(20_000, prevalence=0.01).with_columns(pl.col("y_score") / 20)
+    chart = drawn(log.eval.calibration(strategy="quantile", bins=5))
+    assert max(map(float, chart.labels)) == 0.05
+    assert np.ptp(chart.lines[0][:, 0]) > 100
 
 
 @pytest.mark.parametrize("dropped", [False, True])

@@ -40,7 +40,7 @@ RESULTS = {
     "compare": LOG.lazy().eval.compare(model="model", id="row"),
     "rank_models": BY_FOLD.eval.rank_models("f1", over="fold"),
     "learning_curve": pe.learning_curve(
-        ONE_MODEL, {"bayes": GaussianNB()}, ["y_score"], k=2, progress=False
+        ONE_MODEL.drop("fold", "row"), {"bayes": GaussianNB()}, ["y_score"], k=2, progress=False
     ).lazy(),
     "bootstrap_632": pe.bootstrap_samples(
         ONE_MODEL.lazy().select("y_true", y_pred=1), 3
