@@ -169,7 +169,9 @@ class _Running:
         if len(self.bounds) == 2:
             return counts.astype(np.float64) if self.sums is None else self.sums[counts]
         if self.sums is None:
-            return np.asarray(counts - self.bounds[:-1].repeat(sizes), np.float64)
+            earlier = self.bounds[:-1].astype(np.float64).repeat(sizes)
+            np.subtract(counts, earlier, out=earlier)
+            return earlier
         return self.sums.take(counts + np.arange(len(self.bounds) - 1).repeat(sizes))
 
 

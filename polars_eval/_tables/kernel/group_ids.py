@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from polars_eval._plans import join
 from polars_eval._tables.kernel import is_discrete
+from polars_eval._tables.kernel.threads import BLOCK, in_blocks
 
 Ids = NDArray[np.uint32]
 
@@ -22,7 +23,9 @@ def group_ids(keys: pl.DataFrame) -> tuple[Ids, pl.DataFrame]:
         if size == 1:
             pairs = pl.int_range(len(table), eager=True)
         elif len(table) * size <= len(keys):
-            ids, pairs = ids * size + codes, pl.int_range(len(table) * size, eager=True)
+            ids *= size
+            ids += codes
+            pairs = pl.int_range(len(table) * size, eager=True)
         else:
             ids, pairs = _codes(pl.Series(ids.astype(np.int64) * size + codes))
         table = table[pairs // size].hstack([values[pairs % size]])
@@ -46,6 +49,7 @@ def group_sums(
 
 def _codes(key: pl.Series) -> tuple[Ids, pl.Series]:
     """Each row's position among some sorted values that include its own, and those values."""
+    first = 0
     if key.dtype in (pl.String, pl.Categorical):
         values = key.unique().drop_nulls().cast(pl.String).sort()
         codes = key.cast(pl.Enum(values)).to_physical()
@@ -53,14 +57,24 @@ def _codes(key: pl.Series) -> tuple[Ids, pl.Series]:
         values = pl.int_range(dense.start, dense.stop, eager=True)
         if isinstance(key.dtype, pl.Enum):
             values = key.dtype.categories[values]
-        codes = key.to_physical().cast(pl.Int64) - dense.start if dense.start else key.to_physical()
+        codes, first = key.to_physical(), dense.start
     else:
         values = key.drop_nulls().unique().sort()
         distinct = values.to_frame("key").lazy().with_row_index()
-        coded = join(key.to_frame("key").lazy(), distinct, ["key"])
+        coded = key.to_frame("key").lazy().join(distinct, "key", "left", maintain_order="left")
         codes = coded.collect(engine="in-memory")["index"]
-    ids = codes.cast(pl.UInt32, wrap_numerical=True).fill_null(len(values)).to_numpy()
-    return ids, values.cast(key.dtype).extend_constant(None, key.has_nulls()).alias(key.name)
+    if codes.has_nulls() or codes.dtype in (pl.Int128, pl.UInt128):
+        codes = codes.cast(pl.Int64).fill_null(first + len(values))
+    values = values.cast(key.dtype).extend_constant(None, key.has_nulls()).alias(key.name)
+    ids = np.zeros(len(key), np.uint32)
+
+    def count_from_first(block: slice) -> None:
+        part = codes.slice(block.start, BLOCK).to_numpy()
+        ids[block] = part.astype(np.int64) - first if first else part
+
+    if len(values) > 1:
+        in_blocks(count_from_first, len(key))
+    return ids, values
 
 
 def _dense_range(key: pl.Series) -> range | None:

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 # Several steps over a block that stays in the cache cost little more than one over the array.
 BLOCK = 1 << 16
-WORTH_A_THREAD = 1 << 19
+WORTH_A_THREAD = 8 * BLOCK
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
@@ -25,5 +25,9 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], rows: int) -> lis
 
 
 def in_blocks(function: Callable[[slice], R], size: int) -> list[R]:
-    blocks = (slice(start, min(start + BLOCK, size)) for start in range(0, size, BLOCK))
-    return in_threads(function, blocks, size)
+    def of_span(first: int) -> list[R]:
+        starts = range(first, min(first + WORTH_A_THREAD, size), BLOCK)
+        return [function(slice(start, min(start + BLOCK, size))) for start in starts]
+
+    spans = in_threads(of_span, range(0, size, WORTH_A_THREAD), size)
+    return [result for span in spans for result in span]
