@@ -71,7 +71,7 @@ def _bin_sizes(figure: Lines, end: float) -> list[alt.Chart]:
         left=left,
         right=left + slot,
         top=(_FLOOR + _TALLEST * n / n.max().over("panel")) * end,
-        caption=pl.format("Rows per bin, up to {}", n.max().over("panel").cast(pl.Int64)),
+        most=n.max().over("panel"),
     )
     bars = alt.Chart().mark_rect(aria=False)
     bars = bars.encode(
@@ -85,4 +85,7 @@ def _bin_sizes(figure: Lines, end: float) -> list[alt.Chart]:
     )
     caption = alt.Chart().mark_text(fontSize=10, color=MUTED, aria=False)
     caption = caption.encode(x=alt.datum(end / 2), y=alt.datum(-0.07 * end), text="caption:N")
+    caption = caption.transform_calculate(
+        caption="'Rows per bin, up to ' + format(datum.most, ',')"
+    )
     return [bars, caption.transform_filter("datum.opens_panel")]

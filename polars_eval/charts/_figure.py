@@ -46,7 +46,8 @@ class Figure:
             check_room(count, most, what, advice)
         self.has_legend = bool(color)
         self.legend: dict[str, Any] = {}
-        # Selections share one namespace in a compound chart.
+        # In a compound chart, selections share their names, and a click on one legend reaches
+        # every selection on a field of the same name.
         self.id = f"{zlib.crc32(self.rows.write_json().encode()):08x}"
 
     def label(self, field: str, keys: Sequence[Key], *, named: bool = False) -> list[str]:
@@ -74,7 +75,7 @@ class Figure:
             shades = {"scheme": "viridis"}
         title = " · ".join(_text.shortened(key.title) for key in self.color_keys) or None
         return alt.Color(
-            "color:N",
+            f"color_{self.id}:N",
             scale=categories(self.colors, **shades),
             legend=legend(title, symbolOpacity=1, symbolType="circle", **self.legend)
             if self.has_legend
@@ -85,7 +86,9 @@ class Figure:
         """What a click on the legend selects. The layer that has the selections adds it."""
         if not self.color_keys or not self.has_legend:
             return []
-        return [alt.selection_point(f"legend_{self.id}", fields=["color"], bind="legend")]
+        return [
+            alt.selection_point(f"legend_{self.id}", fields=[f"color_{self.id}"], bind="legend")
+        ]
 
     def opacity(self, full: float = 1) -> Any:
         for chosen in self.highlight():
@@ -140,6 +143,7 @@ class Figure:
                 chart = chart.resolve_scale(**{own_scale: "independent"})
         for field in marked_up:
             chart = chart.transform_calculate(**{field: _text.restored(field)})
+        chart = chart.transform_calculate(**{f"color_{self.id}": "datum.color"})
         notes = [*_subtitle(self.table.fixed), *self.notes]
         titled: Chart = chart.properties(title=heading(self.options.get("title") or title, notes))
         return titled
