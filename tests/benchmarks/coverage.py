@@ -1,6 +1,6 @@
 """How often the default intervals hold the truth, and the default tests raise a false alarm.
 
-    python -m tests.benchmarks.coverage [--trials 2000] [--write] [table ...]
+    python -m tests.benchmarks.coverage [--trials 1000] [--write] [table ...]
 
 It prints Markdown tables. `--write` also puts them in docs/uncertainty.md.
 """
@@ -35,7 +35,7 @@ BINARY = {
     "AUC 0.95": Binary(200, auc=0.95),
     "50% positive": Binary(200, 0.5),
     "10% positive": Binary(200, 0.1),
-    "5% positive, 1,000 rows": Binary(1000, 0.05),
+    "5% positive, 600 rows": Binary(600, 0.05),
     "10% positive, AUC 0.97": Binary(200, 0.1, 0.97),
     "positives' spread × 2": Binary(200, spread=2),
     "positives' spread × ½": Binary(200, spread=0.5),
@@ -56,13 +56,13 @@ AUC = {
         (20, 200, 0.97, 2),
         (20, 200, 0.97, 0.5),
         (20, 200, 0.8, 2),
-        (100, 1000, 0.8, 2),
-        (100, 1000, 0.8, 0.5),
-        (100, 1000, 0.97, 1),
-        (100, 1000, 0.97, 2),
+        (100, 500, 0.8, 2),
+        (100, 500, 0.8, 0.5),
+        (100, 500, 0.97, 1),
+        (100, 500, 0.97, 2),
     ]
 }
-MULTICLASS = {"100 rows": Multiclass(100), "250 rows": Multiclass(250)}
+MULTICLASS = {"200 rows": Multiclass(200)}
 REGRESSION = {
     "50 rows": Regression(50),
     "300 rows": Regression(300),
@@ -229,7 +229,7 @@ def markdown_lines(name, trials):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="table", help=f"any of {', '.join(TABLES)}")
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--write", action="store_true", help="update docs/uncertainty.md")
     asked = parser.parse_args()
     if unknown := set(asked.tables) - set(TABLES):

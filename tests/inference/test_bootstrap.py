@@ -246,10 +246,19 @@ def test_memory_does_not_grow_with_the_resamples(monkeypatch):
         (binary(), {"metrics": "accuracy", "cluster": "site"}),
         (binary(), {"metrics": "accuracy", "weight": pl.when(row=0).then(1000).otherwise(1)}),
         (few_positives(5), {"metrics": "average_precision"}),
+        (few_positives(7), {"metrics": "recall", "weight": pl.col("w") ** 2}),
         (few_positives(2), {"metrics": "youden_j"}),
         (binary(), {"metrics": "f1", "pred": "y_true"}),
     ],
-    ids=["5 rows", "2 clusters", "one heavy row", "few positives", "often undefined", "no width"],
+    ids=[
+        "5 rows",
+        "2 clusters",
+        "one heavy row",
+        "few positives",
+        "few trials",
+        "often undefined",
+        "no width",
+    ],
 )
 def test_too_little_evidence_gives_an_estimate_without_ends(rows, options):
     row = only(pe.intervals(rows, **options))

@@ -24,8 +24,9 @@ def bootstrap_test(pair: Pair, wanted: pl.Series, options: Options) -> pl.DataFr
         views = [pair.view(sample.rows, model) for model in models]
         statistics = [s for v in views for s in statistics_for(pair.question, [pair.metric], v)]
         samples.append((sample, statistics))
-        units = evidence(pair.question, [pair.metric], sample, views[0], options.level)
-        size = np.minimum(size, units.ravel())
+        for view in views:
+            units = evidence(pair.question, [pair.metric], sample, view, options.level)
+            size = np.minimum(size, units.ravel())
 
     diff = pair.estimates["diff"].to_numpy()
     groups = np.flatnonzero(wanted.to_numpy() & ~np.isnan(diff + size))
