@@ -1,6 +1,7 @@
 """`compact` for a Spark DataFrame. Needs the `spark` extra, on the executors too."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -49,17 +50,19 @@ def compact(
         by=by,
         threshold=threshold,
         positive=positive,
-        classes=None if classes is None else list(classes),
+        classes=classes,
         weight=weight,
         count=count,
     )
     no_rows = pl.DataFrame(to_arrow_schema(frame.schema).empty_table())
     log = resolve_for_compact(no_rows.lazy(), inputs, bits)
+    assert log.classes is not None
+    inputs = replace(inputs, classes=log.classes.declared)  # a tuple, which can be pickled
     # mapInArrow would read a dot in a name as a path.
     numbered = frame.toDF(*map(str, range(len(frame.columns))))
     parts = []
     for index, model in enumerate(log.models):
-        compactor = Compactor(log, model, bits)
+        compactor = Compactor(log, model, bits, threshold)
         schema = from_arrow_schema(compactor.reduce().collect().to_arrow().schema)
         reduce = partial(
             _reduce_batches, frame.columns, inputs, bits, index, to_arrow_schema(schema)
@@ -74,7 +77,8 @@ def compact(
 
 def _project(frame: DataFrame, **arguments: object) -> DataFrame:
     """Only the columns that are read, since Spark cannot see into the executors' function."""
-    names = {name for name in _READ_UNASKED if name in frame.columns}
+    # Misspelt ones too, so that they are refused and not passed over.
+    names = {name for name in frame.columns if name.strip().casefold() in _READ_UNASKED}
     for argument, value in arguments.items():
         for name in [] if value is None else value if isinstance(value, list | tuple) else [value]:
             if not isinstance(name, str):
@@ -97,5 +101,5 @@ def _reduce_batches(
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         log = resolve_for_compact(pl.DataFrame(batch.rename_columns(names)).lazy(), inputs, bits)
-        sums = Compactor(log, log.models[model], bits).reduce().collect()
+        sums = Compactor(log, log.models[model], bits, inputs.threshold).reduce().collect()
         yield from sums.to_arrow().cast(schema).to_batches()

@@ -56,7 +56,7 @@ def compact(
     log = resolve_for_compact(frame, inputs, bits)
     parts = []
     for model in log.models:
-        compactor = Compactor(log, model, bits)
+        compactor = Compactor(log, model, bits, threshold)
         sums = compactor.reduce()
         parts.append(
             deferred(compactor.bare.finish, sums, schema=compactor.schema(sums.collect_schema()))
@@ -66,4 +66,4 @@ def compact(
 
 def stack_models(log: Log, parts: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
     keyed = [part.with_columns(log.model_key(m)) for m, part in zip(log.models, parts, strict=True)]
-    return log.keys.restore(pl.concat(keyed, how="vertical_relaxed"))
+    return log.keys.restore(pl.concat(keyed))

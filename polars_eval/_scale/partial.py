@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_whole
+from polars_eval._errors import EvalError, check_whole, listing
 from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.columns import is_text
 from polars_eval._inputs.labels import distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.resolve import resolve_log
@@ -33,6 +34,13 @@ def resolve_for_compact(frame: pl.LazyFrame, inputs: Inputs, bits: int | None) -
             f"against the rest, as in compact(truth={truth.code} == {label!r}, score=<its score>), "
             "or the labels alone with compact(pred=...)."
         )
+    if log.scores and bits is None:
+        dtypes = dict.fromkeys(model.rows.collect_schema()["score"] for model in log.models)
+        if len(dtypes) > 1:
+            raise EvalError(
+                f"bits=None keeps the scores in one column, and the models' are {listing(dtypes)}. "
+                "Cast them to one dtype, or compact each model on its own."
+            )
     return log
 
 
@@ -43,10 +51,11 @@ class Compactor:
     log: Log
     model: Model
     bits: int | None
+    threshold: float | None
 
     @property
     def bare(self) -> "Compactor":
-        return Compactor(self.log.bare, replace(self.model, rows=pl.LazyFrame()), self.bits)
+        return replace(self, log=self.log.bare, model=replace(self.model, rows=pl.LazyFrame()))
 
     @property
     def cell(self) -> list[str]:
@@ -75,7 +84,7 @@ class Compactor:
             n = pl.col("count").cast(pl.Int64, strict=False).fill_null(1).sum()
         cell = {name: pl.col(name) for name in self.cell} | {"band": band}
         if "score" in cell and self.bits is not None:
-            cell["score"] = score_on_grid(pl.col("score"), self.bits)
+            cell["score"] = score_on_grid(pl.col("score"), int(self.bits))
         sums = {
             "n": n.cast(pl.Int64),
             "total": pl.col("weight").sum() if self.log.weighted else pl.len().cast(pl.Float64),
@@ -98,7 +107,7 @@ class Compactor:
         return {
             **{key: sums[key] for key in self.log.row_keys},
             "y_true": sums["truth"],
-            "y_pred": sums["pred" if self.log.decision == "given" else "truth"],
+            "y_pred": sums["truth"],
             **({"y_score": sums["score"]} if self.log.scores else {}),
             "y_weight": pl.Float64(),
             "y_count": pl.Int64(),
@@ -112,26 +121,42 @@ class Compactor:
         columns = {
             "y_true": pl.col("truth"),
             "y_pred": self._predicted_class(sums),
-            **({"y_score": pl.col("score")} if self.log.scores else {}),
+            **({"y_score": self._stored_score()} if self.log.scores else {}),
             "y_weight": pl.when(pl.col("band").is_not_null()).then(mean),
             "y_count": pl.col("n"),
         }
         return sums.sort(self.cell, nulls_last=True).select(*self.log.row_keys, **columns)
 
+    def _stored_score(self) -> pl.Expr:
+        score = pl.col("score")
+        if self.bits is None or self.threshold is None:
+            return score
+        # No flagged row moves below the threshold, so applying it again flags the same rows.
+        return pl.when("pred").then(score.clip(float(self.threshold))).otherwise(score)
+
     def _predicted_class(self, sums: pl.DataFrame) -> pl.Expr:
-        classes = self.log.classes
+        """Check the labels, and give the prediction in the truth's dtype."""
+        classes, pred = self.log.classes, pl.col("pred")
         assert classes is not None
-        complete = sums.drop_nulls(self.cell[len(self.log.row_keys) :])
+        complete = sums.drop_nulls(["truth", "pred", "band"])
         seen = {classes.truth: distinct_labels(classes.truth, complete["truth"])}
         if self.model.pred is not None:
             seen[self.model.pred] = distinct_labels(self.model.pred, complete["pred"])
         labels, positive = classes.settle(seen)
         if self.log.decision == "given":
-            return pl.col("pred")
+            plain = pred.cast(
+                pl.String if is_text(classes.truth.dtype) else pl.Int128, strict=False
+            )
+            return plain.cast(classes.truth.dtype, strict=False)
         [negative] = (label for label in labels if label != positive)
-        if negative is None and not complete["pred"].all():
+        # Beside 1 it could be 0, -1 or 2, and a wrong guess would be a third class once merged.
+        is_known = classes.truth.dtype == pl.Boolean or negative in (
+            *seen[classes.truth],
+            *(classes.order or ()),
+        )
+        if not is_known and not complete["pred"].all():
             raise EvalError(
                 f"The {classes.truth} holds only {positive!r}, so there is no name to store for a "
                 f"negative prediction. Give both, as in classes=[<negative>, {positive!r}]."
             )
-        return pl.lit(classes.series([negative, positive])).gather(pl.col("pred").cast(pl.UInt8))
+        return pl.lit(classes.series([negative, positive])).gather(pred.cast(pl.UInt8))

@@ -109,6 +109,16 @@ def test_label_metrics_and_missing_rows_stay_exact(dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+@pytest.mark.parametrize("threshold", [0.3, 0.7])
+def test_its_threshold_can_be_applied_again(dtype, threshold):
+    log = make_log(2000).with_columns(pl.col("y_score").round(2).cast(dtype))
+    once = log.eval.compact(threshold=threshold, bits=4)
+    assert_frame_equal(once.eval.confusion(threshold=threshold), once.eval.confusion())
+    assert_frame_equal(once.eval.thresholds(at=threshold), log.eval.thresholds(at=threshold))
+    assert_frame_equal(once.eval.compact(threshold=threshold, bits=4), once, check_exact=True)
+
+
 @pytest.mark.parametrize(("spread", "shift"), [(1, 0), (3, 20), (3, -20)])
 def test_the_tie_bound_is_small_and_holds(spread, shift):
     log = make_log(spread=spread, shift=shift)
@@ -119,7 +129,8 @@ def test_the_tie_bound_is_small_and_holds(spread, shift):
 
 def test_every_listed_threshold_is_exact_on_the_raw_rows():
     log = make_log(2000)
-    curve = log.eval.compact(bits=3).eval.roc()
+    curve = log.eval.compact(bits=np.int8(3), threshold=0.3).eval.roc()
+    assert len(curve) > 40
     positives = log.filter(y_true=1)["y_score"]
     assert curve["tpr"].to_list() == pytest.approx(
         [(positives >= t).mean() for t in curve["threshold"]]
@@ -153,6 +164,34 @@ def test_labels_only_with_any_number_of_classes():
     assert_frame_equal(compacted.eval.confusion(), log.eval.confusion("obs", "guess"))
 
 
+@pytest.mark.parametrize(
+    ("truth", "pred"),
+    [
+        (pl.Boolean, pl.Float32),
+        (pl.UInt8, pl.Boolean),
+        (pl.Decimal(3, 1), pl.Boolean),
+        (pl.Enum(["1", "0"]), pl.Categorical),
+        (pl.Categorical, pl.Enum(["0", "1"])),
+    ],
+)
+def test_the_prediction_is_stored_like_the_truth(truth, pred):
+    log = pl.DataFrame({"y_true": [1, 0, 0, None], "y_pred": [1, 1, 0, 1]})
+    if truth in (pl.Enum, pl.Categorical):
+        log = log.cast(pl.String)
+    log = log.cast({"y_true": truth, "y_pred": pred})
+    compacted = log.eval.compact()
+    assert compacted.schema["y_pred"] == truth
+    assert_frame_equal(compacted.eval.confusion(), log.eval.confusion())
+
+
+@pytest.mark.parametrize(
+    ("label", "classes", "stored"), [(True, None, [False, True]), (1, [-1, 1], [-1, 1])]
+)
+def test_a_day_of_positives_stores_a_known_negative_class(label, classes, stored):
+    log = pl.DataFrame({"y_true": label, "y_score": [0.1, 0.9]})
+    assert log.eval.compact(classes=classes)["y_pred"].to_list() == stored
+
+
 def test_bits_none_keeps_scores_and_infinities_survive():
     log = pl.DataFrame({"y_true": [0, 0, 1, 1], "y_score": [-math.inf, 0.1, 0.1000001, math.inf]})
     assert log.eval.compact(threshold=0, bits=None)["y_score"].equals(log["y_score"])
@@ -181,6 +220,12 @@ def test_no_rows_keep_the_schema():
         ({"y_true": [0, 1], "y_score": [0.1, 0.2], "y_weight": [1, -1]}, {}, "negative"),
         ({"y_true": [0, 1, 2], "y_score": [0.1, 0.2, 0.3]}, {}, "3 classes"),
         ({"y_true": ["a", "a"], "y_score": [0.1, 0.9]}, {"positive": "a"}, "classes="),
+        ({"y_true": [1, 1], "y_score": [0.1, 0.9]}, {}, "classes="),
+        (
+            {"y_true": [0], "a": [0.7], "b": pl.Series([0.7], dtype=pl.Float32)},
+            {"score": ["a", "b"], "bits": None},
+            "Float64, Float32",
+        ),
         ({"y_true": ["a"], "y_score": [{"a": 0.1, "b": 0.9}]}, {}, "against the rest"),
         (
             {"y_true": ["a"], "y_score": [{"a": 0.1, "b": 0.9}]},

@@ -61,7 +61,7 @@ def logs(tmp_path_factory):
     "arguments",
     [
         {"by": ["a.country", "day"], "positive": "fraud", "threshold": 0.7, "bits": 6},
-        {"pred": ["guess", "y_true"]},
+        {"pred": ["guess", "y_true"], "classes": {"ok": 0, "fraud": 1}.keys()},
     ],
 )
 def test_equals_the_single_machine_result(logs, arguments):
@@ -86,3 +86,10 @@ def test_bad_input_is_reported_on_the_driver(logs, score, message):
 
     with pytest.raises(pe.EvalError, match=message):
         spark.compact(logs[1], score=score, positive="fraud")
+
+
+def test_a_misspelt_weight_is_not_passed_over(logs):
+    from polars_eval import spark
+
+    with pytest.raises(pe.EvalError, match="exact name 'y_weight'"):
+        spark.compact(logs[1].withColumnRenamed("y_weight", "Y_Weight"), positive="fraud")
