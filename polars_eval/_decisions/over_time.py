@@ -22,7 +22,9 @@ from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._plans import aggregate, deferred, join, look_up, own_pass
 from polars_eval._verb import verb
 
-_TIME, _START, _END = map(pl.col, ("time", "start", "end"))
+_BOUNDS = ("start", "end", "previous")
+_TIME, _START, _END, _PREVIOUS = map(pl.col, ("time", *_BOUNDS))
+_BETWEEN_WINDOWS = -1
 _MOST_ROWS_IN_WINDOWS = 2**32
 
 
@@ -98,13 +100,13 @@ def over_time(
 
 
 def _bounds(log: Log, windows: Windows, clock: Column) -> pl.LazyFrame:
-    """Each `window`'s number, `start` and `end`, from a first pass over the keys and the time."""
+    """Each `window`'s number and its bounds, from a first pass over the keys and the time."""
     spans = aggregate(
         log.models[0].rows,
         log.row_keys,
         [_TIME.min().alias("first"), _TIME.max().alias("last"), _TIME.count().cast(pl.Int64)],
     )
-    schema = {"window": pl.Int64(), "start": clock.dtype, "end": clock.dtype}
+    schema = {"window": pl.Int64(), **dict.fromkeys(_BOUNDS, clock.dtype)}
     lay_out = partial(_lay_out, windows, len(log.models), str(clock))
     return deferred(lay_out, own_pass(spans), schema=schema)
 
@@ -112,11 +114,11 @@ def _bounds(log: Log, windows: Windows, clock: Column) -> pl.LazyFrame:
 def _lay_out(windows: Windows, models: int, clock: str, spans: pl.DataFrame) -> pl.DataFrame:
     span = spans.select(pl.col("first").min().append(pl.col("last").max())).to_series()
     if span.null_count():
-        bounds = pl.DataFrame(schema={"start": windows.dtype, "end": windows.dtype})
+        bounds = pl.DataFrame(schema=dict.fromkeys(_BOUNDS, windows.dtype))
     else:
         _refuse_too_many(windows, span, len(spans) * models, int(spans["time"].sum()), clock)
         bounds = windows.covering(span)
-    return bounds.select(pl.int_range(pl.len()).alias("window"), "start", "end")
+    return bounds.select(pl.int_range(pl.len()).alias("window"), *_BOUNDS)
 
 
 def _refuse_too_many(windows: Windows, span: pl.Series, groups: int, rows: int, clock: str) -> None:
@@ -140,27 +142,28 @@ def _by_window(log: Log, windows: Windows, bounds: pl.LazyFrame) -> Log:
     """The log with the window as its last key, and each row once for each of its windows.
 
     Rows meet their windows through slots of fixed length, so none is sorted or converted between
-    time zones.
+    time zones. Those between windows get a key too, so that their groups, classes and faults count.
     """
     keys = log.keys.plus(Column("time", "window", pl.lit(None), pl.Int64()))
-    width = max(windows.period.length // timedelta(microseconds=2), 1)
+    window, longer = keys.ids[-1], max(windows.period.length, windows.every.length)
+    width = max(longer // timedelta(microseconds=2), 1)
 
     def slot(time: pl.Expr) -> pl.Expr:
         return time.dt.epoch("us") // width
 
-    slots = bounds.with_columns(
-        previous_end=_END.shift(), slot=pl.int_ranges(slot(_START), slot(_END) + 1)
-    )
-    slots = slots.explode("slot", empty_as_null=False).rename({"window": keys.ids[-1]})
-
-    # A bad row is reported once, from the first window that holds it.
-    own = (pl.col("previous_end") <= _TIME).fill_null(True)
+    reach = pl.min_horizontal(_START, _PREVIOUS)
+    slots = bounds.with_columns(slot=pl.int_ranges(slot(reach), slot(_END) + 1))
+    slots = slots.explode("slot", empty_as_null=False).rename({"window": window})
+    inside = _TIME.is_between(reach, _END, closed="left") | _TIME.is_null()
+    placed = pl.when(_TIME < _START).then(_BETWEEN_WINDOWS).otherwise(window).alias(window)
+    # A bad row is reported once, from the first window that ends after it.
+    own = (_PREVIOUS <= _TIME).fill_null(True)
 
     def spread(model: Model) -> Model:
         rows = look_up(model.rows.with_columns(slot=slot(_TIME)), slots, ["slot"])
-        inside = _TIME.is_between(_START, _END, closed="left") | _TIME.is_null()
+        rows = rows.filter(inside).with_columns(placed, own=own)
         checks = [replace(c, values=pl.when(pl.col("own")).then(c.values)) for c in model.checks]
-        return replace(model, rows=rows.filter(inside).with_columns(own=own), checks=tuple(checks))
+        return replace(model, rows=rows, checks=tuple(checks))
 
     return replace(log, keys=keys, models=tuple(map(spread, log.models)))
 

@@ -53,14 +53,17 @@ class Windows:
         return pl.Datetime("us", zone)
 
     def covering(self, span: pl.Series) -> pl.DataFrame:
-        """`start` and `end`, from the first end after `span[0]` to the first after `span[1]`."""
+        """Each window's `start`, its `end` and the `previous` one's end.
+
+        They run from the first end after `span[0]` to the first after `span[1]`.
+        """
         first, last = (pl.lit(span.cast(self.instant)).get(index) for index in (0, 1))
         end = pl.col("end")
         return (
             self._boundaries(first, last)
             .with_columns(previous=end.shift())
             .filter(end > first, pl.col("previous") <= last)
-            .select(self._start().alias("start"), end)
+            .select(self._start().alias("start"), end, "previous")
             .cast(self.dtype)
         )
 

@@ -228,3 +228,14 @@ def test_a_bad_row_is_reported_once_however_many_windows_hold_it():
     log = DAYS.with_columns(y_weight=pl.Series([float("nan"), 1]))
     with pytest.raises(pe.EvalError, match="NaN, in 1 of its rows"):
         log.eval.over_time(time="t", every="1d", period="7d")
+
+
+def test_rows_between_windows_keep_their_group_and_are_checked():
+    days = [date(2025, 1, 6), date(2025, 1, 12), date(2025, 1, 13)]
+    log = pl.DataFrame({"time": days, "g": ["a", "b", "a"], "y_true": 1, "y_score": 0.9})
+    sundays = {"time": "time", "every": "1w", "period": "1d"}
+    result = log.eval.over_time(**sundays, by="g")
+    assert result.select("g", "n").rows() == [("a", 0), ("a", 0), ("b", 1), ("b", 0)]
+    assert log.head(1).eval.over_time(**sundays)["n"].to_list() == [0]
+    with pytest.raises(pe.EvalError, match="NaN, in 3 of"):
+        log.with_columns(y_score=float("nan")).eval.over_time(**sundays)
