@@ -48,6 +48,8 @@ def rank_models(
         data sets used (`n`) and left out (`n_missing`).
     """
     check_fraction("alpha", alpha, example=0.05)
+    if higher_is_better not in (None, True, False):
+        raise EvalError(f"higher_is_better={higher_is_better!r} must be True or False.")
     schema = frame.collect_schema()
     blocks = [
         resolve_column(schema, "over", x)
@@ -55,7 +57,7 @@ def rank_models(
     ]
     results = resolve_results(schema, value, model, blocks, by, also_keys=["metric"])
     descending = _direction(results.value) if higher_is_better is None else higher_is_better
-    run = partial(_rank, results, descending, alpha)
+    run = partial(_rank, results, bool(descending), alpha)
     return results.keys.restore(
         deferred(run, results.select(frame), schema=results.keys.schema | _RANKING)
     )

@@ -8,6 +8,7 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.keys import IMPLICIT_KEYS, IntoKeys, Keys, resolve_keys
+from polars_eval._inputs.labels import require_distinct_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,8 @@ class Results:
             raise EvalError(
                 f"The {self.model} holds nulls. Name each row's model, or drop the row."
             )
+        for block, id_ in zip(self.blocks, self.block_ids, strict=True):
+            require_distinct_folds(block, table[id_])
         places = table.select(*self.keys.ids, "model", *self.block_ids)
         if len(repeated := places.filter(places.is_duplicated())):
             names = [*self.keys.names, self.model.name, *(block.name for block in self.blocks)]
@@ -69,6 +72,8 @@ def resolve_results(
 ) -> Results:
     values, models = resolve_column(schema, "value", value), resolve_column(schema, "model", model)
     require_numeric(values)
+    if models.dtype.is_nested() or models.dtype == pl.Object:
+        raise EvalError(f"The {models} is {models.dtype}. Give each model a name or a number.")
     consumed = [column.name for column in (values, models, *blocks)]
     implicit = (*IMPLICIT_KEYS, "average", "label", *also_keys)
     return Results(

@@ -125,6 +125,8 @@ TWO = results(a=[0.1, 0.2], b=[0.3, 0.5])
         (TWO.with_columns(value=float("nan")), {}, "'value' holds NaN"),
         (TWO.with_columns(pl.col("value").cast(pl.String)), {}, "decimal_comma"),
         (TWO.with_columns(pl.col("model").replace("a", None)), {}, "'model' holds nulls"),
+        (TWO.with_columns(pl.concat_list("model")), {}, "a name or a number"),
+        (TWO.with_columns(fold=pl.Series(["a", "b", "a ", "b"])), {}, "case or spaces"),
         (TWO.rename({"fold": "repeat"}), {}, "test_train_ratio="),
         (TWO, {"method": "5x2cv_t"}, "both fold= and repeat="),
         (TWO.with_columns(repeat=0), {"method": "5x2cv_f"}, "five repeats of two folds"),

@@ -72,3 +72,8 @@ def test_no_rows_keep_the_schema():
 def test_direction_is_not_guessed(value):
     with pytest.raises(pe.EvalError, match="higher_is_better="):
         results(a=[1], b=[2]).eval.rank_models(value)
+
+
+def test_text_is_no_direction():
+    with pytest.raises(pe.EvalError, match="True or False"):
+        results(a=[1], b=[2]).eval.rank_models("rmse", higher_is_better="no")
