@@ -162,8 +162,8 @@ class Question:
             fix = "An expression cannot see which classes it holds. Pass classes= or positive=."
             self.refusals.append(guards.refuse_dtype(column, ~NESTED, fix))
             label = None
-        score, misfit = score_of_class(column, label, self.classes.declared)
-        self.refusals.append(misfit)
+        score, misfits = score_of_class(column, label, self.classes.declared)
+        self.refusals += misfits
         if _has_score_per_class(inputs):
             fix = "A single score needs two classes and positive=. Else give a score per class."
             self.refusals.append(guards.refuse_dtype(column, NESTED, fix))

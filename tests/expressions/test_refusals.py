@@ -53,6 +53,12 @@ BAD_DATA = [
     (pe.log_loss("y", "s", classes=[0, 1, 2]), {"s": LISTS}, "length differs"),
     (pe.log_loss("y", "s", classes=[0, 1, 2]), {}, "'s' is f64. A single score"),
     (pe.roc_auc("y", "s"), {"s": [{"a": 0.4, "b": 0.6}] * 2}, "Pass classes= or positive="),
+    (pe.roc_auc("y", "s", positive=1), {"s": [{"a": 0.4, "b": 0.6}] * 2}, "after the class 1"),
+    (
+        pe.accuracy("y", score="s", classes=ABC[:2]),
+        {"y": ABC[:2], "s": [{"a": 0.1, "b": 0.2, "c": 0.7}] * 2},
+        "length differs",
+    ),
     (pe.roc_auc("y", "s", positive=1), {"s": LISTS}, "Pass classes="),
     (pe.f1("y", score="s", classes=[0, 1]), {"s": [[0.5, 0.5]] * 2}, "Pass a mapping"),
     (pe.kappa_linear("y", "p"), {"y": ["a", "b"], "p": ["a"] * 2}, "needs an order"),
@@ -157,6 +163,14 @@ def test_unusual_input_is_right(expression, columns, value):
     log = frame(**columns)
     assert log.select(expression).item() == pytest.approx(value)
     assert log.group_by("g").agg(expression).item(0, 1) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("labels", [(True, False), (1.0, 0.0), (-1, 1), ("*", "^.$"), ("a", "A")])
+def test_a_structs_fields_are_named_after_the_classes(labels):
+    first, second = map(str, labels)
+    log = frame(y=labels, s=[{second: 0.3, first: 0.7}, {second: 0.6, first: 0.4}])
+    brier = pe.brier("y", "s", classes=labels, positive=labels[0])
+    assert log.select(brier).item() == pytest.approx((0.3**2 + 0.4**2) / 2)
 
 
 def test_the_namespace_takes_the_expression_as_the_truth():
