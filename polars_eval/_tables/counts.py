@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_eval._plans import aggregate, over
+from polars_eval._plans import aggregate, join
 from polars_eval._tables.cells import Cells
 
 COUNTS = ("tp", "fp", "fn", "tn")
@@ -41,19 +41,24 @@ def class_counts(cells: Cells) -> pl.LazyFrame:
     table = cells.table.lazy().filter(pl.col("weight") > 0)
     weight, hit = pl.col("weight"), pl.col("truth") == pl.col("pred")
     as_truth = table.select(
-        *keys, pl.col("truth").alias("class"), tp=weight * hit, fp=0.0, fn=weight * ~hit, own=1
+        *keys, pl.col("truth").alias("class"), tp=weight * hit, fp=0.0, fn=weight * ~hit
     )
     as_pred = table.filter(~hit).select(
-        *keys, pl.col("pred").alias("class"), tp=0.0, fp=weight, fn=0.0, own=0
+        *keys, pl.col("pred").alias("class"), tp=0.0, fp=weight, fn=0.0
     )
     c = COUNT_COLUMNS
-    rest = over((c.tp + c.fn).sum(), keys) - c.tp - c.fn - c.fp
-    # Where a class touches every cell, the subtraction must not leave a rounding error for TN.
-    touches_all = pl.col("touched") == over(pl.col("own").sum(), keys)
-    return (
+    counts = (
         pl.concat([as_truth, as_pred])
         .group_by(*keys, "class")
-        .agg(pl.col("tp", "fp", "fn", "own").sum(), touched=pl.len())
-        .with_columns(tn=pl.when(touches_all).then(0.0).otherwise(rest.clip(0)))
-        .drop("own", "touched")
+        .agg(c.tp.sum(), c.fp.sum(), c.fn.sum())
     )
+    # TN is the rest. For the classes of the heaviest cell, subtracting would leave only rounding.
+    summed = {"total": weight.sum()}
+    tn = pl.col("total") - c.tp - c.fn - c.fp
+    for side in ("truth", "pred"):
+        heaviest = pl.col(side).filter(weight == weight.max()).first()
+        untouched = (pl.col("truth") != heaviest) & (pl.col("pred") != heaviest)
+        summed |= {side: heaviest, f"{side}_tn": (weight * untouched).sum()}
+        tn = pl.when(pl.col("class") == pl.col(side)).then(f"{side}_tn").otherwise(tn)
+    groups = aggregate(table, keys, (value.alias(name) for name, value in summed.items()))
+    return join(counts, groups, keys).with_columns(tn=tn).drop(*summed)
