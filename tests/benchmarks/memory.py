@@ -50,10 +50,6 @@ JOBS = {
         lambda log: pe.group_metrics(log, metrics="roc_auc", low_memory=True),
         1500,
     ),
-    "auc_by_day_low_memory": Job(
-        "the same by day",
-        lambda log: pe.group_metrics(log, by="day", metrics="roc_auc", low_memory=True),
-    ),
     "auc": Job("exact AUC in memory", lambda log: pe.group_metrics(log, metrics="roc_auc")),
 }
 
