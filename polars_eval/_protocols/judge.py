@@ -6,6 +6,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._evaluate.group_metrics import group_metrics
+from polars_eval._evaluate.metric_table import needs_of
 from polars_eval._metrics.averaging import resolve_averages
 from polars_eval._metrics.metric import Average, Metric, RegressionMetric, ScoreMetric
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
@@ -57,6 +58,12 @@ class Judge:
             raise EvalError(
                 f"{self.metric.name} needs a score, but the model {fit.name!r} has neither "
                 "predict_proba nor decision_function. Choose a metric of the prediction."
+            )
+        elif fit.scorer != "predict_proba" and needs_of([self.metric], ["auto"]).probabilities:
+            raise EvalError(
+                f"{self.metric.name} needs probabilities, but the model {fit.name!r} has no "
+                "predict_proba. Calibrate it, as CalibratedClassifierCV does, or choose a metric "
+                "of the ranking, such as roc_auc."
             )
         if self._weights is not None:
             log = log.hstack([self._weights.gather(rows)])

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_eval._errors import listing
+from polars_eval._metrics.registry import BUILT_IN
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +60,9 @@ class Selection:
     @property
     def _metric(self) -> str:
         metric, average = self.validation.select("metric", "average").row(0)
-        averaged = average in ("micro", "macro", "weighted")
+        # Accuracy is no mean over classes, and "accuracy (macro)" would read as one.
+        overall = any(known.name == metric and known.overall for known in BUILT_IN)
+        averaged = average in ("micro", "macro", "weighted") and not overall
         return f"{metric} ({average})" if averaged else str(metric)
 
     def _title(self) -> str:

@@ -112,6 +112,10 @@ def test_the_summary_says_which_score_to_report():
         assert f"{found.test['estimate'].item():.4f}, 95% interval" in shown
 
 
+def test_accuracy_is_not_called_an_average():
+    assert "macro" not in words(run(iris(), CLEAR))
+
+
 def test_a_tie_goes_to_the_first_and_is_not_significant():
     found = run(iris(), {"z": GaussianNB(), "a": GaussianNB(), "guess": DummyClassifier()})
     assert (found.best, found.significant) == ("z", False)
@@ -184,7 +188,7 @@ def test_bad_arguments_raise_before_any_fit(frame, options, message):
     ("model", "metric", "message"),
     [
         (Recorder(), "roc_auc", "'m' has neither predict_proba nor decision_function"),
-        (RidgeClassifier(), "log_loss", r"'m' cannot be judged by log_loss.*outside \[0, 1\]"),
+        (RidgeClassifier(), "log_loss", "needs probabilities.*'m' has no predict_proba"),
         (Ridge(), "f1", "'m' cannot be judged by f1.*fractions"),
         (DummyClassifier(strategy="constant", constant=0), "precision", "undefined on every fold"),
     ],
