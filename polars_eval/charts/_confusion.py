@@ -57,7 +57,7 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
         "rate:Q",
         # Without numbers to read, a square-root scale keeps the small errors in sight.
         scale=alt.Scale(domain=[0, darkest], range=_SHADES, type="linear" if has_text else "sqrt"),
-        legend=legend(share, format=".3~p", gradientLength=length, tickCount=4),
+        legend=legend(share, format=".3~p", gradientLength=length, labelOffset=4, tickCount=4),
     )
     cells = base.mark_rect(stroke="white", strokeWidth=min(2, cell / 20), invalid=None)
     undefined = alt.when("!isValid(datum.rate)").then(alt.value(_UNDEFINED))
@@ -116,16 +116,26 @@ def _share_title(rows: pl.DataFrame) -> str:
 
 def _annotations(figure: Figure, base: alt.Chart, cell: float, amount: str) -> list[alt.Chart]:
     """The count over the rate. A small cell has room for one, and leaves out zeros."""
-    percent = alt.Text("rate:Q", format=".1%" if cell >= 48 else ".0%")
+    percent = base.transform_calculate(percent=_percent(1 if cell >= 48 else 0))
+    percent = percent.encode(text="percent:N")
     if amount not in figure.rows:
-        return [base.mark_text(fontSize=10).encode(text=percent).transform_filter("datum.rate")]
+        return [percent.mark_text(fontSize=10).transform_filter("datum.rate")]
     value, room = f"datum.{amount}", 1e7 if cell >= 76 else 1e5 if cell >= 48 else 1e4
     style = f"{value} >= {room:.0f} ? '.3~s' : {value} >= 100 ? ',.0f' : '.3~r'"
     count = base.transform_calculate(count=f"format({value}, {style})").encode(text="count:N")
     if cell < 48:
         return [count.mark_text(fontSize=11).transform_filter(f"{value} > 0")]
-    rate = base.mark_text(fontSize=11, dy=10).encode(text=percent)
     return [
         count.mark_text(fontSize=15 if cell >= 76 else 13, fontWeight="bold", dy=-7),
-        rate.transform_filter("isValid(datum.rate)"),
+        percent.mark_text(fontSize=11, dy=10).transform_filter("isValid(datum.rate)"),
     ]
+
+
+def _percent(places: int) -> str:
+    """The Vega expression of a rate, which never rounds rare errors away to 0% or 100%."""
+    step, style = 10 ** -(places + 2), f".{places}%"
+    return (
+        f"datum.rate > 0 && datum.rate < {step / 2} ? '<{step:{style}}' : "
+        f"datum.rate < 1 - 1e-12 && datum.rate >= {1 - step / 2} ? '>{1 - step:{style}}' : "
+        f"format(datum.rate, '{style}')"
+    )

@@ -10,8 +10,8 @@ import polars as pl
 
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange, asked
-from polars_eval.charts._table import Key, Table, check_room, is_rate
-from polars_eval.charts._text import interval_text, number, shortened
+from polars_eval.charts._table import Key, Table, check_room, is_overall, is_rate
+from polars_eval.charts._text import interval_text, number, readable, shortened
 from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
 
 _MOST_LABELS = 150
@@ -28,6 +28,9 @@ class Dots(Figure):
         color, panels, self.row_keys = _places(table, options, metric, one_scale)
         super().__init__(table, options, color, panels)
         self.metric = metric
+        overall = [readable(str(name)) for (name,) in by_metric if is_overall(str(name))]
+        if overall and any(key.name == "average" for key in table.keys):
+            self.notes.append(f"{', '.join(overall)}: each average is of all classes at once")
         # The margin on the right is taken.
         per_line = max(1, 70 // (4 + max(map(len, self.colors))))
         self.legend = {

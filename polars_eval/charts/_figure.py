@@ -130,6 +130,9 @@ class Figure:
             width=size[0], height=size[1], view=alt.ViewBackground(stroke=None)
         )
         if self.panel_keys:
+            inner = len(self.panel_keys[-1].values)
+            if inner < columns:  # keep each of its values in the same columns
+                columns -= columns % inner
             columns = self.options.get("columns") or columns
             order = alt.EncodingSortField("panel_order", op="min")
             chart = chart.facet(

@@ -97,9 +97,8 @@ class Lines(Figure):
             self.notes.append(f"{names}: a line for each. Point at one to see which it is.")
         blank = self.rows.group_by("line").agg(blank=~(X.is_finite() & Y.is_finite()).any())
         if count := blank["blank"].sum():
-            self.notes.append(
-                f"Not drawn, for want of a finite value: {count:,} of {len(blank):,} lines"
-            )
+            which = f"{count:,} of {len(blank):,} lines" if len(blank) > 1 else "this line"
+            self.notes.append(f"No finite value to draw for {which}")
 
     def square(self) -> tuple[int, int]:
         side = 320 if len(self.panels) == 1 else 240 if len(self.panels) <= 3 else 190

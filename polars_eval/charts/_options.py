@@ -40,8 +40,17 @@ def read_for(result: Frame, verb: str, options: Options) -> Table:
             raise EvalError(f"The chart of {verb} has no option {name}=. {advice}")
         if name in ("width", "height", "columns") and value is not None:
             check_whole(name, value, at_least=1)
+    check_title(options.get("title"))
     named = [*(_names(options, "color") or ()), *(_names(options, "facet") or ())]
     return read(result, verb, also_keys=named)
+
+
+def check_title(title: object) -> None:
+    if title is not None and not isinstance(title, str):
+        raise EvalError(
+            f"title= takes text, not {type(title).__name__}. For more control, call "
+            "properties(title=...) on the chart."
+        )
 
 
 def _names(options: Options, option: Literal["color", "facet"]) -> list[str] | None:
@@ -76,7 +85,8 @@ def arrange(
     colors, facets = asked(table, options, "color"), asked(table, options, "facet")
     free = [key for key in table.keys if key not in (*(colors or ()), *(facets or ()))]
     own = [key for key in panels if key in free]
-    free = [key for key in free if key not in own]
+    # Repeats differ by chance alone, so any other key has more claim to a colour or a panel.
+    free = sorted((key for key in free if key not in own), key=lambda key: key.name == "repeat")
     if colors is None:
         fitting = [
             key for key in (*color, *free) if key in free and len(key.values) <= len(PALETTE)

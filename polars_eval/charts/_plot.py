@@ -11,10 +11,11 @@ from polars_eval import charts
 from polars_eval._errors import EvalError, listing
 from polars_eval._verb import Frame, method, to_lazy
 from polars_eval.charts._kinds import COUNTS, KINDS, Kind
-from polars_eval.charts._table import metric_columns
+from polars_eval.charts._table import is_metric, metric_columns
 from polars_eval.charts._theme import Chart
 
 _CURVES = ("roc", "pr", "det")
+_TALLIES = {"support", *COUNTS}
 _PLAIN = ("thresholds", "group_metrics")
 _COMMON = {"model", "metric", "threshold", "n", "lower", "upper", "start", "end"}
 
@@ -86,9 +87,11 @@ def _fits(kind: Kind, schema: pl.Schema) -> bool:
         return False
     if kind.verb in _CURVES:
         # Their axes are also metrics, which a table by threshold or by group may hold.
-        others = set(metric_columns(schema, KINDS["group_metrics"])).difference(kind.columns)
+        others = [
+            name for name in metric_columns(schema, KINDS["group_metrics"]) if is_metric(name)
+        ]
         traced = {"tpr", "threshold", "n_curves", "prevalence"} & set(schema) or len(schema) == 2
-        return bool(traced) and not others and not {"support", *COUNTS} & set(schema)
+        return bool(traced) and set(others) <= set(kind.columns) and not _TALLIES & set(schema)
     return not kind.has_metrics or bool(metric_columns(schema, kind))
 
 
@@ -100,7 +103,7 @@ def _evidence(kind: Kind, schema: pl.Schema) -> int:
         telling = "tpr" in found or len(found) > 2
     else:
         telling = not _COMMON.issuperset(found)
-    return len(found) if telling and not {"support", *COUNTS} & set(schema) else 0
+    return len(found) if telling and not _TALLIES & set(schema) else 0
 
 
 def _advice(schema: pl.Schema) -> str:

@@ -18,8 +18,9 @@ from polars_eval._inputs.resolve import resolve_log
 from polars_eval._metrics.metric import Average, Metric, RegressionMetric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._verb import Frame, method, to_lazy
+from polars_eval.charts._options import check_title
 from polars_eval.charts._plot import plot
-from polars_eval.charts._table import CrowdedError
+from polars_eval.charts._table import CrowdedError, key_text
 from polars_eval.charts._text import shortened
 from polars_eval.charts._theme import Chart, alt, heading
 
@@ -41,7 +42,7 @@ def report(
     n_resamples: int = 1000,
     seed: int = 0,
     progress: bool = True,
-    title: str = "Model evaluation",
+    title: str | None = None,
     threshold: float | None = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -54,18 +55,19 @@ def report(
     for scores outside [0, 1]. With `metrics="regression"` there are the metrics alone.
 
     Args:
-        by: The groups that a last row of panels breaks the metrics down by. Default: `fold`, where
-            the frame has it; `[]` is for none. The other panels pool these groups.
+        by: The groups that a last row of panels breaks the metrics down by. Default: `fold`, but
+            for leave-one-out; `[]` is for none. The other panels pool these groups.
         metrics: Default: accuracy, precision, recall and f1, and with a score roc_auc.
         cluster: What to resample whole for the intervals, such as the user.
         n_resamples: For the intervals that need the bootstrap.
         seed: Likewise.
         progress: Show a progress bar while resampling.
-        title: The heading of the page.
+        title: Replaces the heading of the page.
 
     Returns:
         One Altair chart. `save("report.html", inline=True)` writes a page that works offline.
     """
+    check_title(title)
     log = to_lazy(frame)
     classes = None if classes is None else list(classes)
     shared: dict[str, Any] = {
@@ -86,38 +88,59 @@ def report(
     height = 200 if has.labels and len(headline) <= 10 else None
     rows = [[_panel(f"Metrics with {level * 100:g}% intervals", headline, height=height)]]
     if has.labels:
-        rows[0].append(_panel("Confusion matrix", pe.confusion(log, truth, **given)))
+        matrix = _panel("Confusion matrix", pe.confusion(log, truth, **given))
+        if isinstance(rows[0][0], alt.FacetChart):  # the metrics fill the width
+            rows.append([])
+        rows[-1].append(matrix)
     if has.scores:
         # Ten bins of a small log would show mostly noise.
         bins = 10 if max(headline["n"], default=0) >= 2_000 else 5
         rows += _curves(log, truth, score, shared, bins if has.probabilities else None)
-    by = "fold" if by is None and "fold" in log.collect_schema() else by
+    by = "fold" if by is None and _has_folds(log, headline) else by
     if by is not None and not (isinstance(by, list | tuple) and not by):
         breakdown = pe.group_metrics(log, truth, by=by, **measured)
         rows.append([_panel(None, breakdown, width=136, columns=5)])
-    return _page(rows, heading(title, [_size(headline), *has.notes], size=22))
+    return _page(rows, heading(title or "Model evaluation", has.notes(headline), size=22))
 
 
 @dataclass(frozen=True)
 class _Has:
-    """What a log offers: predicted classes, scores, and scores that lie within [0, 1]."""
+    """What a log offers.
+
+    Attributes:
+        labels: Predicted classes.
+        scores: Scores, from some model.
+        probabilities: Scores that all lie within [0, 1].
+        unscored: A model with predictions alone. A score metric would leave out its rows.
+        positive: The positive class, where the schema shows it.
+        threshold: What turns the score into the predicted class.
+    """
 
     labels: bool
     scores: bool = False
     probabilities: bool = False
+    unscored: bool = False
+    positive: Label | None = None
+    threshold: float | None = None
 
     @property
     def metrics(self) -> list[str]:
         if not self.labels:
             return ["roc_auc", "average_precision"]
-        return ["accuracy", "precision", "recall", "f1", *["roc_auc"] * self.scores]
+        ranking = ["roc_auc"] if self.scores and not self.unscored else []
+        return ["accuracy", "precision", "recall", "f1", *ranking]
 
-    @property
-    def notes(self) -> list[str]:
-        if self.probabilities or not self.scores:
-            return []
-        note = "The scores are not probabilities, so there is no calibration panel."
-        return [note if self.labels else f"{note} Pass threshold= for the confusion matrix."]
+    def notes(self, headline: pl.DataFrame) -> list[str]:
+        notes = [_size(headline)]
+        # Whether integer labels are 0/1 shows only once they are read.
+        positive = 1 if self.positive is None and "binary" in headline["average"] else self.positive
+        if positive is not None:
+            rule = "" if self.threshold is None else f", predicted at a score ≥ {self.threshold}"
+            notes.append(f"Positive class: {shortened(key_text(positive))}{rule}")
+        if self.scores and not self.probabilities:
+            note = "Some scores lie outside [0, 1], so there is no calibration panel."
+            notes.append(note if self.labels else f"{note} Pass threshold= for a confusion matrix.")
+        return notes
 
 
 def _what_it_has(log: pl.LazyFrame, inputs: Inputs, asked: Sequence[Metric]) -> _Has:
@@ -125,14 +148,35 @@ def _what_it_has(log: pl.LazyFrame, inputs: Inputs, asked: Sequence[Metric]) -> 
     if any(isinstance(metric, RegressionMetric) for metric in asked):
         return _Has(labels=False)
     if not inputs.has_score(schema) and inputs.threshold is None:
-        return _Has(labels=True)
-    resolved = resolve_log(log, inputs, Needs(scores="report"))
-    within = pl.all_horizontal(pl.col(resolved.scores.values()).is_between(0, 1).all())
-    found = pl.concat(model.complete.select(within) for model in resolved.models).collect()
-    probabilities = found.to_series().all()
-    has_pred = inputs.pred is not None or (inputs.score is None and "y_pred" in schema)
-    decides = probabilities or inputs.threshold is not None or len(resolved.scores) > 1
-    return _Has(has_pred or decides, scores=True, probabilities=probabilities)
+        return _Has(labels=True, positive=resolve_log(log, inputs, Needs(labels=True)).positive)
+    resolved = resolve_log(log, inputs, Needs(labels=True, scores="report"))
+    scores = pl.col(resolved.scores.values())
+    found = pl.concat(
+        model.rows.group_by(pl.lit(0).alias("all"), *resolved.row_keys).agg(
+            within=pl.all_horizontal((scores.is_between(0, 1) | pl.col("truth").is_null()).all()),
+            scored=pl.all_horizontal(scores.is_not_null().any()),
+        )
+        for model in resolved.models
+    ).collect()
+    probabilities, thresholded = found["within"].all(), resolved.decision == "threshold"
+    labels = not thresholded or probabilities or inputs.threshold is not None
+    threshold = 0.5 if inputs.threshold is None else inputs.threshold
+    return _Has(
+        labels=labels,
+        scores=found["scored"].any(),
+        probabilities=probabilities,
+        unscored=resolved.decision == "given" and not found["scored"].all(),
+        positive=resolved.positive,
+        threshold=threshold if labels and thresholded else None,
+    )
+
+
+def _has_folds(log: pl.LazyFrame, headline: pl.DataFrame) -> bool:
+    """Those of leave-one-out do not count: a single row has no metrics to speak of."""
+    if "fold" not in log.collect_schema():
+        return False
+    folds = log.select(pl.col("fold").drop_nulls().n_unique()).collect().item()
+    return bool(0 < folds < max(headline["n"] + headline["n_missing"], default=0))
 
 
 def _curves(
@@ -176,8 +220,11 @@ def _page(rows: Sequence[Sequence[Chart]], title: alt.TitleParams) -> alt.VConca
 
 def _size(headline: pl.DataFrame) -> str:
     low, high = min(headline["n"], default=0), max(headline["n"], default=0)
-    text = f"{high:,} rows" if low == high else f"{low:,} to {high:,} rows"
+    text = f"{high:,}" if low == high else f"{low:,} to {high:,}"
+    text += " row" if high == 1 else " rows"
     keys = [shortened(name) for name in headline.columns[: headline.columns.index("average")]]
     text += f" per {' and '.join(keys)}" if keys else ""
-    missing = max(headline["n_missing"], default=0)
-    return text + (f"; up to {missing:,} more left out for a missing value" if missing else "")
+    if missing := max(headline["n_missing"], default=0):
+        bound = "up to " if headline["n_missing"].n_unique() > 1 else ""
+        text += f"; {bound}{missing:,} more left out for a missing value"
+    return text

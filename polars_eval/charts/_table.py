@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 import polars as pl
 
@@ -76,7 +77,11 @@ class Table:
 
     def with_metric_key(self) -> "Table":
         names = self.rows["metric"].unique(maintain_order=True).to_list()
-        return self.with_key("metric", names, [readable(str(name)) for name in names])
+        table = self.with_key("metric", names, [readable(str(name)) for name in names])
+        if all(map(is_overall, names)):
+            # "Macro average" over accuracy alone would read as balanced accuracy.
+            return replace(table, fixed=tuple(k for k in table.fixed if k.name != "average"))
+        return table
 
     def choose(self, metrics: IntoMetrics, default: Sequence[str] = ()) -> list[str]:
         """The names of the metrics asked for, which the result must have."""
@@ -123,6 +128,12 @@ def is_metric(name: str) -> bool:
     return metric_named(name) is not None or re.fullmatch(_WITH_PARAMETER, name) is not None
 
 
+def is_overall(name: str) -> bool:
+    """Whether a metric comes from all classes at once, whatever the average."""
+    metric = metric_named(name)
+    return metric is not None and metric.overall
+
+
 def is_rate(name: str, values: pl.Series) -> bool:
     """Whether a metric can share an axis with accuracy and its like."""
     return name not in _HAVE_UNITS and not (values.abs() > 1).any()
@@ -162,19 +173,14 @@ def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
 
 
 def metric_columns(schema: pl.Schema, kind: Kind) -> list[str]:
-    """The floats after the verb's own columns; where those are gone, what is named like one."""
+    """The floats from the first column that is the verb's own or is named like a metric."""
     if not kind.has_metrics:
         return []
     names = schema.names()
     names = names[names.index("average") :] if "average" in names else names  # keys come first
-    first = next((i for i, name in enumerate(names) if name in kind.columns), len(names))
-    return [
-        name
-        for index, name in enumerate(names)
-        if (name not in kind.columns or name in COUNTS)
-        and schema[name].is_float()
-        and (index >= first or is_metric(name))
-    ]
+    values = dropwhile(lambda name: name not in kind.columns and not is_metric(name), names)
+    own = set(kind.columns).difference(COUNTS)
+    return [name for name in values if name not in own and schema[name].is_float()]
 
 
 def _key_columns(schema: pl.Schema, values: set[str], also_keys: Sequence[str]) -> list[str]:

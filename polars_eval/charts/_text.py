@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import floor, isfinite, log10
 from typing import Any
 
@@ -84,26 +84,35 @@ def distinct(texts: Iterable[str]) -> list[str]:
     return list(found)
 
 
-def number(value: float | None, sign: str = "", size: float | None = None) -> str:
+def number(value: float | None, sign: str = "") -> str:
     """Three decimals for a rate, and about as many digits for a number of any other size."""
     if value is None or value != value:
         return "undefined"
-    size = size or abs(value)
-    if size == 0 or 0.01 <= size < 10:
-        style = ".3f"
-    elif 1000 <= size < 1e9:
-        style = ",.0f"
-    elif 1e-4 <= size < 1000:
-        style = f".{(3 if size > 1 else 1) - floor(log10(size))}f"
-    else:
-        style = ".3g"
-    return re.sub("^-", "−", format(value, sign + style)).replace("inf", "∞")
+    return _written(value, sign + _style([value]))
 
 
 def interval_text(value: float | None, low: float, high: float, sign: str = "") -> str:
     """All three to the same decimal place."""
-    size = max((abs(end) for end in (low, high) if isfinite(end)), default=None)
-    return f"{number(value, sign, size)} [{number(low, '', size)}, {number(high, '', size)}]"
+    style = _style([low, high], *([] if value is None else [value]))
+    estimate = number(value) if value is None else _written(value, sign + style)
+    return f"{estimate} [{_written(low, style)}, {_written(high, style)}]"
+
+
+def _style(ends: Sequence[float], *between: float) -> str:
+    """With more decimals where a rate would pass for 1, or an interval for a point."""
+    size = max((abs(end) for end in ends if isfinite(end)), default=0) or 1
+    if not 1e-4 <= size < 1e9:
+        return ".3g"
+    usual = 3 if 0.01 <= size < 10 else max(0, (3 if size > 1 else 1) - floor(log10(size)))
+    for places in range(usual, usual + 5):
+        apart = len({round(end, places) for end in ends}) == len(set(ends))
+        if apart and not any(x < 1 == round(x, places) for x in between or ends):
+            return f",.{places}f"
+    return f",.{usual}f"
+
+
+def _written(value: float, style: str) -> str:
+    return re.sub("^-", "−", format(value, style)).replace("inf", "∞")
 
 
 def threshold_text() -> pl.Expr:

@@ -46,6 +46,7 @@ _AXIS: dict[str, Any] = {
     "gridColor": GRID,
     "labelPadding": 6,
     "titlePadding": 8,
+    "maxExtent": 1000,  # by default the title stands 200 pixels out at most, over longer labels
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import inf
 from typing import Unpack
 
 import polars as pl
@@ -61,7 +62,11 @@ def thresholds(
     long = pl.concat(_line(table, rows, winners, name, points) for name in names)
     figure = _figure(table.with_rows(long).with_metric_key(), options)
     x = alt.X("x:Q", scale=alt.Scale(zero=False), axis=value_axis("Threshold", 5))
-    layers = figure.marks(x, figure.metric_axis(), {"threshold": "Threshold", "y": "Value"})
+    # A table of every score starts at infinity, and each of its rows holds down to the next.
+    # Between thresholds that the user chose, nothing is known.
+    between = "step-after" if (rows["x"] == inf).any() else "linear"
+    tips = {"threshold": "Threshold", "y": "Value"}
+    layers = figure.marks(x, figure.metric_axis(), tips, interpolate=between)
     if aim is not None and len(winners):
         figure.notes.append(_verdict(winners, table.metrics[aim], aim))
         layers = _marked(figure, x, layers)

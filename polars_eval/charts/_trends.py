@@ -50,11 +50,8 @@ def over_time(
         raise EvalError("No row of the result has a time, so there is no window to draw.")
     lead = pl.when(_GROUP.shift() == _GROUP).then(pl.col("end").shift())
     edge = "end" if rows.select((pl.col("start") < lead).any()).item() else "start"
-    zone = getattr(dtype, "time_zone", None)
-    clock = pl.col(edge).dt.replace_time_zone(None) if zone else pl.col(edge)
     rows = rows.with_columns(
-        x=(clock if dtype.is_numeric() else clock.dt.epoch("ms")).cast(pl.Float64),
-        skips=(pl.col("start") > lead).fill_null(False),
+        x=_position(rows[edge]), skips=(pl.col("start") > lead).fill_null(False)
     )
     points = points_per_line(table, max_points, len(names))
     shared = rows.drop(table.metrics.values())
@@ -67,18 +64,11 @@ def over_time(
     figure = panel_per_metric(table.with_rows(long.drop("skips")).with_metric_key(), options)
     if rows["group"].unique_counts().gt(points).any():
         figure.notes.append(f"Thinned to the {points:,} windows that keep each line's shape")
-    span = alt.Scale(
-        domain=[rows["x"].min(), rows["x"].max()],  # type: ignore[list-item]
-        type="linear" if dtype.is_numeric() else "utc",
-        padding=8,
-        nice=False,
-    )
     size = figure.size(*((600, 240) if len(figure.panels) == 1 else (400, 130)))
-    x = alt.X(
-        "x:Q" if dtype.is_numeric() else "x:T",
-        scale=span,
-        axis=axis(f"Window {edge}" + (f" ({zone})" if zone else ""), tickCount=size[0] // 80),
-    )
+    x = _time_axis(rows, edge, size[0])
+    if not dtype.is_numeric():  # the ticks may name neither the year nor the day
+        days = rows.select(pl.col("start").min(), pl.col(edge).max().alias("last")).cast(pl.Date)
+        figure.notes.append(" to ".join(dict.fromkeys(map(str, days.row(0)))))
     tips = {
         "start": "From",
         "end": "Until",
@@ -88,6 +78,32 @@ def over_time(
     }
     lines = figure.marks(x, figure.metric_axis(), tips, dots=rows["x"].n_unique() <= _MOST_DOTS)
     return figure.finish(lines, "Metrics over time", size, columns=2, own_scale=figure.own_y)
+
+
+def _position(times: pl.Series) -> pl.Series:
+    """The local clock, as if it were UTC."""
+    if getattr(times.dtype, "time_zone", None):
+        times = times.dt.replace_time_zone(None)
+    return (times if times.dtype.is_numeric() else times.dt.epoch("ms")).cast(pl.Float64)
+
+
+def _time_axis(rows: pl.DataFrame, edge: str, width: int) -> alt.X:
+    dtype = rows[edge].dtype
+    lone = rows["x"].n_unique() == 1  # an axis of no length has no ticks
+    ends = _position(pl.concat([rows["start"], rows["end"]])) if lone else rows["x"]
+    scale = alt.Scale(
+        domain=[min(ends), max(ends)],
+        type="linear" if dtype.is_numeric() else "utc",
+        padding=8,
+        nice=False,
+    )
+    zone = getattr(dtype, "time_zone", None)
+    title = f"Window {edge}" + (f" ({zone})" if zone else "")
+    return alt.X(
+        "x:Q" if dtype.is_numeric() else "x:T",
+        scale=scale,
+        axis=axis(title, tickCount=width // 80, labelOverlap=True, labelSeparation=8),
+    )
 
 
 def learning_curve(result: Frame, **options: Unpack[Options]) -> Chart:

@@ -33,9 +33,9 @@ class Drawing:
         items = self._items("mark-text", f"role-{role}")
         return ["\n".join(item.itertext()) for item in items if item.get("opacity") != "0"]
 
-    def marks(self, kind):
+    def marks(self, kind, role="mark"):
         """Those that can be seen: the targets of tooltips cannot."""
-        return [m for m in self._items(f"mark-{kind}", "role-mark") if m.get("opacity") != "0"]
+        return [m for m in self._items(f"mark-{kind}", f"role-{role}") if m.get("opacity") != "0"]
 
     @property
     def titles(self):
@@ -59,8 +59,8 @@ class Drawing:
         paths = (re.findall(_NUMBER, mark.get("d", "")) for mark in self.marks("line"))
         return [np.array(path, dtype=float).reshape(-1, 2) for path in paths if len(path) > 2]
 
-    def places(self, kind):
-        found = (re.findall(_NUMBER, mark.get("transform")) for mark in self.marks(kind))
+    def places(self, kind, role="mark"):
+        found = (re.findall(_NUMBER, mark.get("transform")) for mark in self.marks(kind, role))
         return np.array([numbers[:2] for numbers in found], dtype=float).reshape(-1, 2)
 
     def rules(self):

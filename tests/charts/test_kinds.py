@@ -109,6 +109,36 @@ def test_confusion_shows_weights_and_greys_out_undefined_rates():
     assert [cell.get("fill") == "#e4e4e4" for cell in chart.marks("rect")] == [1, 1, 0, 0]
 
 
+def test_confusion_does_not_round_rare_errors_away():
+    log = pl.DataFrame({"y_true": [0, 0, 1], "y_pred": [0, 1, 1], "y_count": [50_000, 4, 9]})
+    assert drawn(log.eval.confusion()).texts()[4:] == [">99.9%", "<0.1%", "0.0%", "100.0%"]
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ((0.99962, None, None), "0.9996"),
+        ((1.0, None, None), "1.000"),
+        ((0.99901, 0.99892, 0.99909), "0.9990 [0.9989, 0.9991]"),
+        ((0.99, 0.9, 0.9999), "0.990 [0.900, 1.000]"),
+        ((52_000.3, 52_000.1, 52_000.4), "52,000.3 [52,000.1, 52,000.4]"),
+        ((float("inf"), 12.5, float("inf")), "∞ [12.50, ∞]"),
+    ],
+)
+def test_a_figure_is_not_rounded_to_perfect_nor_an_interval_to_a_point(values, text):
+    schema = dict.fromkeys(("estimate", "lower", "upper"), pl.Float64)
+    result = pl.DataFrame([values], schema, orient="row").with_columns(metric=pl.lit("f1"))
+    assert drawn(result).texts() == [text]
+
+
+def test_accuracy_is_not_called_an_average():
+    result = WINE.eval.group_metrics(score=WINE_SCORES)
+    assert drawn(result, metrics="accuracy").subtitle == ""
+    assert drawn(result, metrics=["accuracy", "f1"]).subtitle == "Macro average"
+    classes = WINE.eval.group_metrics(score=WINE_SCORES, average=["none", "macro"])
+    assert drawn(classes).subtitle == "Accuracy, MCC: each average is of all classes at once"
+
+
 def test_group_metrics_has_a_dot_per_model_and_fold():
     chart = drawn(LOG.eval.group_metrics(by="fold"), metrics="auc")
     folds = LOG.sort("model", "fold").partition_by("model", "fold")
@@ -184,6 +214,14 @@ def test_thresholds_mark_the_least_cost():
     assert chart.places("symbol")[-1] == pytest.approx(cost[cost[:, 1].argmax()], abs=0.01)
 
 
+def test_thresholds_are_steps_unless_the_user_chose_them():
+    [steps] = drawn(FOUR.eval.thresholds(metrics="recall")).lines
+    corners = [(0.9, 0.5), (0.7, 0.5), (0.7, 0.5), (0.4, 0.5), (0.4, 1), (0.2, 1), (0.2, 1)]
+    assert all(map(in_proportion, steps.T, np.transpose(corners)))
+    [chosen] = drawn(FOUR.eval.thresholds(metrics="recall", at=[0.8, 0.5, 0.3])).lines
+    assert in_proportion(chosen[:, 1], [0.5, 0.5, 1])
+
+
 def test_thresholds_say_when_flagging_nothing_is_best():
     result = FLIPPED.eval.thresholds(cost_fp=9, cost_fn=1)
     assert "is 0.500, by flagging nothing" in drawn(result, metrics="cost").subtitle
@@ -241,6 +279,16 @@ def test_over_time_shows_the_clock_of_the_result_s_zone():
     chart = drawn(log.eval.over_time(time="at", every="1h", metrics="accuracy"))
     assert "09 AM" in chart.labels
     assert "Window start (Asia/Tokyo)" in chart.texts("axis-title")
+
+
+@pytest.mark.parametrize(
+    ("days", "span"), [([0] * 4, "2024-10-01"), ([0, 31, 61, 92], "2024-10-01 to 2025-01-01")]
+)
+def test_over_time_says_when_it_is(days, span):
+    log = FOUR.with_columns(day=pl.date(2024, 10, 1) + pl.duration(days=pl.Series(days)))
+    chart = drawn(log.eval.over_time(time="day", every="1mo", metrics="accuracy"))
+    assert chart.subtitle == span
+    assert any(label.startswith("Oct") for label in chart.labels)
 
 
 def test_learning_curve_has_a_panel_per_model_and_a_line_per_split():

@@ -105,6 +105,7 @@ def test_what_cannot_be_drawn_gets_advice(frame, message):
         ("roc", {"facet": pl.col("model")}, "takes the name of a key"),
         ("roc", {"colour": "model"}, "no option colour=. Did you mean 'color'"),
         ("roc", {"width": 0}, "width=0"),
+        ("roc", {"title": alt.Title("ROC")}, "title= takes text"),
         ("roc", {"max_points": 1}, "max_points=1"),
         ("confusion", {"color": "model"}, "Use facet="),
         ("group_metrics", {"metrics": "brier"}, "no metric 'brier'"),
@@ -134,6 +135,27 @@ def test_keys_become_colour_then_panels_unless_the_user_chooses():
     )
     overlaid = drawn(curves, color="model", facet=[])
     assert (len(overlaid.lines), overlaid.titles) == (6, ["ROC curve"])
+
+
+def test_repeats_give_way_to_other_keys():
+    log = pl.concat(WINE.with_columns(repeat=repeat) for repeat in range(2))
+    chart = drawn(log.eval.roc(score=WINE_SCORES))
+    assert (chart.legend, chart.titles[:2]) == (list("ABC"), ["Repeat: 0", "Repeat: 1"])
+
+
+def test_panels_of_two_keys_form_a_grid():
+    curves = LOG.filter(pl.col("fold") < 2).eval.roc(by="fold")
+    assert pe.plot(curves, facet=["model", "fold"]).columns == 2
+
+
+def test_aggregated_expressions_are_drawn_under_any_name():
+    table = ONE_MODEL.group_by("fold").agg(pe.brier(), ranking=pe.roc_auc(), n=pl.len())
+    assert drawn(table).titles == ["Brier", "Ranking", "Metrics by fold"]
+
+
+def test_an_axis_title_stands_clear_of_wide_labels():
+    chart = drawn(pl.DataFrame({"shop": ["W" * 30, "M" * 30], "f1": [0.2, 0.4]}))
+    assert chart.places("text", role="axis-title")[:, 0].min() < -300
 
 
 def test_the_panels_of_one_metric_share_a_scale():

@@ -49,11 +49,53 @@ def test_a_score_per_class_gives_a_curve_per_class():
             [HEADLINE, MATRIX, "Metrics by early"],
         ),
         (PLAIN.head(1), {}, EVERY_PANEL[:-1]),
+        (pe.folds(PLAIN, "loo"), {}, EVERY_PANEL[:-1]),
     ],
 )
 def test_panels_follow_the_inputs(log, arguments, titles):
     report = log.eval.report(n_resamples=50, **arguments)
     assert [panel.title.text for panel in panels(report)] == titles
+
+
+@pytest.mark.parametrize(
+    ("log", "arguments", "notes"),
+    [
+        (PLAIN, {}, ["569 rows", "Positive class: 1, predicted at a score ≥ 0.5"]),
+        (
+            PLAIN.with_columns(y_true=pl.when(pl.int_range(pl.len()) >= 9).then("y_true")),
+            {"positive": 0, "threshold": 0.25},
+            [
+                "560 rows; 9 more left out for a missing value",
+                "Positive class: 0, predicted at a score ≥ 0.25",
+            ],
+        ),
+        (PLAIN.head(1), {"pred": "y_true"}, ["1 row", "Positive class: 1"]),
+        (
+            WINE,
+            {"score": WINE_SCORES, "positive": "B"},
+            ["178 rows", "Positive class: B, predicted at a score ≥ 0.5"],
+        ),
+        (WINE, {"score": WINE_SCORES}, ["178 rows"]),
+        (WINE.select(y_true="fold", y_pred="fold"), {}, ["178 rows"]),
+    ],
+)
+def test_the_heading_says_which_rows_class_and_threshold(log, arguments, notes):
+    assert log.eval.report(n_resamples=50, by=[], **arguments).title.subtitle == notes
+
+
+def test_a_model_without_scores_keeps_its_metrics():
+    log = LOG.drop("fold").with_columns(
+        y_pred=pl.col("y_score") > 0.5, y_score=pl.when(model="logistic").then("y_score")
+    )
+    headline, *others = panels(log.eval.report(n_resamples=50))
+    assert (len(headline.data), headline.data["value"].null_count()) == (8, 0)
+    assert [panel.title.text for panel in others] == EVERY_PANEL[1:-1]
+
+
+def test_a_matrix_goes_below_metrics_that_fill_the_width():
+    log = LOG.with_columns(split=pl.col("fold") % 2, y_pred=pl.col("y_score") > 0.5)
+    report = log.eval.report(pred="y_pred", by=[], metrics=["recall", "accuracy"])
+    assert [len(row.hconcat) for row in report.vconcat] == [1, 1]
 
 
 def test_a_crowded_panel_gives_way_to_a_note():
