@@ -72,14 +72,15 @@ def intervals(
 
     The default metrics are those of `group_metrics` that the method fits. The closed forms cost
     about as much as the estimate. The bootstrap holds the distinct rows in memory, which for a
-    label metric without weights or clusters is just the confusion matrix.
+    label metric without weights or clusters is just the confusion matrix. Trust only the upper end
+    for ece, which noise inflates, and only the lower end for max_error.
 
     Args:
         method: "wilson", "wald" and "clopper_pearson" are for proportions. "delong" and
             "delong_newcombe", which keeps its width at an AUC of 1, are for the AUC of one class.
             "bootstrap" (percentile) and "bca" are for any metric. "auto" is "wilson" or
             "delong_newcombe" where they fit and the rows are independent and of equal weight,
-            "bca" for average_precision and log_loss, and otherwise "bootstrap".
+            "bca" for average_precision, ks and log_loss, and otherwise "bootstrap".
         cluster: What makes rows depend on each other, such as the user. It is resampled whole.
         n_resamples: How many resamples the bootstrap draws.
         seed: Fixes the draws, whatever the order of the rows, the engine and the thread count.

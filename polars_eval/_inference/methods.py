@@ -8,11 +8,11 @@ from polars_eval._inputs.log import Log
 from polars_eval._metrics.confusion import accuracy, error_rate
 from polars_eval._metrics.metric import Average, Metric
 from polars_eval._metrics.probability import log_loss
-from polars_eval._metrics.ranking import average_precision, roc_auc
+from polars_eval._metrics.ranking import average_precision, ks, roc_auc
 
 RESAMPLED = ("bootstrap", "bca")
 # In simulation, the percentile interval of these falls short where BCa does not, or less so.
-_SKEWED = (average_precision, log_loss)
+_SKEWED = (average_precision, ks, log_loss)
 _INSTEAD = 'Use method="bootstrap", or leave method= out.'
 
 
