@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_eval._plans import join
 from polars_eval._tables.kernel import is_discrete
 from polars_eval._tables.kernel.threads import BLOCK, in_blocks
 
