@@ -1,13 +1,15 @@
 """Keys of any dtype as one small integer per row."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from polars_eval._tables.kernel import is_discrete
-from polars_eval._tables.kernel.threads import BLOCK, in_blocks
+from polars_eval._tables.kernel.threads import BLOCK, WORTH_A_THREAD, in_blocks, in_threads
 
 Ids = NDArray[np.uint32]
 
@@ -36,14 +38,24 @@ def group_sums(
 ) -> pl.DataFrame:
     """The keys of each group and the sum of each amount. None counts the rows."""
     ids, table = group_ids(rows.select(keys))
-    sizes = np.bincount(ids, minlength=len(table))
+    sizes = _add_up(ids, None, len(table))
     sums = {
         name: sizes
         if amount is None
-        else np.bincount(ids, rows.select(amount.fill_null(0)).to_series(), len(table))
+        else _add_up(ids, rows.select(amount.fill_null(0)).to_series().to_numpy(), len(table))
         for name, amount in amounts.items()
     }
     return table.with_columns(**sums).filter(sizes > 0)
+
+
+def _add_up(ids: Ids, amounts: NDArray[Any] | None, bound: int) -> NDArray[Any]:
+    step = max(WORTH_A_THREAD, 4 * bound)  # each part needs an array of `bound` sums
+
+    def of_part(start: int) -> NDArray[Any]:
+        part = slice(start, start + step)
+        return np.bincount(ids[part], None if amounts is None else amounts[part], bound)
+
+    return reduce(np.add, in_threads(of_part, range(0, len(ids) or 1, step), len(ids)))
 
 
 def _codes(key: pl.Series) -> tuple[Ids, pl.Series]:

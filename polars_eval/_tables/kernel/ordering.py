@@ -111,7 +111,7 @@ def order_rows(
 
     in_blocks(pack, len(words))
     _sort(words)
-    order = _unpack(layout, words, bound)
+    order = _unpack(layout, words)
     if layout.dropped:
         _break_ties(order, scores)
     return order
@@ -137,19 +137,23 @@ def _sort(words: NDArray[np.uint64]) -> None:
     in_threads(np.ndarray.sort, parts, len(words))
 
 
-def _unpack(layout: Layout, words: NDArray[np.uint64], bound: int) -> Order:
+def _unpack(layout: Layout, words: NDArray[np.uint64]) -> Order:
     size = len(words)
     is_positive, starts = np.empty(size, bool), np.ones(size + 1, bool)
 
-    def read(block: slice) -> None:
+    def read(block: slice) -> NDArray[np.intp]:
         word, following = words[block], words[1:][block]
         np.bitwise_and(word.astype(np.uint8), 1, out=is_positive[block].view(np.uint8))
-        starts[1:-1][block] = word[: len(following)] ^ following >= 2**layout.row_bits
+        change = word[: len(following)] ^ following
+        starts[1:-1][block] = change >= 2**layout.row_bits
+        new_groups: NDArray[np.intp] = (
+            block.start + 1 + np.flatnonzero(change >= 2**layout.group_shift)
+        )
+        return new_groups
 
-    in_blocks(read, size)
-    firsts = words.searchsorted(np.arange(bound, dtype=np.uint64) << layout.group_shift)
-    groups = np.flatnonzero(np.diff(firsts, append=size))
-    return Order(layout, words, is_positive, starts, groups, np.append(firsts[groups], size))
+    bounds = np.concatenate([[0], *in_blocks(read, size), [size]])
+    groups = (words[bounds[:-1]] >> layout.group_shift).astype(np.intp)
+    return Order(layout, words, is_positive, starts, groups, bounds)
 
 
 def _break_ties(order: Order, scores: pl.Series) -> None:
