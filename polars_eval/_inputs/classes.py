@@ -182,5 +182,6 @@ def _no_positive(truth: Column, labels: Sequence[Label] | None) -> EvalError:
         csv = ' If missing values made 0/1 labels text, give read_csv null_values=["NA", "#N/A"].'
     return EvalError(
         f"The {truth} {found}, so the positive class is not known: only Boolean, 0/1 and -1/1 "
-        f"labels imply it. Name it, as in positive={example}.{csv}"
+        f"labels imply it. Name it, as in positive={example}, or evaluate every class with "
+        f'average="macro" and pred= or a score per class.{csv}'
     )

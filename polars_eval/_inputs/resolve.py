@@ -1,6 +1,6 @@
 """From a frame and a verb's arguments to a `Log`. Reads the schema, never a row."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -16,7 +16,7 @@ from polars_eval._inputs.keys import Keys, resolve_keys
 from polars_eval._inputs.labels import Label, kind_of, require_comparable
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.rows import RowBuilder
-from polars_eval._inputs.scores import Score, as_float, cast, resolve_score
+from polars_eval._inputs.scores import IntoScore, Score, as_float, cast, resolve_score
 
 
 def resolve_log(
@@ -48,9 +48,10 @@ def resolve_log(
     pairs = pair_models(pred, score)
     truth = resolve_column(schema, "truth", inputs.truth)
     preds = [resolve_column(schema, "pred", pred) for pred, _ in pairs if pred is not None]
-    truth, preds = (
-        _as_numbers(truth, preds, inputs) if needs.numbers else _as_labels(truth, preds, inputs)
-    )
+    if needs.numbers:
+        truth, preds = _as_numbers(truth, preds, inputs)
+    else:
+        truth, preds = _as_labels(truth, preds, _named_labels(schema, inputs, pairs[0][1]))
     listed = declare(truth, inputs.classes)
     scores = [resolve_score(schema, s, truth, listed) for _, s in pairs if s is not None]
     names = [source.name for source in preds or scores]
@@ -150,11 +151,27 @@ def _as_numbers(truth: Column, preds: list[Column], inputs: Inputs) -> tuple[Col
     return truth, preds
 
 
-def _as_labels(truth: Column, preds: list[Column], inputs: Inputs) -> tuple[Column, list[Column]]:
+def _named_labels(schema: pl.Schema, inputs: Inputs, score: IntoScore | None) -> Iterator[object]:
+    """The classes that the arguments mention. A Struct field of digits names a number."""
+    yield from [inputs.positive] if inputs.classes is None else inputs.classes
+    if isinstance(score, Mapping):
+        yield from score
+    elif score is not None:
+        dtype = resolve_column(schema, "score", score).dtype
+        fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+        yield from (field for field in fields if not field.removeprefix("-").isdecimal())
+
+
+def _as_labels(
+    truth: Column, preds: list[Column], named: Iterable[object]
+) -> tuple[Column, list[Column]]:
     # A column of nothing but nulls has no dtype of its own, so it takes one that fits the rest.
     if truth.dtype == pl.Null:
-        named = [inputs.positive] if inputs.classes is None else inputs.classes
-        hints = [*(pred.dtype for pred in preds), pl.Series(named, strict=False).dtype, pl.Int64()]
+        hints = [
+            *(pred.dtype for pred in preds),
+            *(pl.Series([label], strict=False).dtype for label in named),
+            pl.Int64(),
+        ]
         truth = cast(truth, next(dtype for dtype in hints if dtype != pl.Null))
     preds = [cast(pred, truth.dtype) if pred.dtype == pl.Null else pred for pred in preds]
     kind_of(truth)

@@ -1,5 +1,6 @@
 """The kinds of metric. Each is a formula over one of the small tables."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, SupportsIndex, TypeAlias
@@ -48,6 +49,8 @@ class Metric:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise EvalError(f"A metric's name is the name of its column, so not {self.name!r}.")
+        if re.fullmatch(r"key_\d+", self.name):
+            raise EvalError(f"The name {self.name!r} is kept for working columns. Choose another.")
         if isinstance(self.aliases, str):
             object.__setattr__(self, "aliases", (self.aliases,))
         if self.doc:  # what help() shows

@@ -119,6 +119,19 @@ def test_column_of_nulls(column, dtype):
 
 
 @pytest.mark.parametrize(
+    ("score", "labels"),
+    [
+        ({"cat": "y_score", "dog": "fold"}, ["cat", "dog"]),
+        (pl.struct(cat="y_score", dog="fold"), ["cat", "dog"]),
+        (pl.struct(**{"3": "y_score", "4": "fold"}), [3, 4]),
+    ],
+)
+def test_a_truth_of_nulls_takes_the_classes_of_the_score(score, labels):
+    result = LOG.with_columns(y_true=None).eval.group_metrics(score=score, average="none")
+    assert result.select("label", "n_missing").rows() == [(label, 4) for label in labels]
+
+
+@pytest.mark.parametrize(
     ("score", "threshold", "flagged"),
     [
         (pl.Series([0, 255], dtype=pl.UInt8), -1, 2),

@@ -215,6 +215,7 @@ def test_listed_classes_may_look_like_slips():
         (lambda: pe.precision_at_k(0.1), "whole number"),
         (lambda: pe.top_k_accuracy(0), "1 or more"),
         (lambda: pe.ConfusionMetric("mine", lambda c: 1), "formula of 'mine'"),
+        (lambda: pe.ConfusionMetric("key_0", lambda c: c.tp), "kept for working columns"),
         (lambda: pe.ConfusionMetric("mine", lambda c: c.tp * pl.col("price")), "of them alone"),
         (lambda: pe.group_metrics(LOG, metrics=pe.ConfusionMetric("n", lambda c: c.tp)), "Rename"),
         (lambda: pe.ConfusionMetric("mine", lambda tp, fp, fn, tn: tp), "lambda c: c.tp"),
