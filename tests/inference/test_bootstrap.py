@@ -289,3 +289,20 @@ def test_progress_shows_only_on_a_terminal_and_when_wanted(terminal, progress, m
     pe.intervals(binary(), metrics="f1", progress=progress)
     pe.compare(binary(), score=["y_score", "other"], metric="f1", progress=progress)
     assert screen.getvalue().count("Resampling:   0%") == (2 if terminal and progress else 0)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_notebook_without_widgets_gets_a_text_bar_and_no_warning(progress):
+    script = f"""
+import sys, io, types
+kernel = sys.modules["ipykernel.zmqshell"] = types.ModuleType("ipykernel.zmqshell")
+sys.modules["IPython"] = types.SimpleNamespace(get_ipython=lambda: kernel)
+sys.modules["ipywidgets"] = None
+sys.stderr = type("OutStream", (io.StringIO,), dict(__module__="ipykernel.iostream"))()
+import polars_eval._inference.resampling.replicates as replicates
+replicates.bar(3, "Resampling", wanted={progress}).close()
+print(sys.stderr.getvalue())
+"""
+    shown = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert ("Resampling:" in shown) == progress
+    assert "Warning" not in shown

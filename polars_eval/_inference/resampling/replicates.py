@@ -8,13 +8,12 @@ from typing import Never, TypeAlias
 
 import numpy as np
 import polars as pl
-from tqdm.auto import tqdm
 
 from polars_eval._inference.options import Options
 from polars_eval._inference.resampling.draws import Array
 from polars_eval._inference.resampling.sample import Block, Sample, Units
 from polars_eval._inference.resampling.statistics import Reducer, Statistic
-from polars_eval._progress import bar
+from polars_eval._progress import bar, tqdm
 
 _BATCH_SIZE = 2**21  # weights, or values, held at once by one thread
 _MOST_THREADS = 8  # beyond that they wait for the formulas
