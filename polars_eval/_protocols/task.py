@@ -131,7 +131,9 @@ class Fit:
         aligned = np.full((len(classes), len(features)), _SCORERS[scorer])
         aligned[[classes.index(label) for label in known]] = scores.T
         if not self.task.is_text and set(classes) in ({0, 1}, {-1, 1}):
-            return pl.Series("y_score", aligned[classes.index(1)])
+            # A single score is read as the positive class's, whichever that is.
+            positive = 1 if self.task.positive is None else self.task.positive
+            return pl.Series("y_score", aligned[classes.index(positive)])
         return pl.DataFrame(dict(zip(map(str, classes), aligned, strict=True))).to_struct("y_score")
 
 

@@ -102,6 +102,25 @@ def test_the_comparison_is_compare_folds_against_the_winner():
     assert_frame_equal(found.comparison, wanted)
 
 
+@pytest.mark.parametrize("labels", [(0, 1), (-1, 1), (False, True)])
+@pytest.mark.parametrize("model", [GaussianNB(), RidgeClassifier()])
+def test_a_positive_class_that_is_not_the_implied_one_is_judged_by_its_own_score(labels, model):
+    named = iris().filter(pl.col("y") != "setosa")
+    coded = named.with_columns(y=pl.when(y="versicolor").then(labels[0]).otherwise(labels[1]))
+    models, asked = {"guess": DummyClassifier(), "m": model}, {"metric": "average_precision"}
+    found = run(coded, models, positive=labels[0], **asked)
+    wanted = run(named, models, positive="versicolor", **asked)
+    assert found.best == "m"
+    assert_frame_equal(found.validation, wanted.validation)
+    assert_frame_equal(found.test, wanted.test)
+
+    asked |= {"truth": "y", "sizes": [1.0], "progress": False}
+    assert_frame_equal(
+        pe.learning_curve(coded, model, SEPALS, positive=labels[0], **asked),
+        pe.learning_curve(named, model, SEPALS, positive="versicolor", **asked),
+    )
+
+
 def test_the_summary_says_which_score_to_report():
     found = run(iris(), CLEAR, metric="f1", stratify="y")
     for shown in (words(found), found._repr_html_()):
