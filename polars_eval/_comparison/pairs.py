@@ -6,6 +6,7 @@ from itertools import combinations
 import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
+from polars_eval._inputs.columns import Column
 from polars_eval._plans import over
 
 COMPARISON: dict[str, pl.DataType] = {
@@ -14,6 +15,12 @@ COMPARISON: dict[str, pl.DataType] = {
     "method": pl.String(),
     **dict.fromkeys(("n", "n_missing"), pl.Int64()),
 }
+
+
+def require_names(models: Column) -> None:
+    """The result names its models in text."""
+    if models.dtype.is_nested() or models.dtype in (pl.Object, pl.Duration):
+        raise EvalError(f"The {models} is {models.dtype}. Give each model a name or a number.")
 
 
 def pair_up(models: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:

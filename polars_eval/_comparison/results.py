@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_eval._comparison.pairs import require_names
 from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.keys import IMPLICIT_KEYS, IntoKeys, Keys, resolve_keys
@@ -72,9 +73,9 @@ def resolve_results(
 ) -> Results:
     values, models = resolve_column(schema, "value", value), resolve_column(schema, "model", model)
     require_numeric(values)
-    if models.dtype.is_nested() or models.dtype == pl.Object:
-        raise EvalError(f"The {models} is {models.dtype}. Give each model a name or a number.")
+    require_names(models)
     consumed = [column.name for column in (values, models, *blocks)]
+    consumed += models.expr.meta.root_names()
     implicit = (*IMPLICIT_KEYS, "average", "label", *also_keys)
     return Results(
         resolve_keys(schema, by, consumed=consumed, implicit=implicit), values, models, blocks

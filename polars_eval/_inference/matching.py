@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_eval._comparison.pairs import require_names
 from polars_eval._errors import EvalError
 from polars_eval._inference.rows import design_columns, row_count
 from polars_eval._inputs.columns import Column
@@ -63,6 +64,7 @@ class Stacked:
     id: Column | None
 
     def __post_init__(self) -> None:
+        require_names(self.model)
         if self.model.name in self.keys.names:
             raise EvalError(
                 f"The {self.model} is also in by=, which leaves one model in each group. "

@@ -28,7 +28,9 @@ def resolve_with(
     schema = frame.collect_schema()
     columns = {n: resolve_column(schema, n, v) for n, v in extra.items() if v is not None}
     no_nan = [c for n, v in columns.items() for c in checks.no_nan(replace(v, expr=pl.col(n)))]
-    log = resolve_log(frame, inputs, needs, extra=columns, extra_checks=no_nan)
+    # As a key, a column that the models are named from would leave one model in each group.
+    consumed = columns["model"].expr.meta.root_names() if "model" in columns else []
+    log = resolve_log(frame, inputs, needs, extra=columns, extra_checks=no_nan, consumed=consumed)
     if single_rows is None or not log.counted:
         return log
     problem = f"{single_rows} needs the rows themselves, but the count column has values above 1"

@@ -337,3 +337,22 @@ def test_refused_when_computed(change, options, message):
     plan = pe.compare(stacked(binary()).with_columns(change).lazy(), **options)
     with pytest.raises(pe.EvalError, match=message):
         plan.select("metric").head(1).collect()
+
+
+@pytest.mark.parametrize("name", ["model", "algorithm"])
+def test_the_column_that_models_are_named_from_is_no_key(name):
+    log, upper = stacked(binary()), pl.col("model").str.to_uppercase()
+    assert_frame_equal(
+        pe.compare(log, model=upper.alias(name)), pe.compare(log.with_columns(upper))
+    )
+    folds = pe.group_metrics(log, by=(pl.col("row") % 5).alias("fold"), metrics="f1")
+    assert_frame_equal(
+        pe.compare_folds(folds, "f1", model=upper.alias(name)),
+        pe.compare_folds(folds.with_columns(upper), "f1"),
+    )
+
+
+@pytest.mark.parametrize("model", [pl.concat_list("model"), pl.duration(days="row")])
+def test_models_that_cannot_be_named_are_refused(model):
+    with pytest.raises(pe.EvalError, match="Give each model a name or a number"):
+        pe.compare(stacked(binary()).lazy().with_columns(model=model))
