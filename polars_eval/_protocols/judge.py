@@ -77,6 +77,11 @@ class Judge:
         try:
             group_metrics(log, **self.arguments)
         except EvalError as error:
+            pred, reason = log["y_pred"], str(error)
+            # The verb's own advice names score= and metrics=, which the caller does not have.
+            fractions = pred.dtype.is_float() and (pred != pred.round()).any()
+            if fractions and not isinstance(self.metric, RegressionMetric):
+                reason = 'It predicts fractions, not classes. For a regressor, pass metric="rmse".'
             raise EvalError(
-                f"The model {name!r} cannot be judged by {self.metric.name}. {error}"
+                f"The model {name!r} cannot be judged by {self.metric.name}. {reason}"
             ) from error

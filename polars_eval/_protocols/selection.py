@@ -85,6 +85,9 @@ class Selection:
         return rows
 
     def _findings(self) -> list[str]:
+        if len(self.validation) == 1:  # nothing was chosen, so its validation score is fair
+            test = "No test rows were scored." if self.test is None else self._test_score(self.test)
+            return ["It was the only candidate.", test]
         optimism = "The winner's validation score is optimistic, because it won by that score."
         if self.test is None:
             advice = "No test rows were scored, so there is no estimate to report yet."
@@ -93,8 +96,6 @@ class Selection:
         return [self._lead(), self._test_score(self.test), f"{optimism} {advice}"]
 
     def _lead(self) -> str:
-        if len(self.validation) == 1:
-            return "It was the only candidate."
         if self.significant is None:
             return (
                 "Its lead could not be tested, as that takes differences that vary between folds."

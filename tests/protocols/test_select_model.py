@@ -158,7 +158,8 @@ def test_without_a_test_size_it_only_selects():
     assert (found.test, found.significant, found.comparison.height) == (None, None, 0)
     assert (found.model.trained, found.model.asked) == (list(range(60)), [])
     assert "only candidate" in words(found)
-    assert "no estimate to report" in words(found)
+    assert "no estimate to report" in words(run(iris(), CLEAR, test_size=None))
+    assert "optimistic" not in words(found)
     quarantined = run(pe.split(NUMBERED), Recorder(), "id", test_size=None)
     assert (len(quarantined.model.trained), quarantined.model.asked) == (48, [])
 
@@ -208,7 +209,7 @@ def test_bad_arguments_raise_before_any_fit(frame, options, message):
     [
         (Recorder(), "roc_auc", "'m' has neither predict_proba nor decision_function"),
         (RidgeClassifier(), "log_loss", "needs probabilities.*'m' has no predict_proba"),
-        (Ridge(), "f1", "'m' cannot be judged by f1.*fractions"),
+        (Ridge(), "f1", "'m' cannot be judged by f1.*fractions.*metric=.rmse"),
         (DummyClassifier(strategy="constant", constant=0), "precision", "undefined on every fold"),
     ],
 )
