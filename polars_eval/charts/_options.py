@@ -1,9 +1,11 @@
 """The options that every chart takes, and which keys become colours and panels."""
 
 from collections.abc import Sequence
+from inspect import signature
 from math import prod
 from typing import Literal, TypedDict
 
+from polars_eval import charts
 from polars_eval._errors import EvalError, check_whole, suggestion
 from polars_eval._verb import Frame
 from polars_eval.charts._table import Key, Table, read
@@ -36,13 +38,18 @@ class Options(TypedDict, total=False):
 def read_for(result: Frame, verb: str, options: Options) -> Table:
     for name, value in options.items():
         if name not in Options.__annotations__:
-            advice = suggestion(name, Options.__annotations__)
+            advice = suggestion(name, [*_own_options(verb), *Options.__annotations__])
             raise EvalError(f"The chart of {verb} has no option {name}=. {advice}")
         if name in ("width", "height", "columns") and value is not None:
             check_whole(name, value, at_least=1)
     check_title(options.get("title"))
     named = [*(_names(options, "color") or ()), *(_names(options, "facet") or ())]
     return read(result, verb, also_keys=named)
+
+
+def _own_options(verb: str) -> list[str]:
+    parameters = signature(getattr(charts, verb)).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
 
 
 def check_title(title: object) -> None:

@@ -104,6 +104,8 @@ def test_what_cannot_be_drawn_gets_advice(frame, message):
         ("roc", {"color": "modle"}, "Did you mean 'model'"),
         ("roc", {"facet": pl.col("model")}, "takes the name of a key"),
         ("roc", {"colour": "model"}, "no option colour=. Did you mean 'color'"),
+        ("roc", {"by": "model"}, "no option by=. Choose from 'max_points', 'color'"),
+        ("group_metrics", {"metric": "f1"}, "no option metric=. Did you mean 'metrics'"),
         ("roc", {"width": 0}, "width=0"),
         ("roc", {"title": alt.Title("ROC")}, "title= takes text"),
         ("roc", {"max_points": 1}, "max_points=1"),
