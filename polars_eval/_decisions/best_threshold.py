@@ -25,15 +25,18 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import Metric
-from polars_eval._metrics.registry import IntoMetric, IntoMetrics
+from polars_eval._metrics.registry import FAMILIES, IntoMetric, IntoMetrics
 from polars_eval._plans import join, over
 from polars_eval._tables.cells import Cells, with_cells
+from polars_eval._tables.counts import COUNTS
 from polars_eval._verb import verb
 
 Limits: TypeAlias = Mapping[Any, float] | None
 
 # 0.6 - 0.2 and 0.5 - 0.1 are a tie, and nine weights in ten are 90%, whatever their last bits say.
 _ROUNDING = 1e-13
+_UNBOUNDED = (*COUNTS, "lr_plus", "lr_minus", "dor")
+_AT_MOST_ONE = [metric for metric in FAMILIES["confusion"] if metric.name not in _UNBOUNDED]
 
 
 @verb
@@ -146,10 +149,18 @@ def _resolve_limits(argument: str, limits: Limits, costs: Costs) -> list[_Goal]:
             f'{argument}= maps metrics to finite numbers, as in {{"precision": 0.9}}, and '
             f"{limits!r} does not."
         )
-    return [
+    goals = [
         _Goal(resolve_value(metric, costs), argument == "at_least", float(bound))
         for metric, bound in limits.items()
     ]
+    for goal in goals:
+        # A percentage would quietly rule out every threshold, or none.
+        if goal.bound > 1 and isinstance(goal.value, Metric) and goal.value in _AT_MOST_ONE:
+            raise EvalError(
+                f"{argument}= limits {goal.value.name} to {goal.bound:g}, but it is never above 1. "
+                f"For {goal.bound:g}%, write {goal.bound / 100:g}."
+            )
+    return goals
 
 
 def _best_rows(

@@ -191,6 +191,15 @@ def test_a_limit_met_exactly_is_met_whatever_the_rounding():
     assert not log.eval.best_threshold(at_least={"precision": 0.9 + 1e-9})["feasible"].item()
 
 
+def test_a_limit_given_as_a_percentage_raises():
+    log = log_of([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.1])
+    with pytest.raises(pe.EvalError, match=r"at_most= limits fpr to 5, .* write 0\.05"):
+        log.eval.best_threshold(at_most={"fpr": 5})
+    with pytest.raises(pe.EvalError, match=r"at_least= limits precision to 90, .* write 0\.9"):
+        log.eval.best_threshold(at_least={"ppv": 90})
+    assert log.eval.best_threshold(at_least={"lr_plus": 2, "tp": 2})["threshold"].item() == 0.7
+
+
 def test_every_group_has_a_row_and_says_whether_it_is_feasible():
     log = log_of(
         [1, 0, 0, 0, None], [0.2, 0.9, 0.4, 0.3, 0.5], g=["hard"] * 2 + ["none"] * 2 + ["late"]
