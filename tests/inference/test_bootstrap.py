@@ -306,3 +306,43 @@ print(sys.stderr.getvalue())
     shown = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert ("Resampling:" in shown) == progress
     assert "Warning" not in shown
+
+
+def has_ends(result):
+    return result["lower"].is_not_null().to_list()
+
+
+@pytest.mark.parametrize("positives", [1, 4, 8])
+@pytest.mark.parametrize("design", [{}, {"cluster": "row"}])
+@pytest.mark.parametrize(
+    ("metric", "average"),
+    [
+        *((name, "binary") for name in ("balanced_accuracy", "kappa", "youden_j", "kappa_linear")),
+        *((name, "macro") for name in ("balanced_accuracy", "recall", "f1", "mcc", "roc_auc")),
+        ("roc_auc", "weighted"),
+        ("roc_auc_ovo", "micro"),
+    ],
+)
+def test_a_metric_that_hangs_on_a_rare_class_needs_enough_of_it(metric, average, design, positives):
+    log = few_positives(positives)
+    a, b = (
+        pl.struct((1 - pl.col(n)).alias("0"), pl.col(n).alias("1")) for n in ("y_score", "other")
+    )
+    options = {"average": average, "n_resamples": 99, **design}
+    assert has_ends(pe.intervals(log, score=a, metrics=metric, **options)) == [positives >= 6]
+    both = [a.alias("a"), b.alias("b")]
+    assert has_ends(pe.compare(log, score=both, metric=metric, **options)) == [positives >= 6]
+
+
+def test_a_rare_class_spares_the_metrics_that_do_not_hang_on_it():
+    metrics = ["fp", "specificity", "accuracy", pe.cost({(0, 1): 1})]
+    for average in ("binary", "macro"):
+        log = few_positives(2).select("y_true", y_pred=pl.col("y_score") > 0.5)
+        result = pe.intervals(log, metrics=metrics, average=average, method="bootstrap")
+        assert all(has_ends(result))
+
+
+def test_many_small_classes_are_enough_for_a_macro_average():
+    truth = np.arange(200) // 4
+    log = pl.DataFrame({"y_true": truth, "y_pred": np.roll(truth, 1)})
+    assert all(has_ends(pe.intervals(log, metrics=["recall", "f1"], n_resamples=99)))

@@ -10,12 +10,11 @@ from polars_eval._inference.options import Options
 from polars_eval._inference.recompute import Question
 from polars_eval._inference.resampling import percentiles
 from polars_eval._inference.resampling.draws import Array
+from polars_eval._inference.resampling.evidence import evidence
 from polars_eval._inference.resampling.replicates import in_chunks, progress_bar, replicate
 from polars_eval._inference.resampling.sample import JACKKNIFE_PARTS, Sample, Units
 from polars_eval._inference.resampling.statistics import Statistic, statistics_for
-from polars_eval._inference.rows import fewest_units
-from polars_eval._metrics.metric import ConfusionMetric, Metric, RankingMetric
-from polars_eval._tables.counts import Counts
+from polars_eval._metrics.metric import Metric
 
 
 def bootstrap_bounds(
@@ -74,36 +73,6 @@ def resample(
     """Bootstrap values, as from `replicate`. Samples drawn in different streams are independent."""
     scheme = partial(Units.bootstrap, n_resamples=options.n_resamples, seed=[options.seed, stream])
     return replicate(sample, statistics, groups, scheme, advance)
-
-
-def evidence(
-    question: Question, metrics: Sequence[Metric], sample: Sample, rows: pl.DataFrame, level: float
-) -> Array:
-    """The effective number of units by group, label and metric, or NaN where they are too few.
-
-    For one class against the rest, it counts only the rows that the metric rests on.
-    """
-    size = np.empty((sample.n_groups, question.n_labels, len(metrics)))
-    size[:] = sample.effective_size()[:, None, None]
-    labels = {"binary": [question.cells.positive], "none": range(question.n_labels)}
-    for place, label in enumerate(labels.get(question.average, [])):
-        for index, metric in enumerate(metrics):
-            for among in rows.select(_rests_on(metric, label)):
-                size[:, place, index] = np.minimum(
-                    size[:, place, index], sample.effective_size(among)
-                )
-    return np.where(size.round() >= fewest_units(level), size, np.nan)
-
-
-def _rests_on(metric: Metric, label: int | None) -> list[pl.Expr]:
-    """The two sides that a ranking metric compares, or the denominator of a proportion."""
-    actual, flagged = pl.col("actual") == label, pl.col("predicted") == label
-    if isinstance(metric, RankingMetric):
-        return [actual, ~actual.alias("rest")]
-    if not isinstance(metric, ConfusionMetric) or metric.trials is None:
-        return []
-    corners = (actual & flagged, ~actual & flagged, actual & ~flagged, ~actual & ~flagged)
-    return [metric.trials(Counts(*(corner.cast(pl.Float64) for corner in corners))) > 0]
 
 
 def _acceleration(

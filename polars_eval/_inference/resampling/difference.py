@@ -6,8 +6,9 @@ import polars as pl
 from polars_eval._inference.options import Options
 from polars_eval._inference.pair import Pair
 from polars_eval._inference.resampling import percentiles
-from polars_eval._inference.resampling.bootstrap import evidence, resample
+from polars_eval._inference.resampling.bootstrap import resample
 from polars_eval._inference.resampling.draws import Array
+from polars_eval._inference.resampling.evidence import evidence
 from polars_eval._inference.resampling.replicates import in_chunks, progress_bar
 from polars_eval._inference.resampling.sample import Sample
 from polars_eval._inference.resampling.statistics import Statistic, statistics_for

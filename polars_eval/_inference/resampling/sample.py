@@ -120,14 +120,23 @@ class Sample:
 
     def effective_size(self, among: pl.Series | None = None) -> Array:
         """Each group's (Σw)² / Σw² over its units, counting only the rows `among`."""
-        rows = (self.rows if among is None else self.rows.filter(among)).lazy()
+        rows = self.rows if among is None else self.rows.filter(among)
+        return self._by_group(self._sizes(rows.lazy(), ["group"]))
+
+    def over_classes(self, actual: pl.Series, rule: pl.Expr) -> Array:
+        """Each group's aggregate `rule` of the effective `size` of the classes that it has."""
+        sizes = self._sizes(self.rows.with_columns(actual=actual).lazy(), ["group", "actual"])
+        return self._by_group(sizes.group_by("group").agg(size=rule))
+
+    def _sizes(self, rows: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
         n = pl.col("n").cast(pl.Float64)
         weight = pl.lit(1.0) if self._importance is None else pl.col("importance").cast(pl.Float64)
         if self._cluster is not None:
-            rows = rows.group_by("group", "cluster").agg(weight=(n * weight).sum(), n=1)
+            rows = rows.group_by(*keys, "cluster").agg(weight=(n * weight).sum(), n=1)
             weight = pl.col("weight")
-        size = ratio((n * weight).sum() ** 2, (n * weight**2).sum())
-        found = rows.group_by("group").agg(size=size).collect(engine="in-memory")
-        sizes = np.zeros(self.n_groups)
+        return rows.group_by(keys).agg(size=ratio((n * weight).sum() ** 2, (n * weight**2).sum()))
+
+    def _by_group(self, table: pl.LazyFrame) -> Array:
+        found, sizes = table.collect(engine="in-memory"), np.zeros(self.n_groups)
         sizes[found["group"].to_numpy()] = found["size"].to_numpy()
         return sizes
