@@ -91,3 +91,11 @@ class Pair:
         unequal = weights_differ(importance.min(), importance.max())
         a, b = (self.per_group(side, unequal=unequal).to_series() for side in self.sides)
         return (a | b).fill_null(False)
+
+    def smaller_is_flat(self, a: pl.Series, b: pl.Series) -> pl.Series:
+        """From whether each model's result shows no variance, whether that on fewer rows does.
+
+        A small sample is often perfect by luck. The larger one's variance cannot stand in for its.
+        """
+        n_a, n_b = (self.per_group(side, n=_N.sum()).to_series() for side in self.sides)
+        return ((a & (n_a < n_b)) | (b & (n_b < n_a))).fill_null(False)

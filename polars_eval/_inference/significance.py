@@ -16,6 +16,9 @@ from polars_eval._statistics import normal_quantile
 
 VERDICT = ("lower", "upper", "statistic", "p_value")
 
+# The textbook condition of the z test: so many rows, right and wrong, if the models are equal.
+_FEWEST_EXPECTED = 5
+
 _N, _DIFF, _VARIANCE = pl.col("n").cast(pl.Float64), pl.col("diff"), pl.col("variance")
 _POSITIVES, _NEGATIVES = pl.col("positives"), pl.col("negatives")
 
@@ -53,10 +56,12 @@ def _counts_for_metric(pair: Pair, side: pl.DataFrame) -> pl.Series:
 def z_test(pair: Pair, level: float) -> pl.DataFrame:
     """Two independent proportions, each with its own variance."""
     sizes = [pair.per_group(side, n=_N.sum()).to_series() for side in pair.sides]
+    n_a, n_b, smaller = pl.col("n_a"), pl.col("n_b"), pl.min_horizontal("n_a", "n_b")
+    pooled = (pl.col("a") * n_a + pl.col("b") * n_b) / (n_a + n_b)
+    expected = smaller * pl.min_horizontal(pooled, 1 - pooled)
     table = pair.estimates.with_columns(n_a=sizes[0], n_b=sizes[1]).with_columns(
-        variance=binomial_variance(pl.col("a"), pl.col("n_a"))
-        + binomial_variance(pl.col("b"), pl.col("n_b")),
-        fewest=pl.min_horizontal("n_a", "n_b"),
+        variance=binomial_variance(pl.col("a"), n_a) + binomial_variance(pl.col("b"), n_b),
+        fewest=pl.when(expected.round(6) >= _FEWEST_EXPECTED).then(smaller),
     )
     return _wald_test(table, level)
 
@@ -103,10 +108,11 @@ def _unpaired_variance(pair: Pair) -> pl.DataFrame:
         )
         for side in pair.sides
     )
+    is_blind = pair.smaller_is_flat(a["variance"] == 0, b["variance"] == 0)
     return (a + b).select(
         _VARIANCE,
         degrees=ratio(_VARIANCE**2, pl.col("share")),
-        fewest=pl.min_horizontal(a["fewest"], b["fewest"]),
+        fewest=pl.when(~is_blind).then(pl.min_horizontal(a["fewest"], b["fewest"])),
     )
 
 

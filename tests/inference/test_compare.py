@@ -356,3 +356,21 @@ def test_the_column_that_models_are_named_from_is_no_key(name):
 def test_models_that_cannot_be_named_are_refused(model):
     with pytest.raises(pe.EvalError, match="Give each model a name or a number"):
         pe.compare(stacked(binary()).lazy().with_columns(model=model))
+
+
+@pytest.mark.parametrize("small", ["a", "z"])
+@pytest.mark.parametrize("metric", ["accuracy", "roc_auc", "f1"])
+def test_a_small_sample_that_is_perfect_proves_nothing_against_a_large_one(metric, small):
+    large = binary(1000).select("y_true", "y_score", model=pl.lit("m"))
+
+    def against(rows):
+        perfect = pl.DataFrame({"y_true": [0, 1] * (rows // 2), "model": small})
+        log = pl.concat(
+            [large, perfect.with_columns(y_score=pl.col("y_true") * 1.0)], how="diagonal"
+        )
+        return only(pe.compare(log, metric=metric, paired=False, n_resamples=199))
+
+    lucky = against(16)
+    assert lucky["diff"] != 0
+    assert [lucky[name] for name in ("lower", "upper", "statistic", "p_value")] == [None] * 4
+    assert against(1000)["p_value"] < 0.05

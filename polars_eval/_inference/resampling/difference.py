@@ -32,6 +32,7 @@ def bootstrap_test(pair: Pair, wanted: pl.Series, options: Options) -> pl.DataFr
     diff = pair.estimates["diff"].to_numpy()
     groups = np.flatnonzero(wanted.to_numpy() & ~np.isnan(diff + size))
     verdict = np.full((len(VERDICT), pair.n_groups), np.nan)
+    is_flat = np.zeros((2, pair.n_groups), bool)
     total = len(groups) * len(samples) * options.n_resamples
     with progress_bar(total, options) as bar, np.errstate(all="ignore"):
         for chunk in in_chunks(groups, 2 * options.n_resamples):
@@ -42,6 +43,12 @@ def bootstrap_test(pair: Pair, wanted: pl.Series, options: Options) -> pl.DataFr
             a, b = np.concatenate(values, axis=1).swapaxes(0, 1)
             diffs = np.where(percentiles.nearly_equal(a, b) & np.isfinite(a), 0, a - b)
             verdict[:, chunk] = _judge(diffs, diff[chunk], size[chunk], options.tail)
+            is_flat[:, chunk] = percentiles.nearly_equal(
+                np.fmin.reduce([a, b], axis=-1), np.fmax.reduce([a, b], axis=-1)
+            )
+    if not pair.paired:
+        is_blind = pair.smaller_is_flat(*map(pl.Series, is_flat)).to_numpy()
+        verdict[:, is_blind & (diff != 0)] = np.nan
     return pl.DataFrame(dict(zip(VERDICT, verdict, strict=True))).fill_nan(None)
 
 
