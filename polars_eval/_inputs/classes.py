@@ -176,12 +176,12 @@ def _too_many(
 
 def _no_positive(truth: Column, labels: Sequence[Label] | None) -> EvalError:
     found = f"has the classes {listing(labels)}" if labels else f"is {truth.dtype}"
-    example = repr(labels[-1]) if labels else '"yes"'
+    example = f", such as positive={labels[-1]!r}" if labels else ""
     csv = ""
     if kind_of(truth) == "text":
         csv = ' If missing values made 0/1 labels text, give read_csv null_values=["NA", "#N/A"].'
     return EvalError(
         f"The {truth} {found}, so the positive class is not known: only Boolean, 0/1 and -1/1 "
-        f"labels imply it. Name it, as in positive={example}, or evaluate every class with "
+        f"labels imply it. Name it in positive={example}, or evaluate every class with "
         f'average="macro" and pred= or a score per class.{csv}'
     )

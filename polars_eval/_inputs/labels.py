@@ -88,8 +88,8 @@ def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
         if len(fractions):
             raise EvalError(
                 f"The {column} holds fractions, such as {listing(fractions.sort().head(3))}, and "
-                "a class is a whole number or text. Pass probabilities as score=, or "
-                'metrics="regression" to evaluate a numeric prediction.'
+                "a class is a whole number or text. Pass probabilities as score=. For a numeric "
+                'prediction, ask for a metric such as "rmse", or for metrics="regression".'
             )
     return [int(value) for value in values]
 
