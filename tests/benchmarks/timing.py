@@ -9,12 +9,16 @@ import polars as pl
 
 MOST_RUNS = 7
 _PATIENCE_SECONDS = 1.5
+# A first run pays for fresh memory, so only what is very slow is judged by that one alone.
+_FEWEST_RUNS, _SECONDS_FOR_THOSE = 3, 20
 
 
 def best_time(function):
     """The result, and the best wall time in seconds. What is slow runs fewer times."""
     times = []
-    while len(times) < MOST_RUNS and sum(times) < _PATIENCE_SECONDS:
+    while len(times) < MOST_RUNS and sum(times) < (
+        _SECONDS_FOR_THOSE if len(times) < _FEWEST_RUNS else _PATIENCE_SECONDS
+    ):
         result = None  # freed before the next run allocates
         start = time.perf_counter()
         result = function()
