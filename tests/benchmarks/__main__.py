@@ -1,7 +1,6 @@
 """Measure speed, memory, scaling or the error of `compact`, and print a Markdown table."""
 
 import argparse
-import re
 from pathlib import Path
 
 from tests.benchmarks import grid_error, memory, scaling, speed, speed_jobs
@@ -37,11 +36,9 @@ def main(arguments=None, page=PAGE):
         print(line, flush=True)
         lines.append(line)
     if options.write:
-        between_marks = rf"(?s)(?<=<!-- {options.part} -->\n).*?(?=<!-- end -->)"
-        text = re.sub(
-            between_marks, lambda _: "\n".join(["", *lines, "", ""]), page.read_text("utf-8")
-        )
-        page.write_text(text, "utf-8")
+        head, start, rest = page.read_text("utf-8").partition(f"<!-- {options.part} -->")
+        tail = rest[rest.index("<!-- end -->") :]
+        page.write_text("\n".join([head + start, "", *lines, "", tail]), "utf-8")
 
 
 if __name__ == "__main__":

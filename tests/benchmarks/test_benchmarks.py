@@ -1,5 +1,6 @@
 """The benchmark runs, on few rows and with whichever peers are installed. Nothing is timed here."""
 
+import re
 import sys
 from dataclasses import replace
 
@@ -46,12 +47,12 @@ def test_every_memory_job_runs(name):
 
 @pytest.mark.parametrize("part", ["scaling", "grid"])
 def test_write_replaces_its_own_table_and_nothing_else(part, tmp_path):
-    page, before = tmp_path / "page.md", PAGE.read_text("utf-8")
+    page = tmp_path / "page.md"
+    before = re.sub(r"(?s)-->\n\n[\d,]+ rows.*?(?=<!--)", "-->\n", PAGE.read_text("utf-8"))
     page.write_text(before, "utf-8")
     main([part, "--rows", "2000", "--write"], page)
     head, table = page.read_text("utf-8").split(f"<!-- {part} -->")
     table, tail = table.split("<!-- end -->", 1)
-    assert before.startswith(head)
-    assert before.endswith(tail)
+    assert before == f"{head}<!-- {part} -->\n<!-- end -->{tail}"
     assert table.startswith("\n\n2,000 rows.")
     assert all(f"| `{name}`" in table for name in PARTS[part][1])
