@@ -10,6 +10,7 @@ import polars as pl
 from polars_eval._errors import EvalError, listing, suggestion
 from polars_eval._metrics.metric import DECLARED, Metric
 from polars_eval._metrics.registry import BUILT_IN, FAMILIES, IntoMetrics
+from polars_eval._plans import join
 from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._kinds import COUNTS, KINDS, Kind
 from polars_eval.charts._text import distinct, readable
@@ -210,15 +211,14 @@ def _as_text(columns: Sequence[pl.Series], height: int) -> tuple[pl.DataFrame, l
     raw = pl.DataFrame([column.alias(f"raw_{index}") for index, column in enumerate(columns)])
     groups = raw.unique(maintain_order=True)
     check_room(len(groups), MOST_ROWS, f"groups of {listing(column.name for column in columns)}")
-    keys, named = [], groups.with_row_index("group")
+    keys, named = [], groups.lazy().with_row_index("group")
     for index, (column, name) in enumerate(zip(columns, raw.columns, strict=True)):
         values = _values_in_order(groups, name, raw.columns[:index])
         key = Key(column.name, f"key_{index}", tuple(distinct(map(key_text, values))))
         texts = pl.DataFrame([values, pl.Series(key.field, key.values, pl.Enum(key.values))])
-        named = named.join(texts, on=name, nulls_equal=True)
+        named = join(named, texts.lazy(), [name])
         keys.append(key)
-    joined = raw.join(named, on=raw.columns, nulls_equal=True, maintain_order="left")
-    return joined.drop(raw.columns), keys
+    return join(raw.lazy(), named, raw.columns).drop(raw.columns).collect(), keys
 
 
 def _values_in_order(groups: pl.DataFrame, name: str, earlier: Sequence[str]) -> pl.Series:

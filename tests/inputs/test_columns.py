@@ -86,6 +86,25 @@ def test_float_keys_group_as_in_polars():
         assert set(ordered.eval.roc(by="key", low_memory=low_memory)["roc_auc"]) == {0.75}
 
 
+@pytest.mark.parametrize(
+    "verb", [pe.confusion, pe.roc, pe.lift, pe.best_threshold, pe.calibration, pe.cv_metrics]
+)
+def test_a_sorted_nan_key_is_a_group_like_any_other(verb):
+    log = pl.concat(
+        LOG.with_columns(pl.col("y_score").shift(key, fill_value=5) / 10, key=float(key))
+        for key in (0, 1, 2)
+    )
+    result = verb(log.with_columns(pl.col("key").replace(2, nan)).sort("key"), by="key")
+    expected = verb(log, by="key")
+    assert_frame_equal(result.with_columns(pl.col("key").fill_nan(2)), expected)
+
+    def rows_drawn(frame):
+        chart = frame.sort("key", maintain_order=True).eval.plot().to_dict()
+        return [len(rows) for rows in chart["datasets"].values()]
+
+    assert rows_drawn(result) == rows_drawn(expected)
+
+
 @pytest.mark.parametrize("name", ODD_NAMES)
 def test_any_name(name):
     assert answers(LOG.rename({"y_true": name}), truth=name) == ANSWERS

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_eval._plans import join
 from polars_eval._tables.kernel import is_discrete
 from polars_eval._tables.kernel.threads import BLOCK, WORTH_A_THREAD, in_blocks, in_threads
 
@@ -72,7 +73,7 @@ def _codes(key: pl.Series) -> tuple[Ids, pl.Series]:
     else:
         values = key.drop_nulls().unique().sort()
         distinct = values.to_frame("key").lazy().with_row_index()
-        coded = key.to_frame("key").lazy().join(distinct, "key", "left", maintain_order="left")
+        coded = join(key.to_frame("key").lazy(), distinct, ["key"])
         codes = coded.collect(engine="in-memory")["index"]
     if codes.has_nulls() or codes.dtype in (pl.Int128, pl.UInt128):
         codes = codes.cast(pl.Int64).fill_null(first + len(values))
