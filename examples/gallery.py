@@ -58,12 +58,15 @@ def results():
     tumours, features = bundled("breast_cancer")
     two = {name: MODELS[name] for name in ("logistic", "tree")}
     resampled = pe.cross_predict(pe.bootstrap_samples(tumours, 25), two, features, progress=False)
+    digits, pixels = bundled("digits")
+    guessed = pe.cross_predict(pe.folds(digits), {"tree": MODELS["tree"]}, pixels, progress=False)
     headline = ["accuracy", "recall", "roc_auc"]
     return {
         "roc": pe.roc(log),
         "mean_roc": pe.roc(log, across="fold"),
         "pr": pe.pr(log),
         "confusion": pe.confusion(wine, score={name: f"p_{name}" for name in "ABC"}),
+        "mistakes": pe.confusion(guessed, top=10),
         "group_metrics": pe.group_metrics(log, by="fold", metrics=headline),
         "cv_metrics": pe.cv_metrics(log, metrics=headline),
         "thresholds": pe.thresholds(one, metrics=["precision", "recall"], cost_fp=1, cost_fn=5),

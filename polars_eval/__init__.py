@@ -1,21 +1,25 @@
 """Model evaluation as a Polars namespace. Importing it registers `.eval`."""
 
 from polars_eval import _namespace, charts
-from polars_eval._comparison.compare_folds import compare_folds
-from polars_eval._comparison.rank_models import rank_models
-from polars_eval._decisions.best_threshold import best_threshold
-from polars_eval._decisions.calibration import calibration
-from polars_eval._decisions.det import det
-from polars_eval._decisions.lift import lift
-from polars_eval._decisions.over_time import over_time
-from polars_eval._decisions.thresholds import thresholds
-from polars_eval._errors import EvalError
-from polars_eval._evaluate.confusion import confusion
-from polars_eval._evaluate.curves import pr, roc
-from polars_eval._evaluate.cv_metrics import cv_metrics
-from polars_eval._evaluate.group_metrics import group_metrics
-from polars_eval._inference.compare import compare
-from polars_eval._inference.intervals import intervals
+from polars_eval._curves.best_threshold import best_threshold
+from polars_eval._curves.calibration import calibration
+from polars_eval._curves.det import det
+from polars_eval._curves.lift import lift
+from polars_eval._curves.roc_and_pr import pr, roc
+from polars_eval._curves.thresholds import thresholds
+from polars_eval._errors import EvalError, EvalWarning
+from polars_eval._fitting.bootstrap_632 import bootstrap_632
+from polars_eval._fitting.cross_predict import cross_predict
+from polars_eval._fitting.learning_curve import learning_curve
+from polars_eval._fitting.select_model import select_model
+from polars_eval._fitting.selection import Selection
+from polars_eval._inputs.probabilities import softmax
+from polars_eval._kinds.confusion import ConfusionMetric
+from polars_eval._kinds.metric import Metric
+from polars_eval._measure.compact import compact
+from polars_eval._measure.confusion import confusion
+from polars_eval._measure.group_metrics import group_metrics
+from polars_eval._measure.over_time import over_time
 from polars_eval._metrics.confusion import (
     accuracy,
     balanced_accuracy,
@@ -45,8 +49,7 @@ from polars_eval._metrics.confusion import (
     tp,
     youden_j,
 )
-from polars_eval._metrics.metric import ConfusionMetric, Metric
-from polars_eval._metrics.pairs import cost, kappa_linear, kappa_quadratic, total_cost
+from polars_eval._metrics.mistakes import cost, kappa_linear, kappa_quadratic, total_cost
 from polars_eval._metrics.probability import brier, ece, log_loss, top_k_accuracy
 from polars_eval._metrics.ranking import (
     auc_tie_bound,
@@ -70,18 +73,19 @@ from polars_eval._metrics.regression import (
     r2,
     rmse,
 )
-from polars_eval._protocols.assignments import bootstrap_samples, folds, split
-from polars_eval._protocols.bootstrap_632 import bootstrap_632
-from polars_eval._protocols.cross_predict import cross_predict
-from polars_eval._protocols.learning_curve import learning_curve
-from polars_eval._protocols.select_model import select_model
-from polars_eval._protocols.selection import Selection
-from polars_eval._scale.compact import compact
-from polars_eval.charts import plot, report
+from polars_eval._report import report
+from polars_eval._splits.assignments import bootstrap_samples, folds, split
+from polars_eval._uncertainty.compare import compare
+from polars_eval._uncertainty.compare_folds import compare_folds
+from polars_eval._uncertainty.cv_metrics import cv_metrics
+from polars_eval._uncertainty.intervals import intervals
+from polars_eval._uncertainty.rank_models import rank_models
+from polars_eval.charts import plot
 
 __all__ = [
     "ConfusionMetric",
     "EvalError",
+    "EvalWarning",
     "Metric",
     "Selection",
     "accuracy",
@@ -155,6 +159,7 @@ __all__ = [
     "roc_auc",
     "roc_auc_ovo",
     "select_model",
+    "softmax",
     "specificity",
     "split",
     "thresholds",
@@ -166,3 +171,4 @@ __all__ = [
 ]
 
 _namespace.register()
+charts.report = report  # type: ignore[attr-defined]  # its released place

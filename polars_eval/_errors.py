@@ -1,15 +1,30 @@
-"""The one exception, and the pieces its messages share."""
+"""The one exception, the one warning, and the pieces that their messages share."""
 
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from itertools import islice
 from numbers import Integral, Real
+from typing import TypeVar
+
+T = TypeVar("T")
 
 MOST_DENSE_ROWS = 25_000_000
+MOST_LISTED = 1_000_000
 _MOST_SHOWN = 8
 
 
 class EvalError(ValueError):
     """Bad input. The message names the column or argument, the cause and the fix."""
+
+
+class EvalWarning(UserWarning):
+    """Input that is valid, but probably not what was meant. The result stays as it is."""
+
+
+def warn(message: str) -> None:
+    # A plan step runs on one of Polars' threads, whose stack has no line of the user's.
+    warnings.warn(message, EvalWarning, stacklevel=1)
 
 
 def listing(values: Iterable[object]) -> str:
@@ -49,3 +64,13 @@ def check_size(rows: int, what: str, instead: str) -> None:
         raise EvalError(
             f"{what} would make {rows:,} rows, and the limit is {MOST_DENSE_ROWS:,}. {instead}"
         )
+
+
+def bounded_list(argument: str, values: Iterable[T]) -> list[T]:
+    """The values, unless they are so many that even listing them could exhaust memory."""
+    listed = list(islice(values, MOST_LISTED + 1))
+    if len(listed) > MOST_LISTED:
+        raise EvalError(
+            f"{argument}= has more than the limit of {MOST_LISTED:,} values. Use fewer."
+        )
+    return listed

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_eval._metrics.registry import BUILT_IN
+from polars_eval._kinds.metric import BUILT_IN
 from polars_eval._verb import FrameNamespace
 
 
@@ -43,7 +43,7 @@ class _Uncached:
 
 
 def register() -> None:
-    for metric in BUILT_IN:
+    for metric in BUILT_IN.values():
         assert callable(metric)
         setattr(ExprNamespace, metric.name, _metric_method(metric))
     owners = {pl.DataFrame: FrameNamespace, pl.LazyFrame: FrameNamespace, pl.Expr: ExprNamespace}

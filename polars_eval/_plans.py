@@ -1,12 +1,13 @@
 """Pieces of lazy plans that work alike with and without keys."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
 Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
+
+FEW_ROWS = 200_000
 
 
 def aggregate(table: pl.LazyFrame, keys: Sequence[str], values: Iterable[pl.Expr]) -> pl.LazyFrame:
@@ -60,6 +61,10 @@ def in_order(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     return table.sort(keys, nulls_last=True) if keys else table
 
 
+def with_nulls(table: pl.LazyFrame, names: Iterable[str]) -> pl.LazyFrame:
+    return table.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names)
+
+
 def ratio(numerator: pl.Expr | float, denominator: pl.Expr) -> pl.Expr:
     """Divide, giving null where the denominator is 0."""
     return numerator / pl.when(denominator != 0).then(denominator)
@@ -79,45 +84,27 @@ def share(part: pl.Expr, whole: pl.Expr | int) -> pl.Expr:
 
 
 def deferred(
-    function: Callable[..., pl.DataFrame], *tables: pl.LazyFrame, schema: Schema
+    function: Callable[[pl.DataFrame], pl.DataFrame],
+    table: pl.LazyFrame,
+    *,
+    schema: Schema,
+    in_batches: bool = False,
 ) -> pl.LazyFrame:
-    """A plan step that calls `function` with each table, whole, as a DataFrame.
+    """A plan step that calls `function` with the whole table, or with each batch as it streams.
 
     Nothing is pushed down through the step, so its checks run whichever part of the result is
-    asked for, and its exceptions keep their type. Pass a module-level function or a `partial` of
-    one, to keep the plan serialisable.
+    asked for, and its exceptions keep their type.
     """
-    if len(tables) == 1:
-        source = tables[0]
-    else:
-        packed = [
-            t.select(pl.struct(pl.all()).implode().alias(str(i))) for i, t in enumerate(tables)
-        ]
-        source, function = (
-            pl.concat(packed, how="horizontal_extend"),
-            partial(_unpack, function),
-        )
-    return source.map_batches(
+    return table.map_batches(
         function,
         schema=pl.Schema(schema),
+        streamable=in_batches,
         predicate_pushdown=False,
         projection_pushdown=False,
         slice_pushdown=False,
     )
 
 
-def own_pass(table: pl.LazyFrame) -> pl.LazyFrame:
-    """A small table, streamed from the source in a pass of its own.
-
-    Within one plan Polars reads a source once for all its readers, and buffers without bound the
-    rows that the slowest of them has yet to take.
-    """
-    return deferred(partial(_stream, table), pl.LazyFrame({"": [0]}), schema=table.collect_schema())
-
-
-def _stream(table: pl.LazyFrame, _: pl.DataFrame) -> pl.DataFrame:
-    return table.collect(engine="streaming")
-
-
-def _unpack(function: Callable[..., pl.DataFrame], packed: pl.DataFrame) -> pl.DataFrame:
-    return function(*(table[0].struct.unnest() for table in packed))
+def run(plan: pl.LazyFrame, rows: int = 0) -> pl.DataFrame:
+    """Collect a plan over so many rows in memory. Streaming pays for its start only on many."""
+    return plan.collect(engine="streaming" if rows > FEW_ROWS else "in-memory")

@@ -2,12 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
 import polars as pl
 
 from polars_eval._errors import EvalError
+from polars_eval._plans import FEW_ROWS, run
 
 P = ParamSpec("P")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -42,7 +43,7 @@ _SHARED_ARGUMENTS = {
     "truth": "The actual class or number. Default: `y_true`.",
     "pred": "The predicted class or number; a list compares models. Default: `y_pred`.",
     "score": "Higher means more positive; a list compares models. A score per class is a "
-    "`{class: column}` mapping, a Struct, or a List with `classes`. Default: `y_score`.",
+    "`{class: column}` mapping, a Struct, an Array, or a List with `classes`. Default: `y_score`.",
     "by": "Keys: names, expressions or selectors. `model`, `split` and `repeat` are keys unasked.",
     "weight": "Importance weight. Default: `y_weight`, where the frame has it.",
     "count": "How many identical rows each row stands for. Default: `y_count`, likewise.",
@@ -51,6 +52,7 @@ _SHARED_ARGUMENTS = {
     "threshold": "Predict positive where `score >= threshold`. Default: 0.5.",
     "metrics": "Metrics, their names or aliases, or the name of a family.",
     "average": '"auto", "binary", "micro", "macro", "weighted", or "none" for a row per class.',
+    "labels": "Average and list only these classes. Other rows still make errors against them.",
     "skip_undefined": "Leave an undefined precision or recall out of averages; else it counts 0.",
     "across": 'Average the curves over these columns, such as "fold", on a grid of x.',
     "max_points": "Thin each curve to this many points; with `across`, the size of the grid (101).",
@@ -63,7 +65,7 @@ _SHARED_ARGUMENTS = {
     "features": "Names, expressions or selectors. The models get them as a Polars frame.",
     "level": "The confidence level of the interval.",
     "progress": "Show a progress bar.",
-    "low_memory": "Sort with Polars, which can spill to disk. Exact, and slower.",
+    "low_memory": "Read the log several times instead of holding its scores. Exact, and slower.",
 }
 
 
@@ -100,11 +102,13 @@ def verb(plan: Callable[Concatenate[pl.LazyFrame, P], pl.LazyFrame]) -> Verb[P]:
     """Make a verb of a function that builds a lazy plan."""
 
     @functools.wraps(plan)
-    def run(frame: Frame, /, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame | pl.LazyFrame:
+    def call(frame: Frame, /, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame | pl.LazyFrame:
         result = plan(to_lazy(frame), *args, **kwargs)
-        return result if isinstance(frame, pl.LazyFrame) else result.collect()
+        if isinstance(frame, pl.LazyFrame):
+            return result
+        return run(result, len(frame) if isinstance(frame, Sized) else FEW_ROWS + 1)
 
-    return cast("Verb[P]", method(run))
+    return cast("Verb[P]", method(call))
 
 
 def _with_shared_arguments(function: Callable[..., Any]) -> str:

@@ -12,14 +12,11 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, IntoClasses
 from polars_eval._inputs.columns import require_column
-from polars_eval._inputs.keys import IMPLICIT_KEYS
 from polars_eval._inputs.labels import Label
-from polars_eval._scale.compact import stack_models
-from polars_eval._scale.partial import Compactor, resolve_for_compact
+from polars_eval._inputs.projection import columns_read
+from polars_eval._measure.compactor import resolve_compactors
 
 __all__ = ["compact"]
-
-_READ_UNASKED = ("y_pred", "y_score", "y_weight", "y_count", "in_bag", *IMPLICIT_KEYS)
 
 
 def compact(
@@ -43,42 +40,34 @@ def compact(
     driver. Each model in a list is one Spark job.
     """
     frame = _project(frame, truth=truth, pred=pred, score=score, by=by, weight=weight, count=count)
-    inputs = Inputs(
-        truth=truth,
-        pred=pred,
-        score=score,
-        by=by,
-        threshold=threshold,
-        positive=positive,
-        classes=classes,
-        weight=weight,
-        count=count,
-    )
+    inputs = Inputs.among(locals())
     no_rows = pl.DataFrame(to_arrow_schema(frame.schema).empty_table())
-    log = resolve_for_compact(no_rows.lazy(), inputs, bits)
+    compactors = resolve_compactors(no_rows.schema, inputs, bits)
+    log = compactors[0].log
     assert log.classes is not None
     inputs = replace(inputs, classes=log.classes.declared)  # a tuple, which can be pickled
     # mapInArrow would read a dot in a name as a path.
     numbered = frame.toDF(*map(str, range(len(frame.columns))))
     parts = []
-    for index, model in enumerate(log.models):
-        compactor = Compactor(log, model, bits, threshold)
-        schema = from_arrow_schema(compactor.reduce().collect().to_arrow().schema)
+    for index, compactor in enumerate(compactors):
+        reduction = compactor.reduction
+        schema = from_arrow_schema(
+            reduction.plan(log.source(no_rows.lazy())).collect().to_arrow().schema
+        )
         reduce = partial(
             _reduce_batches, frame.columns, inputs, bits, index, to_arrow_schema(schema)
         )
         merges = [
-            getattr(functions, how)(name).alias(name) for name, how in compactor.merges.items()
+            getattr(functions, how)(name).alias(name) for name, how in reduction.merges.items()
         ]
         merged = numbered.mapInArrow(reduce, schema).groupBy(compactor.cell).agg(*merges)
-        parts.append(compactor.finish(pl.DataFrame(merged.toArrow())).lazy())
-    return stack_models(log, parts).collect()
+        parts.append(compactor.finish(pl.DataFrame(merged.toArrow())))
+    return log.keys.restore(pl.concat(parts).lazy()).collect()
 
 
 def _project(frame: DataFrame, **arguments: object) -> DataFrame:
     """Only the columns that are read, since Spark cannot see into the executors' function."""
-    # Misspelt ones too, so that they are refused and not passed over.
-    names = {name for name in frame.columns if name.strip().casefold() in _READ_UNASKED}
+    schema = pl.Schema(dict.fromkeys(frame.columns, pl.Null))
     for argument, value in arguments.items():
         for name in [] if value is None else value if isinstance(value, list | tuple) else [value]:
             if not isinstance(name, str):
@@ -86,8 +75,8 @@ def _project(frame: DataFrame, **arguments: object) -> DataFrame:
                     f"On Spark, {argument}= takes column names, not {type(name).__name__}. "
                     "Compute the column with withColumn() first."
                 )
-            require_column(pl.Schema(dict.fromkeys(frame.columns, pl.Null)), argument, name)
-            names.add(name)
+            require_column(schema, argument, name)
+    names = columns_read(schema, *arguments.values())
     return frame.select(*("`" + name.replace("`", "``") + "`" for name in sorted(names)))
 
 
@@ -100,6 +89,7 @@ def _reduce_batches(
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
-        log = resolve_for_compact(pl.DataFrame(batch.rename_columns(names)).lazy(), inputs, bits)
-        sums = Compactor(log, log.models[model], bits, inputs.threshold).reduce().collect()
+        rows = pl.DataFrame(batch.rename_columns(names))
+        compactor = resolve_compactors(rows.schema, inputs, bits)[model]
+        sums = compactor.reduction.plan(compactor.log.source(rows.lazy())).collect()
         yield from sums.to_arrow().cast(schema).to_batches()

@@ -22,8 +22,12 @@ def refuse(bad: pl.Expr, *message: str | pl.Expr) -> pl.Expr:
     return pl.when(bad).then(pl.concat_str(parts, ignore_nulls=True))
 
 
-def guarded(value: pl.Expr, refusals: Sequence[pl.Expr]) -> pl.Expr:
-    return pl.coalesce(pl.coalesce(refusals).cast(pl.Float64), value) if refusals else value
+def guarded(value: pl.Expr, refusals: Sequence[pl.Expr], applies: pl.Expr | None = None) -> pl.Expr:
+    if not refusals:
+        return value
+    message = pl.coalesce(refusals)
+    message = message if applies is None else pl.when(applies).then(message)
+    return pl.coalesce(message.cast(pl.Float64), value)
 
 
 def as_float(values: pl.Expr) -> pl.Expr:
@@ -33,6 +37,13 @@ def as_float(values: pl.Expr) -> pl.Expr:
 
 def has_dtype(values: pl.Expr, dtypes: cs.Selector) -> pl.Expr:
     return pl.dtype_of(values).matches(dtypes)
+
+
+def label_text(labels: pl.Expr) -> pl.Expr:
+    """Labels as text that is equal across dtypes: true, 1 and 1.0 are all "1"."""
+    text = labels.cast(pl.String)
+    number = text.str.replace(r"\.0+$", "").replace({"true": "1", "false": "0", "-0": "0"})
+    return pl.when(has_dtype(labels, NUMBER)).then(number).otherwise(text)
 
 
 def refuse_dtype(column: Column, allowed: cs.Selector, fix: str) -> pl.Expr:

@@ -5,24 +5,20 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from polars_eval._errors import listing
-from polars_eval._expressions.guards import NUMBER, as_float, has_dtype, refuse, refuse_other_kind
-from polars_eval._expressions.question import Question
+from polars_eval._expressions.call import Call
+from polars_eval._expressions.guards import (
+    NUMBER,
+    as_float,
+    has_dtype,
+    label_text,
+    refuse,
+    refuse_other_kind,
+)
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column
-from polars_eval._inputs.labels import MISSING_MARKERS, Label
+from polars_eval._inputs.labels import MISSING_MARKERS, Label, text_of
 
 _OR_LIST = "If they are real classes, list them in classes=."
-
-
-def label_text(labels: pl.Expr) -> pl.Expr:
-    """Labels as text that is equal across dtypes: true, 1 and 1.0 are all "1"."""
-    text = labels.cast(pl.String)
-    number = text.str.replace(r"\.0+$", "").replace({"true": "1", "false": "0", "-0": "0"})
-    return pl.when(has_dtype(labels, NUMBER)).then(number).otherwise(text)
-
-
-def text_of(label: Label) -> str:
-    return label if isinstance(label, str) else str(int(label))
 
 
 def refuse_fractions(labels: pl.Expr, where: str) -> pl.Expr:
@@ -62,26 +58,26 @@ def refuse_slips(text: pl.Expr, where: str, classes: Classes, named: Iterable[La
     )
 
 
-def refuse_unnamed(question: Question, columns: Sequence[Column]) -> list[pl.Expr]:
+def refuse_unnamed(call: Call, columns: Sequence[Column]) -> list[pl.Expr]:
     """The checks for a question whose arguments name every class, or all but one.
 
     Of the other labels they need only the least and the greatest, so they stream.
     """
-    classes = question.classes
+    classes = call.classes
     is_text = classes.truth.dtype == pl.String
     known = [x for x in classes.declared or [classes.positive] if x is not None]
     ends = []
     for column in columns:
-        is_known = pl.any_horizontal(question.is_class(column, label) for label in known)
-        others = pl.when(question.complete & ~is_known).then(question.labels(column))
+        is_known = call.is_among(column, known)
+        others = pl.when(call.complete & ~is_known).then(call.labels(column))
         ends += [others.min(), others.max() if is_text else others.nan_max()]
     if classes.declared is None:
         # A cost that names a third class would otherwise be charged for the second.
         dtype = pl.String if is_text else pl.Float64
-        ends += [pl.lit(label, dtype) for label in question.named if label not in known]
+        ends += [pl.lit(label, dtype) for label in call.named if label not in known]
 
     where = " or ".join(f"the {column}" for column in columns)
-    other = pl.concat_list(ends).list.drop_nulls().list.unique()
+    other = pl.concat_list(ends).list.eval(pl.element().drop_nulls().unique())
     text = label_text(pl.element())
     if is_text or classes.declared:
         slips = [refuse_slips(text, where, classes, known)]
@@ -103,11 +99,12 @@ def refuse_unnamed(question: Question, columns: Sequence[Column]) -> list[pl.Exp
         f" in {where}. Correct positive=, ask one against the rest with truth={columns[0].code} "
         f'== {classes.positive!r}, or pass average="macro".',
     )
-    return [
-        *(refuse_other_kind(column, classes) for column in columns),
-        other.list.agg(pl.coalesce(slips)),
-        pl.when(~question.one_of_many).then(other.list.agg(too_many)),
-    ]
+    refusals = [refuse_other_kind(column, classes) for column in columns]
+    if isinstance(call.one_of_many, pl.Expr):  # which cannot be read inside the list
+        unless_many = pl.when(~call.one_of_many).then(other.list.agg(too_many))
+        return [*refusals, other.list.agg(pl.coalesce(slips)), unless_many]
+    slips += [] if call.one_of_many else [too_many]
+    return [*refusals, other.list.agg(pl.coalesce(slips))]
 
 
 def _quoted(text: pl.Expr) -> pl.Expr:

@@ -1,7 +1,7 @@
 """What a verb was given, and what it needs of that."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from math import isnan
 from numbers import Real
 from typing import Any, TypeAlias
@@ -26,8 +26,12 @@ class Needs:
     Attributes:
         labels: A predicted class.
         scores: What needs a score, by the name that a message should give it.
+        matrix: What needs a score per class, likewise.
         probabilities: What needs scores within [0, 1], likewise.
         complement: What needs 1 - score for the negative class of a single score, likewise.
+        unit_sum: What is wrong where a row's scores per class sum to more than 1, likewise.
+        near_unit_sum: What is only doubtful there, likewise.
+        per_row: The columns of `class_scores.summarise` to derive from a score per class.
         numbers: Truth and prediction as numbers, not classes.
         binary: A positive class, even where the arguments do not ask for one.
         all_classes: Every class, so `positive=` alone does not make the question binary.
@@ -36,12 +40,21 @@ class Needs:
 
     labels: bool = False
     scores: str | None = None
+    matrix: str | None = None
     probabilities: str | None = None
     complement: str | None = None
+    unit_sum: str | None = None
+    near_unit_sum: str | None = None
+    per_row: frozenset[str] = frozenset()
     numbers: bool = False
     binary: bool = False
     all_classes: bool = False
     auto: bool = False
+
+    def __or__(self, other: "Needs") -> "Needs":
+        either = {name: value or getattr(other, name) for name, value in vars(self).items()}
+        either["per_row"] = self.per_row | other.per_row
+        return Needs(**either)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,8 +69,14 @@ class Inputs:
     count: IntoColumn | None = None
     positive: Label | None = None
     classes: IntoClasses = None
+    labels: IntoClasses = None
     threshold: float | None = None
     low_memory: bool = False
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Inputs":
+        """From a verb's `locals()`, so that none that its signature has can go unforwarded."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
     def has_score(self, schema: pl.Schema) -> bool:
         return self.score is not None or (self.pred is None and has_default(schema, "y_score"))

@@ -4,16 +4,21 @@ A check is one more aggregate of the reduction, judged on the small table. So it
 its own and holds no rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, warn
 from polars_eval._inputs.columns import Column
 
 _LARGEST = 1.7976931348623157e308
 _EXACT = 2**53 - 1  # Float64 holds every integer up to here
+
+# How far above 1 a row of probabilities may sum. Half-precision floats alone can add 0.4%.
+SUM_TOLERANCE = 0.01
+# And how far rounding can have raised a score that has so many decimals.
+ROUNDINGS = {1: 0.05, 2: 0.005, 3: 0.0005, 4: 0.00005}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,7 @@ class Check:
     limit: float
     problem: str
     fix: str
+    only_warns: bool = False
 
     def reduced(self, values: pl.Expr) -> pl.Expr:
         """Reduce the rows' values, or earlier reductions of them."""
@@ -37,7 +43,10 @@ class Check:
         ):
             return
         detail = f"in {found:,.0f} of its rows" if self.reduce == "sum" else f"such as {found!r}"
-        raise EvalError(f"{self.problem}, {detail}. {self.fix}")
+        message = f"{self.problem}, {detail}. {self.fix}"
+        if not self.only_warns:
+            raise EvalError(message)
+        warn(message)
 
 
 def no_nan(column: Column) -> list[Check]:
@@ -45,6 +54,14 @@ def no_nan(column: Column) -> list[Check]:
         return []
     fix = f"To leave those rows out, pass {column.code}.fill_nan(None) in its place."
     return [Check(column.expr.is_nan(), "sum", 0, f"The {column} holds NaN", fix)]
+
+
+def no_nan_among(highest: Column) -> list[Check]:
+    """For a score per class, whose highest is NaN if any is."""
+    fix = (
+        "To leave those rows out, apply fill_nan(None) to each score: in a list, with list.eval()."
+    )
+    return [replace(check, fix=fix) for check in no_nan(highest)]
 
 
 def within(column: Column, low: float, high: float, problem: str, fix: str) -> list[Check]:
@@ -88,7 +105,7 @@ def valid_score(column: Column) -> list[Check]:
 def probabilities(column: Column, needed_by: str) -> list[Check]:
     fix = (
         f"But {needed_by} needs probabilities. Convert logits with "
-        f"1 / (1 + (-{column.code}).exp()), and percentages with {column.code} / 100."
+        f"pe.softmax({column.name!r}), and percentages with {column.code} / 100."
     )
     return within(column, 0, 1, "has values outside [0, 1]", fix)
 
@@ -96,3 +113,12 @@ def probabilities(column: Column, needed_by: str) -> list[Check]:
 def fit_default_threshold(column: Column) -> list[Check]:
     fix = "The default threshold, 0.5, is for probabilities. Pass threshold=, such as 0 for logits."
     return within(column, 0, 1, "has values outside [0, 1]", fix)
+
+
+def unit_sum(excessive: pl.Expr, score: Column, needed_by: str, *, only_warns: bool) -> Check:
+    problem = f"The {score} sums to more than 1 over the classes"
+    fix = (
+        f"But {needed_by} takes the classes as exclusive. Turn each row of logits into "
+        "probabilities with pe.softmax(), not with a sigmoid for each class."
+    )
+    return Check(excessive, "sum", 0, problem, fix, only_warns)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing
+from polars_eval._errors import EvalError, bounded_list, listing
 from polars_eval._inputs.columns import Column
-from polars_eval._inputs.labels import Label, as_label, fits, kind_of, require_clean
+from polars_eval._inputs.labels import Label, as_label, as_labels, fits, kind_of, require_clean
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Classes:
         positive: The positive class, where the arguments or the dtype give one.
         assumed: Whether `positive` is 1 on condition that the labels are 0/1 or -1/1.
         two_only: Whether a third class is an error.
+        chosen: The classes in `labels=`.
     """
 
     truth: Column
@@ -28,6 +29,7 @@ class Classes:
     positive: Label | None
     assumed: bool
     two_only: bool
+    chosen: tuple[Label, ...] | None = None
 
     @property
     def order(self) -> tuple[Label, ...] | None:
@@ -41,6 +43,16 @@ class Classes:
 
     def literal(self, label: Label) -> pl.Expr:
         return pl.lit(label, dtype=self.truth.dtype)
+
+    def position(self, labels: pl.Expr) -> pl.Expr:
+        """Each label's position among the declared classes, as UInt32. Null for any other."""
+        assert self.declared is not None
+        count = len(self.declared)
+        if self.truth.dtype.is_integer() and self.declared == tuple(range(count)):
+            unsigned = labels.cast(pl.UInt32, strict=False)
+            return pl.when(unsigned < count).then(unsigned)
+        positions = pl.int_range(count, dtype=pl.UInt32, eager=True)
+        return labels.replace_strict(self.series(self.declared), positions, default=None)
 
     def settle(
         self, seen: Mapping[Column, Collection[Label]]
@@ -103,13 +115,13 @@ class Classes:
 def resolve_classes(
     truth: Column,
     *,
-    classes: Iterable[Label] | None,
+    listed: tuple[Label, ...] | None,
     scored: Sequence[Label] | None,
     positive: Label | None,
     binary: bool,
+    chosen: Iterable[Label] | None = None,
 ) -> Classes:
     """`scored` are the classes with a score of their own. `binary` demands a positive class."""
-    listed = declare(truth, classes)
     declared = listed if listed is not None or scored is None else tuple(scored)
     assumed = False
     if positive is not None:
@@ -129,18 +141,37 @@ def resolve_classes(
         raise _too_many(truth, "classes=", declared, positive)
     if binary and positive is None:
         raise _no_positive(truth, declared)
-    return Classes(truth, declared, listed is not None, positive, assumed, two_only)
+    labels = _list_of(truth, "labels", chosen, at_least=1)
+    if declared is not None:
+        require_chosen(labels, declared)
+    return Classes(truth, declared, listed is not None, positive, assumed, two_only, labels)
 
 
 def declare(truth: Column, classes: Iterable[Label] | None) -> tuple[Label, ...] | None:
-    if classes is None:
-        return None
-    if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
-        raise EvalError(f"classes= takes a list of the classes in order, not {classes!r}.")
-    labels = tuple(as_label(truth, value, "classes=") for value in classes)
-    if len(labels) < 2 or len(set(labels)) < len(labels):
+    return _list_of(truth, "classes", classes, at_least=2)
+
+
+def require_chosen(chosen: Sequence[Label] | None, classes: Sequence[Label | None]) -> None:
+    known = set(classes)
+    if unknown := [label for label in chosen or () if label not in known]:
         raise EvalError(
-            f"classes= must name two or more classes once each, not [{listing(labels)}]."
+            f"labels= names {listing(unknown)}, but the classes are {listing(classes)}. "
+            "Correct it, or list a class that has no rows in classes=."
+        )
+
+
+def _list_of(
+    truth: Column, argument: str, values: Iterable[Label] | None, *, at_least: int
+) -> tuple[Label, ...] | None:
+    if values is None:
+        return None
+    if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
+        raise EvalError(f"{argument}= takes a list of the classes in order, not {values!r}.")
+    labels = as_labels(truth, bounded_list(argument, values), f"{argument}=")
+    if len(labels) < at_least or len(set(labels)) < len(labels):
+        raise EvalError(
+            f"{argument}= must name {'two' if at_least > 1 else 'one'} or more classes once each, "
+            f"not [{listing(labels)}]."
         )
     return labels
 
@@ -167,7 +198,7 @@ def _too_many(
 ) -> EvalError:
     example = positive if positive in labels else labels[0]
     return EvalError(
-        f"This is a binary question, but there are {len(labels):,} classes in {where}: "
+        f"This is a binary question, but there are at least {len(labels):,} classes in {where}: "
         f"{listing(labels)}. Ask one against the rest with truth={truth.code} == {example!r} (and "
         'the same for pred=), or evaluate them all with average="macro" and pred= or a '
         "score per class."

@@ -1,7 +1,7 @@
 """One argument, a name or an expression, resolved against a schema."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -40,6 +40,11 @@ class Column:
 
 def is_text(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def instance(dtype: Any) -> pl.DataType:
+    """A nested dtype may hold its inner one as a class."""
+    return pl.Schema({"": dtype})[""]
 
 
 def named(name: str) -> pl.Expr:

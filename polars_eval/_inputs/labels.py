@@ -59,6 +59,20 @@ def as_label(truth: Column, value: Any, argument: str) -> Label:
     )
 
 
+def as_labels(truth: Column, values: Sequence[Any], argument: str) -> tuple[Label, ...]:
+    """`as_label` for each. Plain integers fit where their extremes do, which is quick to see."""
+    if truth.dtype.is_integer() and values and all(type(value) is int for value in values):
+        for extreme in (min(values), max(values)):
+            as_label(truth, extreme, argument)
+        return tuple(values)
+    return tuple(as_label(truth, value, argument) for value in values)
+
+
+def text_of(label: Label) -> str:
+    """A label as text that is equal across dtypes: True, 1 and 1.0 are all "1"."""
+    return label if isinstance(label, str) else str(int(label))
+
+
 def label_of_field(truth: Column, field: str) -> Label:
     """The class that a Struct field is named after."""
     if kind_of(truth) == "text":
@@ -78,7 +92,7 @@ def fits(dtype: pl.DataType, label: Label) -> bool:
 
 def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
     """The distinct values of a column of classes, as text or integers."""
-    values = values.unique()
+    values = values.unique().drop_nulls()
     if kind_of(column) == "text":
         return values.to_list()
     if values.dtype.is_float():

@@ -1,8 +1,7 @@
-"""A prediction log, resolved: the rows that every reduction reads."""
+"""What a call knows of a prediction log before any row is read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import polars as pl
 
@@ -11,40 +10,40 @@ from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.keys import Keys
 from polars_eval._inputs.labels import Label, require_distinct_folds
+from polars_eval._inputs.predictions import Decision, Scoring
+from polars_eval._inputs.row_builder import Source
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """One model's rows, and the checks that they have yet to pass.
+    """One model's columns in the source, and the checks that they have yet to pass.
 
-    `rows` has the keys (but for a side-by-side `model`), `truth`, `missing` (whether an input that
-    the call uses is null) and the verb's extra inputs, and where they apply:
+    Its rows have the keys (but for a side-by-side `model`), `truth`, `missing` (whether an input
+    that the call uses is null) and the verb's extra inputs, and where they apply:
 
-    - `pred`: see `Log.decision`
-    - `score`, or `score_0`, `score_1`, ... in class order
+    - `pred`: see `Decision`
+    - `score`; or the Array `scores`, the position of the `actual` class in it, and `Needs.per_row`
     - `importance` and `count`, as given, and `weight`, their product as Float64
     """
 
     name: str | None
-    rows: pl.LazyFrame
     pred: Column | None
     checks: tuple[Check, ...]
+    columns: Mapping[str, str]
 
-    @property
-    def complete(self) -> pl.LazyFrame:
-        return self.rows.filter(~pl.col("missing"))
+    def rows(self, source: pl.LazyFrame) -> pl.LazyFrame:
+        return source if self.name is None else source.select(**self.columns)
 
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """A log's keys, classes and models.
+    """A log's keys, classes and models. It holds no rows, so a plan step may keep it.
 
     Attributes:
         keys: The keys of the result. Side-by-side models are the first.
         classes: None for regression.
-        decision: What `pred` holds: the user's own column, whether the score reaches the
-            threshold, or the position of the highest-scoring class. None where it is not used.
-        scores: Each class's score column. A single score is there under None.
+        decision: None where no predicted class or number is used.
+        scoring: None where no score is used.
         weighted: Whether the rows have `weight`.
         counted: Whether they have `count`.
         within: The verb's own keys, such as the fold.
@@ -53,8 +52,9 @@ class Log:
     keys: Keys
     classes: Classes | None
     models: tuple[Model, ...]
-    decision: Literal["given", "threshold", "highest"] | None
-    scores: Mapping[Label | None, str]
+    decision: Decision | None
+    scoring: Scoring | None
+    source: Source
     weighted: bool
     counted: bool
     low_memory: bool
@@ -74,13 +74,49 @@ class Log:
         return pl.col("weight") if self.weighted else None
 
     @property
+    def weight_columns(self) -> list[str]:
+        return ["weight"] if self.weighted else []
+
+    @property
+    def score_columns(self) -> list[str]:
+        """All that a metric of the score may read of a model."""
+        names = ("score", "scores", "own", "above", "tied", "squared_error")
+        return [name for name in names if self.has(name)]
+
+    @property
     def positive(self) -> Label | None:
         return None if self.classes is None else self.classes.positive
 
     @property
-    def bare(self) -> "Log":
-        """Without its rows, for a plan step to hold: serialising must not write them twice."""
-        return replace(self, models=tuple(replace(m, rows=pl.LazyFrame()) for m in self.models))
+    def n_scored(self) -> int:
+        """How many classes the score speaks of. A single one speaks of two."""
+        declared = None if self.classes is None else self.classes.declared
+        return len(declared) if declared and self.scoring == "matrix" else 2
+
+    @property
+    def is_positive(self) -> pl.Expr:
+        assert self.classes is not None
+        assert self.positive is not None
+        if self.classes.truth.dtype == pl.Boolean:
+            return pl.col("truth") if self.positive else ~pl.col("truth")
+        return pl.col("truth") == self.classes.literal(self.positive)
+
+    @property
+    def positive_score(self) -> pl.Expr:
+        if self.scoring == "single":
+            return pl.col("score")
+        assert self.classes is not None
+        return pl.col("scores").arr.get((self.classes.declared or ()).index(self.positive))
+
+    def weighed(self, values: pl.Expr) -> pl.Expr:
+        values = values.cast(pl.Float64)
+        return values if self.weight is None else values * self.weight
+
+    def has(self, column: str) -> bool:
+        return column in self.models[0].columns
+
+    def with_checks(self, *more: Check) -> "Log":
+        return replace(self, models=tuple(replace(m, checks=m.checks + more) for m in self.models))
 
     def model_key(self, model: Model) -> list[pl.Expr]:
         """The key that tells this model's table from the others', if there are others."""
@@ -88,28 +124,8 @@ class Log:
             return []
         return [pl.lit(model.name, dtype=self.keys.columns[0].dtype).alias(self.keys.ids[0])]
 
-    def per_model(self, reduce: Callable[[Model], pl.LazyFrame]) -> pl.LazyFrame:
-        """Stack each model's table, in the order of the models."""
-        return pl.concat(reduce(m).select(*self.model_key(m), pl.all()) for m in self.models)
-
     def check_keys(self, groups: pl.DataFrame) -> None:
         """The verb's own keys do not show in the result, so a slip in one would go unseen."""
         for key, id_ in zip(self.keys.columns, self.keys.ids, strict=True):
             if key in self.within:
                 require_distinct_folds(key, groups[id_])
-
-    def is_class(self, label: Label) -> pl.Expr:
-        assert self.classes is not None
-        if self.classes.truth.dtype == pl.Boolean:
-            return pl.col("truth") if label else ~pl.col("truth")
-        return pl.col("truth") == self.classes.literal(label)
-
-    def scored(self, model: Model, label: Label | None = None) -> pl.LazyFrame:
-        """The complete rows as one class against the rest, with `is_positive` and `score`.
-
-        That class is the positive one, unless `label` names one with a score of its own.
-        """
-        label = self.positive if label is None else label
-        assert label is not None
-        score = self.scores.get(label, "score")
-        return model.complete.with_columns(is_positive=self.is_class(label), score=pl.col(score))

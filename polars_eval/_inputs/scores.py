@@ -1,7 +1,11 @@
-"""One model's score: a single column, or a column per class."""
+"""One model's score: a single column, or a matrix with a column per class.
+
+A matrix stays whole, as one Array, so that no plan grows with the number of classes.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -11,74 +15,89 @@ from polars_eval._inputs.columns import (
     Column,
     IntoColumn,
     fields_of,
+    instance,
     require_numeric,
     resolve_column,
 )
-from polars_eval._inputs.labels import Label, as_label, label_of_field
+from polars_eval._inputs.labels import Label, as_labels, fits, kind_of, label_of_field
 
 IntoScore: TypeAlias = IntoColumn | Mapping[Any, IntoColumn]
+
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """`columns` holds the single score under None, or else each class's score.
+    """A score, and with `classes` one for each of them.
 
-    `misfit` marks the rows whose list of scores has the wrong length.
+    Attributes:
+        column: A number, or an Array in the order of `classes`.
+        parts: Each class's own column, where the Array is made of such.
+        misfit: Marks the rows whose list of scores has the wrong length.
+        is_picked: Whether it is one class's out of several, and so says nothing of the others.
     """
 
     name: str
-    columns: Mapping[Label | None, Column]
+    column: Column
+    classes: Sequence[Label] | None = None
+    parts: Sequence[Column] = ()
     misfit: pl.Expr | None = None
+    is_picked: bool = False
 
     @property
-    def classes(self) -> list[Label] | None:
-        labels = [label for label in self.columns if label is not None]
-        return labels or None
+    def columns(self) -> Sequence[Column]:
+        return self.parts or [self.column]
 
-    @property
-    def row_names(self) -> dict[Label | None, str]:
-        """What each column is called in the rows."""
-        return {c: "score" if c is None else f"score_{i}" for i, c in enumerate(self.columns)}
+    def of_class(self, label: Label | None) -> "Score":
+        assert self.classes is not None
+        index = self.classes.index(label)
+        column = self.parts[index] if self.parts else item_of(self.column, index)
+        return Score(self.name, column, misfit=self.misfit, is_picked=True)
+
+    def in_order(self, classes: Sequence[Label]) -> "Score":
+        if self.classes is None or list(self.classes) == list(classes):
+            return self
+        if not self.parts:
+            raise EvalError(
+                f"The {self.column} has its classes in another order than the first model. "
+                "Pass classes=, in the order of its scores."
+            )
+        part_of = dict(zip(self.classes, self.parts, strict=True))
+        return _of_parts(self.name, classes, [part_of[label] for label in classes], None)
 
 
 def resolve_score(
     schema: pl.Schema, value: IntoScore, truth: Column, classes: Sequence[Label] | None
 ) -> Score:
     if isinstance(value, Mapping):
-        columns = [resolve_column(schema, "score", column) for column in value.values()]
-        labels = [as_label(truth, label, "score=") for label in value]
-        return _per_class(", ".join(column.name for column in columns), labels, columns, classes)
+        parts = [resolve_column(schema, "score", column) for column in value.values()]
+        labels = as_labels(truth, list(value), "score=")
+        return _of_parts(", ".join(column.name for column in parts), labels, parts, classes)
     column = resolve_column(schema, "score", value)
     dtype = column.dtype
     if isinstance(dtype, pl.Struct):
-        fields = dtype.to_schema()
-        parts = [
-            replace(column, expr=expr, dtype=_instance(field))
-            for expr, field in zip(
-                fields_of(column.expr, len(fields)), fields.values(), strict=True
-            )
-        ]
-        return _per_class(column.name, [label_of_field(truth, f) for f in fields], parts, classes)
+        return _of_struct(column, dtype.to_schema(), truth, classes)
     if not isinstance(dtype, pl.List | pl.Array):
-        return Score(column.name, {None: sortable(column)})
+        return Score(column.name, sortable(column))
+    if isinstance(dtype.inner, pl.Struct):
+        return _of_labelled_list(column, dtype.inner.to_schema(), classes)
+    if isinstance(dtype, pl.Array):
+        return _of_array(column, dtype, classes or _implied_classes(column, dtype.size, truth))
     if classes is None:
         raise EvalError(
-            f"The {column} holds a list per row. Pass classes=, in the order of each list."
+            f"The {column} holds a list per row. Pass classes=, in the order of each list. For "
+            f"the classes 0 to K − 1, score={column.code}.list.to_array(K) will do too."
         )
-    if isinstance(dtype, pl.Array) and dtype.size != len(classes):
-        raise EvalError(
-            f"The {column} has {dtype.size} scores a row, but classes= has {len(classes)}. "
-            "List one class per score, in the same order."
-        )
-    items = column.expr.arr if isinstance(dtype, pl.Array) else column.expr.list
-    parts = [
-        replace(column, expr=items.get(index, null_on_oob=True), dtype=_instance(dtype.inner))
-        for index in range(len(classes))
-    ]
-    score = _per_class(column.name, classes, parts, classes)
-    return (
-        replace(score, misfit=items.len() != len(classes)) if isinstance(dtype, pl.List) else score
-    )
+    fitting = column.expr.list.len() == len(classes)
+    array = pl.when(fitting).then(column.expr).list.to_array(len(classes))
+    dtype = pl.Array(dtype.inner, len(classes))
+    score = _of_array(replace(column, expr=array, dtype=dtype), dtype, classes)
+    return replace(score, misfit=~fitting)
+
+
+def item_of(matrix: Column, index: int) -> Column:
+    assert isinstance(matrix.dtype, pl.Array)
+    return replace(matrix, expr=matrix.expr.arr.get(index), dtype=instance(matrix.dtype.inner))
 
 
 def sortable(column: Column) -> Column:
@@ -94,15 +113,73 @@ def as_float(column: Column) -> Column:
 
 
 def cast(column: Column, dtype: pl.DataType) -> Column:
+    if column.dtype == dtype:
+        return column
     return replace(column, expr=column.expr.cast(dtype), dtype=dtype)
 
 
-def _instance(dtype: Any) -> pl.DataType:
-    return pl.Schema({"": dtype})[""]
+def _implied_classes(column: Column, size: int, truth: Column) -> Sequence[Label]:
+    if kind_of(truth) == "text" or size < 2 or not fits(truth.dtype, size - 1):
+        raise EvalError(
+            f"The {column} holds a list per row. Pass classes=, in the order of each list: the "
+            f"{truth} is {truth.dtype}, so {size:,} scores do not stand for 0 to {size - 1:,}."
+        )
+    return as_labels(truth, range(size), "score=")
 
 
-def _per_class(
-    name: str, labels: Sequence[Label], columns: Sequence[Column], classes: Sequence[Label] | None
+def _of_array(column: Column, dtype: pl.Array, classes: Sequence[Label]) -> Score:
+    if dtype.size != len(classes):
+        raise EvalError(
+            f"The {column} has {dtype.size} scores a row, but classes= has {len(classes)}. "
+            "List one class per score, in the same order."
+        )
+    item = sortable(item_of(column, 0))
+    matrix = cast(column, pl.Array(item.dtype, dtype.size))
+    return Score(column.name, replace(matrix, narrowed=item.narrowed), classes)
+
+
+def _of_struct(
+    column: Column, fields: Mapping[str, Any], truth: Column, classes: Sequence[Label] | None
+) -> Score:
+    if list(fields) == _SPARK_VECTOR:
+        raise EvalError(
+            f"The {column} is a Spark vector. In Spark, convert it with vector_to_array() from "
+            "pyspark.ml.functions, and take [1] of that for a single score. For a dense vector "
+            f"in Polars, pass score={column.code}.struct.field('values') with classes=."
+        )
+    parts = [
+        replace(column, expr=expr, dtype=instance(dtype))
+        for expr, dtype in zip(fields_of(column.expr, len(fields)), fields.values(), strict=True)
+    ]
+    return _of_parts(column.name, [label_of_field(truth, name) for name in fields], parts, classes)
+
+
+def _of_labelled_list(
+    column: Column, fields: Mapping[str, Any], classes: Sequence[Label] | None
+) -> Score:
+    if len(fields) != 2 or "label" not in fields:
+        raise EvalError(
+            f"The {column} holds lists of {{{', '.join(fields)}}}, and two fields are needed: "
+            "'label' and its score. Select and rename them with list.eval()."
+        )
+    if classes is None:
+        raise EvalError(
+            f"The {column} holds a list of labels and scores per row. Pass classes= with every "
+            "label that may occur, in any order."
+        )
+    [dtype] = (dtype for name, dtype in fields.items() if name != "label")
+    require_numeric(replace(column, dtype=instance(dtype)))
+
+    from polars_eval._inputs.class_scores import place_by_label
+
+    matrix = pl.Array(pl.Float32 if dtype == pl.Float32 else pl.Float64, len(classes))
+    place = partial(place_by_label, str(column), classes, matrix)
+    placed = column.expr.map_batches(place, matrix, is_elementwise=True)
+    return Score(column.name, replace(column, expr=placed, dtype=matrix), classes)
+
+
+def _of_parts(
+    name: str, labels: Sequence[Label], parts: Sequence[Column], classes: Sequence[Label] | None
 ) -> Score:
     if len(labels) < 2 or len(set(labels)) < len(labels):
         raise EvalError(
@@ -114,7 +191,14 @@ def _per_class(
             f"The score {name!r} covers {listing(labels)}, but the classes are {listing(classes)}. "
             "Give each class a score."
         )
-    columns = [sortable(column) for column in columns]
-    if len({column.dtype for column in columns}) > 1:
-        columns = [cast(column, pl.Float64()) for column in columns]
-    return Score(name, dict(zip(labels, columns, strict=True)))
+    parts = [sortable(part) for part in parts]
+    if len({part.dtype for part in parts}) > 1:
+        parts = [cast(part, pl.Float64()) for part in parts]
+    matrix = Column(
+        "score",
+        name if len(name) < 80 else f"{name[:60]}…",
+        pl.concat_arr([part.expr for part in parts]),
+        pl.Array(parts[0].dtype, len(parts)),
+        narrowed=any(part.narrowed for part in parts),
+    )
+    return Score(name, matrix, labels, parts)

@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._metrics.metric import ConfusionMetric
+from polars_eval._kinds.confusion import ConfusionMetric
+from polars_eval._kinds.metric import SHARE
 from polars_eval._plans import ratio
 from polars_eval._tables.counts import Counts
 
@@ -16,7 +17,9 @@ _Formula = Callable[[Counts], pl.Expr]
 
 
 def _proportion(name: str, successes: _Formula, trials: _Formula, **about: Any) -> ConfusionMetric:
-    return ConfusionMetric(name, lambda c: ratio(successes(c), trials(c)), trials=trials, **about)
+    return ConfusionMetric(
+        name, lambda c: ratio(successes(c), trials(c)), trials=trials, range=SHARE, **about
+    )
 
 
 def _positives(c: Counts) -> pl.Expr:
@@ -53,12 +56,22 @@ _NO_NEGATIVES = "no negatives"
 _NONE_FLAGGED = "nothing is predicted positive"
 _ALL_FLAGGED = "nothing is predicted negative"
 _ONLY_TN = "all rows are true negatives"
+_AMOUNT, _SIGNED = (0, inf), (-1, 1)
 
-tp = ConfusionMetric("tp", lambda c: c.tp, doc="Positives predicted positive.", definition="TP")
+tp = ConfusionMetric(
+    "tp",
+    lambda c: c.tp,
+    title="True positives",
+    range=_AMOUNT,
+    doc="Positives predicted positive.",
+    definition="TP",
+)
 fp = ConfusionMetric(
     "fp",
     lambda c: c.fp,
     higher_is_better=False,
+    title="False positives",
+    range=_AMOUNT,
     doc="Negatives predicted positive.",
     definition="FP",
 )
@@ -66,10 +79,19 @@ fn = ConfusionMetric(
     "fn",
     lambda c: c.fn,
     higher_is_better=False,
+    title="False negatives",
+    range=_AMOUNT,
     doc="Positives predicted negative.",
     definition="FN",
 )
-tn = ConfusionMetric("tn", lambda c: c.tn, doc="Negatives predicted negative.", definition="TN")
+tn = ConfusionMetric(
+    "tn",
+    lambda c: c.tn,
+    title="True negatives",
+    range=_AMOUNT,
+    doc="Negatives predicted negative.",
+    definition="TN",
+)
 prevalence = _proportion(
     "prevalence",
     _positives,
@@ -131,6 +153,8 @@ balanced_accuracy = ConfusionMetric(
     "balanced_accuracy",
     lambda c: pl.mean_horizontal(recall.formula(c), specificity.formula(c)),
     all_classes=lambda c: recall.formula(c).mean(),
+    is_class_mean=True,
+    range=SHARE,
     doc="Accuracy if the classes were equally common.",
     definition="mean recall of the classes in the truth",
 )
@@ -138,6 +162,7 @@ npv = _proportion(
     "npv",
     lambda c: c.tn,
     _cleared,
+    title="NPV",
     doc="Share of predicted negatives that are negative.",
     definition="TN / (TN + FN)",
     undefined=_ALL_FLAGGED,
@@ -148,6 +173,7 @@ fpr = _proportion(
     _negatives,
     aliases=("fall_out",),
     higher_is_better=False,
+    title="False positive rate",
     doc="Share of negatives that are flagged.",
     definition="FP / (FP + TN)",
     undefined=_NO_NEGATIVES,
@@ -159,6 +185,7 @@ fnr = _proportion(
     aliases=("miss_rate",),
     higher_is_better=False,
     undefined_as=1,
+    title="False negative rate",
     doc="Share of positives that are missed.",
     definition="FN / (FN + TP)",
     undefined=_NO_POSITIVES,
@@ -169,6 +196,7 @@ fdr = _proportion(
     _flagged,
     higher_is_better=False,
     undefined_as=1,
+    title="False discovery rate",
     doc="Share of predicted positives that are negative.",
     definition="FP / (FP + TP)",
     undefined=_NONE_FLAGGED,
@@ -185,6 +213,8 @@ false_omission_rate = _proportion(
 lr_plus = ConfusionMetric(
     "lr_plus",
     lambda c: recall.formula(c) / fpr.formula(c),
+    title="LR+",
+    range=_AMOUNT,
     doc="How much a positive prediction multiplies the odds.",
     definition="recall / fpr",
     undefined=f"one class, or {_NONE_FLAGGED}",
@@ -193,6 +223,8 @@ lr_minus = ConfusionMetric(
     "lr_minus",
     lambda c: fnr.formula(c) / specificity.formula(c),
     higher_is_better=False,
+    title="LR−",
+    range=_AMOUNT,
     doc="How much a negative prediction multiplies the odds.",
     definition="fnr / specificity",
     undefined=f"one class, or {_ALL_FLAGGED}",
@@ -200,6 +232,8 @@ lr_minus = ConfusionMetric(
 dor = ConfusionMetric(
     "dor",
     lambda c: c.tp * c.tn / (c.fp * c.fn),
+    title="DOR",
+    range=_AMOUNT,
     doc="Diagnostic odds ratio.",
     definition="(TP × TN) / (FP × FN)",
     undefined="both products are 0",
@@ -207,6 +241,7 @@ dor = ConfusionMetric(
 f1 = ConfusionMetric(
     "f1",
     lambda c: ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn),
+    range=SHARE,
     doc="Harmonic mean of precision and recall.",
     definition="2 TP / (2 TP + FP + FN)",
     undefined=_ONLY_TN,
@@ -216,6 +251,7 @@ mean_precision_recall = ConfusionMetric(
     lambda c: (precision.formula(c) + recall.formula(c)) / 2,
     aliases=("bep",),
     undefined_as=0,
+    range=SHARE,
     doc="Arithmetic mean of precision and recall at the threshold.",
     definition="(precision + recall) / 2",
     undefined="either is",
@@ -231,6 +267,8 @@ jaccard = _proportion(
 youden_j = ConfusionMetric(
     "youden_j",
     lambda c: recall.formula(c) - fpr.formula(c),
+    title="Youden's J",
+    range=_SIGNED,
     doc="Height above the chance diagonal of the ROC plot.",
     definition="recall − fpr",
     undefined="one class",
@@ -243,6 +281,8 @@ mcc = ConfusionMetric(
         (_flagged(c) * _cleared(c)).sum(),
         (_positives(c) * _negatives(c)).sum(),
     ),
+    title="MCC",
+    range=_SIGNED,
     doc="Matthews correlation between truth and prediction.",
     definition="(TP × TN − FP × FN) / √((TP + FP)(TP + FN)(TN + FP)(TN + FN))",
     undefined="truth or prediction has one class",
@@ -251,6 +291,7 @@ kappa = ConfusionMetric(
     "kappa",
     lambda c: ratio(2 * _agreement(c), _positives(c) * _cleared(c) + _negatives(c) * _flagged(c)),
     all_classes=lambda c: ratio(_agreement(c).sum(), (_positives(c) * _cleared(c)).sum()),
+    range=_SIGNED,
     doc="Cohen's agreement beyond chance.",
     definition="(accuracy − chance) / (1 − chance)",
     undefined="truth and prediction are one and the same class",
@@ -260,6 +301,7 @@ ovr_accuracy = _proportion(
     lambda c: c.tp + c.tn,
     _total,
     is_row_mean=True,
+    title="OVR accuracy",
     doc="Accuracy of one class against the rest, under the average.",
     definition="(TP + TN) / n",
 )
@@ -273,6 +315,7 @@ def fbeta(beta: float) -> ConfusionMetric:
     return ConfusionMetric(
         f"fbeta_{beta:g}",
         lambda c: ratio((1 + squared) * c.tp, (1 + squared) * c.tp + squared * c.fn + c.fp),
+        range=SHARE,
         doc="Weighted harmonic mean of precision and recall.",
         definition="(1 + β²) TP / ((1 + β²) TP + β² FN + FP)",
         undefined=_ONLY_TN,

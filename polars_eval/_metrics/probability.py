@@ -1,14 +1,15 @@
 """The probability family: means over the rows' outcomes and scores."""
 
 import sys
-from collections.abc import Sequence
+from math import inf
 
 import polars as pl
 
 from polars_eval._errors import check_whole
-from polars_eval._metrics.metric import ProbabilityMetric
+from polars_eval._kinds.metric import SHARE
+from polars_eval._kinds.probability import ProbabilityMetric
 from polars_eval._plans import ratio
-from polars_eval._tables.views import Rows, own_score
+from polars_eval._tables.row_sums import ClassScores, Rows
 
 _EPSILON = sys.float_info.epsilon
 _ECE_BINS = 10
@@ -22,10 +23,9 @@ def _log_loss(r: Rows) -> pl.Expr:
     return r.mean(_surprise(pl.when(r.truth == 1).then(r.pred).otherwise(1 - r.pred)))
 
 
-def _multiclass_brier(classes: Sequence[Rows]) -> pl.Expr:
-    total = classes[0].mean(pl.sum_horizontal(r.error**2 for r in classes))
+def _multiclass_brier(row: ClassScores) -> pl.Expr:
     # Two columns say the same thing twice, and must agree with one.
-    return total / 2 if len(classes) == 2 else total
+    return row.squared_error / pl.when(row.n_classes == 2).then(2).otherwise(1)
 
 
 def _ece(r: Rows) -> pl.Expr:
@@ -40,9 +40,12 @@ def _ece(r: Rows) -> pl.Expr:
 log_loss = ProbabilityMetric(
     "log_loss",
     _log_loss,
-    all_classes=lambda classes: classes[0].mean(_surprise(own_score(classes))),
+    all_classes=lambda row: _surprise(row.own),
+    unit_sum="raises",
     higher_is_better=False,
     is_row_mean=True,
+    range=(0, inf),
+    resampling="bca",
     doc="Mean surprise at the actual class.",
     definition="mean of −ln p(actual class), with p clipped at Float64's epsilon",
 )
@@ -52,6 +55,8 @@ brier = ProbabilityMetric(
     all_classes=_multiclass_brier,
     higher_is_better=False,
     is_row_mean=True,
+    range=(0, 2),
+    unit_sum="warns",
     doc="Mean squared error of the probabilities.",
     definition="mean of (p − outcome)², summed over the classes if there are three or more",
 )
@@ -59,6 +64,9 @@ ece = ProbabilityMetric(
     "ece",
     _ece,
     higher_is_better=False,
+    title="ECE",
+    range=SHARE,
+    unit_sum="warns",
     doc="Expected calibration error.",
     definition="abs(mean score − observed rate) in ten equal bins, weighted by their size",
 )
@@ -71,18 +79,13 @@ def top_k_accuracy(k: int) -> ProbabilityMetric:
     """
     check_whole("k", k, at_least=1)
 
-    def formula(classes: Sequence[Rows]) -> pl.Expr:
-        own = own_score(classes)
-        above = pl.sum_horizontal(r.pred > own for r in classes).cast(pl.Float64)
-        tied = pl.sum_horizontal(r.pred == own for r in classes)
-        return classes[0].mean(((k - above) / tied).clip(0, 1))
-
     return ProbabilityMetric(
         f"top_{k}_accuracy",
         None,
-        all_classes=formula,
+        all_classes=lambda row: ((k - row.above) / row.tied).clip(0, 1),
         any_scale=True,
         is_row_mean=True,
+        range=SHARE,
         doc="Share of rows whose class is among the highest scores.",
         definition="rows with the actual class in the top k / n",
     )

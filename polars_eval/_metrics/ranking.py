@@ -5,7 +5,8 @@ from collections.abc import Callable
 import polars as pl
 
 from polars_eval._errors import EvalError, check_whole
-from polars_eval._metrics.metric import RankingMetric
+from polars_eval._kinds.metric import SHARE
+from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._plans import ratio
 from polars_eval._tables.sweep import Sweep
 
@@ -36,6 +37,8 @@ roc_auc = RankingMetric(
     "roc_auc",
     _auc,
     aliases=("auc",),
+    title="ROC AUC",
+    range=SHARE,
     doc="Area under the ROC curve.",
     definition="P(a positive outscores a negative), ties counting half",
     undefined="one class",
@@ -43,6 +46,8 @@ roc_auc = RankingMetric(
 average_precision = RankingMetric(
     "average_precision",
     lambda s: ratio((s.weight * ratio(s.tp, s.tp + s.fp)).sum(), s.positives),
+    range=SHARE,
+    resampling="bca",
     doc="Area under the precision-recall curve, in steps.",
     definition="mean precision at the positives' scores",
     undefined="no positives",
@@ -50,6 +55,7 @@ average_precision = RankingMetric(
 gini = RankingMetric(
     "gini",
     lambda s: 2 * _auc(s) - 1,
+    range=(-1, 1),
     doc="AUC rescaled so that chance is 0.",
     definition="2 AUC − 1",
     undefined="one class",
@@ -57,6 +63,9 @@ gini = RankingMetric(
 ks = RankingMetric(
     "ks",
     _ks,
+    title="KS",
+    range=SHARE,
+    resampling="bca",
     doc="Kolmogorov-Smirnov distance between the two classes' scores.",
     definition="max abs(tpr − fpr)",
     undefined="one class",
@@ -64,6 +73,7 @@ ks = RankingMetric(
 break_even = RankingMetric(
     "break_even",
     lambda s: _precision_of_top(s, lambda t: t.positives),
+    range=SHARE,
     doc="Precision where it equals recall.",
     definition="precision of the top rows, as many as there are positives",
     undefined="no positives",
@@ -72,6 +82,8 @@ roc_auc_ovo = RankingMetric(
     "roc_auc_ovo",
     _auc,
     pairwise=True,
+    title="ROC AUC, one against one",
+    range=SHARE,
     doc="Hand and Till's multiclass AUC.",
     definition="mean AUC over the ordered pairs of classes in the truth",
     undefined="one class",
@@ -80,6 +92,8 @@ auc_tie_bound = RankingMetric(
     "auc_tie_bound",
     lambda s: _share_of_pairs(s, s.fp - s.fp_above) / 2,
     higher_is_better=False,
+    title="AUC tie bound",
+    range=(0, 0.5),
     doc="How far AUC could move if its ties were broken.",
     definition="half the share of positive-negative pairs that tie",
     undefined="one class",
@@ -105,6 +119,8 @@ def partial_auc(max_fpr: float) -> RankingMetric:
     return RankingMetric(
         f"partial_auc_{max_fpr:g}",
         formula,
+        title=f"Partial AUC {max_fpr:g}",
+        range=SHARE,
         doc="Area under the ROC curve up to a false positive rate.",
         definition="(1 + (area − chance) / (perfect − chance)) / 2",
         undefined="one class",
@@ -122,6 +138,7 @@ def precision_at_k(k: int) -> RankingMetric:
         f"precision_at_{k}",
         lambda s: _precision_of_top(s, lambda t: (t.positives + t.negatives).clip(upper_bound=k)),
         without_positives=0,
+        range=SHARE,
         doc="Share of positives among the highest scores.",
         definition="positives in the top k / min(k, n)",
     )

@@ -1,42 +1,68 @@
 """Finding metrics by name, alias or family."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
-from polars_eval._metrics import confusion, pairs, probability, ranking, regression
-from polars_eval._metrics.metric import DECLARED, Metric, RegressionMetric
+from polars_eval._kinds.metric import BUILT_IN, DECLARED, Metric
+from polars_eval._metrics import confusion, mistakes, probability, ranking, regression
 
 IntoMetric: TypeAlias = str | Metric
 IntoMetrics: TypeAlias = IntoMetric | Sequence[IntoMetric] | None
 
 
-def _declared_in(module: ModuleType) -> list[Metric]:
-    return [value for value in vars(module).values() if isinstance(value, Metric)]
+def _declared_in(*modules: ModuleType) -> dict[str, Metric]:
+    values = (value for module in modules for value in vars(module).values())
+    return {value.name: value for value in values if isinstance(value, Metric)}
 
 
-BY_NAME_ONLY = [ranking.roc_auc_ovo, ranking.auc_tie_bound, *_declared_in(pairs)]
+def _members(names: str) -> list[Metric]:
+    return [BUILT_IN[name] for name in names.split()]
+
+
+def _by_name(metrics: Iterable[Metric]) -> dict[str, Metric]:
+    return {name: metric for metric in metrics for name in (metric.name, *metric.aliases)}
+
+
+BUILT_IN.update(_declared_in(confusion, ranking, probability, regression, mistakes))
+
+# Programs count on a family's columns, so no metric joins one.
 FAMILIES = {
-    module.__name__.rpartition(".")[2]: [m for m in _declared_in(module) if m not in BY_NAME_ONLY]
-    for module in (confusion, ranking, probability, regression)
+    "confusion": _members(
+        "tp fp fn tn prevalence accuracy error_rate precision recall specificity balanced_accuracy "
+        "npv fpr fnr fdr false_omission_rate lr_plus lr_minus dor f1 mean_precision_recall jaccard "
+        "youden_j mcc kappa ovr_accuracy"
+    ),
+    "ranking": _members("roc_auc average_precision gini ks break_even"),
+    "probability": _members("log_loss brier ece"),
+    "regression": _members("mse rmse mae r2 mape max_error mean_error median_absolute_error"),
 }
-BUILT_IN = [*(metric for family in FAMILIES.values() for metric in family), *BY_NAME_ONLY]
+_FAMILY_OF = {metric: family for family, members in FAMILIES.items() for metric in members}
+# These names have always been ours. Any other may be that of a user's own metric, which then wins.
+_RESERVED = _by_name(
+    [*_FAMILY_OF, *_members("roc_auc_ovo auc_tie_bound kappa_linear kappa_quadratic")]
+)
+_NAMES = _by_name(BUILT_IN.values())
 
 LABEL_DEFAULTS = ("accuracy", "precision", "recall", "specificity", "f1", "mcc")
 SCORE_DEFAULTS = ("roc_auc", "average_precision")
 
-_NAMES = {name: metric for metric in BUILT_IN for name in (metric.name, *metric.aliases)}
-_WITH_PARAMETER = {
-    "fbeta": "2",
-    "partial_auc": "0.1",
-    "precision_at_k": "100",
-    "top_k_accuracy": "3",
-    "cost": "{(truth, pred): amount}",
-    "total_cost": "{(truth, pred): amount}",
+_NUMBER = r"(\d+(?:\.\d+)?(?:e[+-]\d+)?)"
+# Each function that makes a metric: an example of its argument, and the name that it gives.
+_MAKERS: dict[Callable[[Any], Metric], tuple[str, str | None]] = {
+    confusion.fbeta: ("2", f"fbeta_{_NUMBER}"),
+    ranking.partial_auc: ("0.1", f"partial_auc_{_NUMBER}"),
+    ranking.precision_at_k: ("100", r"precision_at_(\d+)"),
+    probability.top_k_accuracy: ("3", r"top_(\d+)_accuracy"),
+    mistakes.cost: ("{(truth, pred): amount}", None),
+    mistakes.total_cost: ("{(truth, pred): amount}", None),
 }
+_EXAMPLES = {maker.__name__: example for maker, (example, _) in _MAKERS.items()}
 
 
 def list_metrics() -> pl.DataFrame:
@@ -44,9 +70,9 @@ def list_metrics() -> pl.DataFrame:
 
     A metric whose `family` is null is computed only when asked for by name.
     """
-    families = {metric: family for family, members in FAMILIES.items() for metric in members}
+    metrics = dict.fromkeys([*_FAMILY_OF, *BUILT_IN.values()])
     return pl.DataFrame(
-        [(m.name, families.get(m), list(m.aliases), m.higher_is_better, m.doc) for m in BUILT_IN],
+        [(m.name, _FAMILY_OF.get(m), list(m.aliases), m.higher_is_better, m.doc) for m in metrics],
         schema={
             "name": pl.String,
             "family": pl.String,
@@ -58,12 +84,23 @@ def list_metrics() -> pl.DataFrame:
     )
 
 
+def metric_named(name: str) -> Metric | None:
+    """The metric whose column has this name, if the name says enough to know it."""
+    try:
+        metric = _find(name)
+    except EvalError:
+        return None
+    return metric if metric is not None and metric.name == name else None
+
+
 def resolve_metric(value: object) -> Metric:
     if isinstance(value, Metric):
         return value
     name = getattr(value, "__name__", value)
-    if isinstance(name, str) and name in _WITH_PARAMETER:
-        raise EvalError(f"{name} takes a parameter: pass pe.{name}({_WITH_PARAMETER[name]}).")
+    if isinstance(value, str) and value not in FAMILIES and (metric := _find(value)):
+        return metric
+    if isinstance(name, str) and name in _EXAMPLES:
+        raise EvalError(f"{name} takes a parameter: pass pe.{name}({_EXAMPLES[name]}).")
     if not isinstance(value, str):
         raise EvalError(
             f'A metric is given by name or as the object, like "f1" or pe.f1, not as '
@@ -72,34 +109,45 @@ def resolve_metric(value: object) -> Metric:
     if value in FAMILIES:
         members = listing(metric.name for metric in FAMILIES[value])
         raise EvalError(f"{value!r} is a family, and one metric is needed here: {members}.")
-    known = DECLARED | _NAMES
-    if value not in known:
-        advice = suggestion(value, [*known, *FAMILIES, *_WITH_PARAMETER])
-        raise EvalError(f"There is no metric {value!r}. {advice} See pe.list_metrics().")
-    return known[value]
+    advice = suggestion(value, [*(DECLARED | _NAMES), *FAMILIES, *_EXAMPLES])
+    raise EvalError(f"There is no metric {value!r}. {advice} See pe.list_metrics().")
 
 
-def resolve_metrics(value: IntoMetrics, *, has_score: bool) -> list[Metric]:
-    """The metrics in the order asked for, once each; by default the usual ones for the inputs."""
-    if value is None:
-        value = LABEL_DEFAULTS + SCORE_DEFAULTS if has_score else LABEL_DEFAULTS
-    items = (
-        list(value)
-        if isinstance(value, Iterable) and not isinstance(value, str | dict)
-        else [value]
-    )
+def resolve_metrics(value: IntoMetrics, *, has_score: bool, by_class: bool = False) -> list[Metric]:
+    """The metrics in the order asked for, once each; by default the usual ones for the inputs.
+
+    With `by_class`, the defaults and the families leave out the metrics of all classes at once.
+    """
     found: dict[str, Metric] = {}
-    for item in items:
-        is_family = isinstance(item, str) and item in FAMILIES
-        for metric in FAMILIES[str(item)] if is_family else [resolve_metric(item)]:
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | dict)
+    for item in value if is_list else [value]:  # type: ignore[union-attr]
+        if value is None or (isinstance(item, str) and item in FAMILIES):
+            usual = LABEL_DEFAULTS + SCORE_DEFAULTS if has_score else LABEL_DEFAULTS
+            members = [BUILT_IN[name] for name in usual] if value is None else FAMILIES[str(item)]
+            metrics = [m for m in members if not (by_class and m.overall)] or members
+        else:
+            metrics = [resolve_metric(item)]
+        for metric in metrics:
             if found.setdefault(metric.name, metric) is not metric:
                 raise EvalError(f"Two metrics are named {metric.name!r}. Drop or rename one.")
     if not found:
         raise EvalError("metrics= is empty. Name at least one, or leave it out for the defaults.")
-    numeric = [name for name, metric in found.items() if isinstance(metric, RegressionMetric)]
+    numeric = [name for name, metric in found.items() if metric.needs(["auto"]).numbers]
     if numeric and len(numeric) < len(found):
         raise EvalError(
             f"{listing(numeric)} read numbers and the other metrics read classes. "
             "Ask for them in separate calls."
         )
     return list(found.values())
+
+
+def _find(name: str) -> Metric | None:
+    return _RESERVED.get(name) or DECLARED.get(name) or _NAMES.get(name) or _made(name)
+
+
+@cache
+def _made(name: str) -> Metric | None:
+    for maker, (_, pattern) in _MAKERS.items():
+        if pattern and (match := re.fullmatch(pattern, name)):
+            return maker(*(int(x) if x.isdecimal() else float(x) for x in match.groups()))
+    return None

@@ -1,30 +1,12 @@
 """The regression family: formulas over the rows' actual and predicted numbers."""
 
+from math import inf
+
 import polars as pl
 
-from polars_eval._metrics.metric import RegressionMetric
+from polars_eval._kinds.regression import RegressionMetric
 from polars_eval._plans import ratio
-from polars_eval._tables.views import Rows
-
-
-def _counted(r: Rows, values: pl.Expr) -> pl.Expr:
-    return values if r.weight is None else pl.when(r.weight > 0).then(values)
-
-
-def centre(r: Rows) -> pl.Expr:
-    """The mean truth. Clipped, so that a constant truth has a spread of exactly 0."""
-    truth = _counted(r, r.truth)
-    return pl.min_horizontal(pl.max_horizontal(r.mean(r.truth), truth.min()), truth.max())
-
-
-def _r2(r: Rows) -> pl.Expr:
-    if r.centre is None:
-        offset = r.truth - _counted(r, r.truth).min()
-        spread = r.sum((offset - r.mean(offset)) ** 2)
-    else:  # plain sums, which stream; the second corrects the rounding of the centre
-        offset = r.truth - r.centre
-        spread = r.sum(offset**2) - r.sum(offset) * r.mean(offset)
-    return 1 - ratio(r.sum(r.error**2), spread)
+from polars_eval._tables.row_sums import Rows
 
 
 def _median_absolute_error(r: Rows) -> pl.Expr:
@@ -42,6 +24,8 @@ mse = RegressionMetric(
     lambda r: r.mean(r.error**2),
     higher_is_better=False,
     is_row_mean=True,
+    title="MSE",
+    range=(0, inf),
     doc="Mean squared error.",
     definition="mean of (pred − truth)²",
 )
@@ -49,6 +33,8 @@ rmse = RegressionMetric(
     "rmse",
     lambda r: mse.formula(r).sqrt(),
     higher_is_better=False,
+    title="RMSE",
+    range=(0, inf),
     doc="Root mean squared error.",
     definition="√mse",
 )
@@ -57,12 +43,16 @@ mae = RegressionMetric(
     lambda r: r.mean(r.error.abs()),
     higher_is_better=False,
     is_row_mean=True,
+    title="MAE",
+    range=(0, inf),
     doc="Mean absolute error.",
     definition="mean of abs(pred − truth)",
 )
 r2 = RegressionMetric(
     "r2",
-    _r2,
+    lambda r: 1 - ratio(r.sum(r.error**2), r.spread_of_truth()),
+    title="R²",
+    range=(-inf, 1),
     doc="Share of the truth's variance that the prediction explains.",
     definition="1 − mse / variance of the truth",
     undefined="the truth is constant",
@@ -72,13 +62,16 @@ mape = RegressionMetric(
     lambda r: r.mean(pl.when(r.error == 0).then(0.0).otherwise((r.error / r.truth).abs())),
     higher_is_better=False,
     is_row_mean=True,
+    title="MAPE",
+    range=(0, inf),
     doc="Mean absolute error relative to the truth, as a fraction.",
     definition="mean of abs((pred − truth) / truth); infinite if a truth of 0 is missed",
 )
 max_error = RegressionMetric(
     "max_error",
-    lambda r: _counted(r, r.error.abs()).max(),
+    lambda r: r.max(r.error.abs()),
     higher_is_better=False,
+    range=(0, inf),
     doc="The largest error.",
     definition="max abs(pred − truth)",
 )
@@ -87,6 +80,7 @@ mean_error = RegressionMetric(
     lambda r: r.mean(r.error),
     higher_is_better=None,
     is_row_mean=True,
+    range=(-inf, inf),
     doc="Bias: above 0 when predictions run high.",
     definition="mean of (pred − truth)",
 )
@@ -94,6 +88,8 @@ median_absolute_error = RegressionMetric(
     "median_absolute_error",
     _median_absolute_error,
     higher_is_better=False,
+    range=(0, inf),
+    holds_rows=True,
     doc="The typical error.",
     definition="median of abs(pred − truth)",
 )

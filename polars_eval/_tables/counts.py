@@ -1,13 +1,16 @@
-"""Cells as one class against the rest: TP, FP, FN and TN."""
+"""The cells as formulas see them: TP, FP, FN and TN of a class, or pairs of classes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
-from polars_eval._plans import aggregate, join
-from polars_eval._tables.cells import Cells
-
-COUNTS = ("tp", "fp", "fn", "tn")
+from polars_eval._errors import check_size
+from polars_eval._inputs.averages import Average
+from polars_eval._inputs.labels import Label
+from polars_eval._plans import aggregate, join, ratio
+from polars_eval._results import COUNTS
+from polars_eval._tables.reading import Reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +30,80 @@ class Counts:
 COUNT_COLUMNS = Counts(pl.col("tp"), pl.col("fp"), pl.col("fn"), pl.col("tn"))
 
 
-def binary_counts(cells: Cells) -> pl.LazyFrame:
-    """The keys and the positive class's counts."""
-    actual, flagged = pl.col("truth") == cells.positive, pl.col("pred") == cells.positive
-    corners = (actual & flagged, ~actual & flagged, actual & ~flagged, ~actual & ~flagged)
-    sums = [(pl.col("weight") * c).sum().alias(n) for n, c in zip(COUNTS, corners, strict=True)]
-    return aggregate(cells.table.lazy(), cells.keys, sums)
+@dataclass(frozen=True, eq=False)
+class Mistakes:
+    """A group's pairs of truth and prediction, each with a weight above 0. A pair may repeat.
+
+    Attributes:
+        truth: The actual class's place on an ordered scale, as Float64.
+        pred: The predicted class's place.
+        matches: Whether a pair is the given (truth, prediction).
+    """
+
+    truth: pl.Expr
+    pred: pl.Expr
+    weight: pl.Expr
+    matches: Callable[[Label, Label], pl.Expr]
 
 
-def class_counts(cells: Cells) -> pl.LazyFrame:
-    """The keys, `class` and its counts, for each class with weight in the group's truth or pred."""
-    keys = cells.keys
-    table = cells.table.lazy().filter(pl.col("weight") > 0)
+def mean_of_classes(values: pl.Expr, support: pl.Expr, average: Average) -> pl.Expr:
+    """The macro or the weighted mean of the values that are not null."""
+    if average == "macro":
+        return values.mean()
+    counted = pl.when(values.is_not_null() & (support > 0)).then(support)
+    return ratio((values * counted).sum(), counted.sum())
+
+
+def class_support(reading: Reading) -> pl.LazyFrame:
+    """The keys, `class` and its weight in the truth, `support`, for each chosen class with any."""
+    by_class = reading.cells.lazy().group_by(*reading.keys, pl.col("truth").alias("class"))
+    table = by_class.agg(support=pl.col("weight").sum()).filter(pl.col("support") > 0)
+    return reading.among_chosen(table)
+
+
+def corners(actual: pl.Expr, flagged: pl.Expr) -> list[pl.Expr]:
+    """Which rows are TP, FP, FN and TN."""
+    return [actual & flagged, ~actual & flagged, actual & ~flagged, ~actual & ~flagged]
+
+
+def group_table(reading: Reading, average: Average) -> pl.LazyFrame:
+    """The groups in order, with the `support` of the classes that the average is of.
+
+    Under "binary" they have the four counts, and under "none" a row of counts for each `class`.
+    """
+    groups, keys, c = reading.groups.lazy(), reading.keys, COUNT_COLUMNS
+    if average == "none":
+        return _every_class(reading).with_columns(support=c.tp + c.fn)
+    if average == "binary":
+        sides = (pl.col(side) == reading.positive for side in ("truth", "pred"))
+        amounts = zip(COUNTS, corners(*sides), strict=True)
+        sums = [(pl.col("weight") * corner).sum().alias(name) for name, corner in amounts]
+        counts = aggregate(reading.cells.lazy(), keys, sums)
+        return join(groups, counts, keys).with_columns(support=(c.tp + c.fn).fill_null(0))
+    if len(reading.chosen) == len(reading.classes):
+        return groups.with_columns(support="weight")
+    chosen = aggregate(class_support(reading), keys, [pl.col("support").sum()])
+    return join(groups, chosen, keys).with_columns(pl.col("support").fill_null(0))
+
+
+def _every_class(reading: Reading) -> pl.LazyFrame:
+    groups, classes = len(reading.groups), len(reading.chosen)
+    check_size(
+        groups * classes,
+        f"{groups:,} groups of {classes:,} classes",
+        'Use fewer keys, or average="macro".',
+    )
+    positions = pl.LazyFrame({"class": reading.chosen}, schema={"class": pl.UInt32})
+    grid = join(reading.groups.lazy(), positions, [])
+    return join(grid, class_counts(reading), [*reading.keys, "class"]).with_columns(
+        pl.col("tp", "fp", "fn").fill_null(0), pl.col("tn").fill_null(pl.col("weight"))
+    )
+
+
+def class_counts(reading: Reading) -> pl.LazyFrame:
+    """The keys, `class` and its counts, for each chosen class with weight in truth or pred."""
+    keys = reading.keys
+    table = reading.cells.lazy().filter(pl.col("weight") > 0)
     weight, hit = pl.col("weight"), pl.col("truth") == pl.col("pred")
     as_truth = table.select(
         *keys, pl.col("truth").alias("class"), tp=weight * hit, fp=0.0, fn=weight * ~hit
@@ -61,4 +126,4 @@ def class_counts(cells: Cells) -> pl.LazyFrame:
         summed |= {side: heaviest, f"{side}_tn": (weight * untouched).sum()}
         tn = pl.when(pl.col("class") == pl.col(side)).then(f"{side}_tn").otherwise(tn)
     groups = aggregate(table, keys, (value.alias(name) for name, value in summed.items()))
-    return join(counts, groups, keys).with_columns(tn=tn).drop(*summed)
+    return join(reading.among_chosen(counts), groups, keys).with_columns(tn=tn).drop(*summed)

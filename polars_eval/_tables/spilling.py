@@ -8,29 +8,21 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_eval._plans import aggregate, look_up, over, own_pass
+from polars_eval._plans import aggregate, look_up, over
 
 
-def full_sweep(
-    rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str], values: Sequence[pl.Expr]
-) -> pl.LazyFrame:
-    """An entry for each group and distinct score, with the group's `values`. It sorts twice."""
-    groups = own_pass(summary(rows, keys, values))
-    return look_up(_accumulate(rows, keys, sums), groups, keys, maintain_order="left")
-
-
-def summary(rows: pl.LazyFrame, keys: Sequence[str], values: Sequence[pl.Expr]) -> pl.LazyFrame:
+def summary(rows: pl.LazyFrame, keys: Sequence[str], values: Sequence[pl.Expr]) -> pl.DataFrame:
     """The keys and `values` of each group."""
     above = {f"{name}_above": pl.col(name).shift(fill_value=0.0) for name in ("tp", "fp")}
     if keys:
         above = {n: pl.when(_differs(keys, 1)).then(0.0).otherwise(v) for n, v in above.items()}
-    entries = _accumulate(rows, keys, ()).with_columns(**above)
+    entries = accumulate(rows, keys, ()).with_columns(**above)
     entries = entries.with_columns(weight=pl.col("tp") - pl.col("tp_above"))
     if any({"positives", "negatives"} & set(value.meta.root_names()) for value in values):
         tp, fp = (amount.sum() for amount in _amounts(rows))
         totals = aggregate(rows, keys, [tp.alias("positives"), fp.alias("negatives")])
-        entries = look_up(entries, own_pass(totals), keys)
-    return aggregate(entries, keys, values)
+        entries = look_up(entries, totals.collect(engine="streaming").lazy(), keys)
+    return aggregate(entries, keys, values).collect(engine="streaming")
 
 
 def _amounts(rows: pl.LazyFrame) -> list[pl.Expr]:
@@ -39,7 +31,7 @@ def _amounts(rows: pl.LazyFrame) -> list[pl.Expr]:
     return [(weight * is_positive).alias("tp"), (weight * ~is_positive).alias("fp")]
 
 
-def _accumulate(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
+def accumulate(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
     """Sort, sum down the order, and keep the last row of each score."""
     weighted = "weight" in rows.collect_schema()
     # Ties add up in the same order in both sorts, so that a sweep ends exactly on its totals.

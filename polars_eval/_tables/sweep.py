@@ -1,21 +1,20 @@
 """The sweep: true and false positives at each distinct score.
 
-Both functions read *scored rows*: the keys, `is_positive` (Boolean), `score` (any integer or float
+The functions read *scored rows*: the keys, `is_positive` (Boolean), `score` (any integer or float
 dtype) and, only where rows differ in it, `weight` (Float64). Only keys may be null. Bad values
 (NaN, a negative weight) are reported by the input checks and need only not crash here.
 
-Each has two bodies with the same result: the NumPy kernel, which holds the rows in memory, and for
-`low_memory` a pure Polars plan, whose sort can spill to disk.
+The NumPy kernel holds the rows in memory. For `low_memory` it has a twin in pure Polars, whose sort
+can spill to disk. A test holds the two equal.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._plans import Schema, deferred
+from polars_eval._plans import look_up, run
 from polars_eval._tables import spilling
 
 
@@ -63,49 +62,69 @@ Formulas: TypeAlias = Mapping[str, Callable[[Sweep], pl.Expr]]
 def sweep(
     rows: pl.LazyFrame,
     keys: Sequence[str],
-    *,
-    low_memory: bool = False,
     sums: Sequence[str] = (),
     formulas: Formulas | None = None,
-) -> pl.LazyFrame:
+) -> pl.DataFrame:
     """A row per group and distinct score, by keys (nulls last) and then by falling score.
 
     The columns are the keys, `threshold` (in the score's dtype), `tp`, `fp`, the group's totals
     `positives` and `negatives`, and the group's value of each formula. Each Float64 column in
     `sums` is accumulated like `tp`. Rows of weight 0 make no entry.
     """
-    rows, formulas = _weighty(rows, keys, sums), formulas or {}
-    counts = ["tp", "fp", *sums, "positives", "negatives", *formulas]
-    schema = _schema(rows, keys, counts, {"threshold": rows.collect_schema()["score"]})
-    if low_memory:
-        totals = {"positives": lambda s: s.positives, "negatives": lambda s: s.negatives}
-        values = _values({**totals, **formulas}, low_memory)
-        return spilling.full_sweep(rows, keys, sums, values).select(schema.names())
-
     from polars_eval._tables.kernel.counting import full_sweep
 
-    step = partial(full_sweep, keys, sums, _values(formulas, low_memory), schema)
-    return deferred(step, rows, schema=schema)
+    held, formulas = run(_weighty(rows, keys, sums)), formulas or {}
+    schema = sweep_schema(held.schema, keys, sums, formulas)
+    return full_sweep(keys, sums, _values(formulas, low_memory=False), schema, held)
+
+
+def sweep_schema(
+    rows: pl.Schema, keys: Sequence[str], sums: Sequence[str], formulas: Formulas
+) -> pl.Schema:
+    counts = dict.fromkeys(["tp", "fp", *sums, "positives", "negatives", *formulas], pl.Float64())
+    return pl.Schema({key: rows[key] for key in keys} | {"threshold": rows["score"]} | counts)
+
+
+def group_values(rows: pl.LazyFrame, keys: Sequence[str], formulas: Formulas) -> pl.DataFrame:
+    """What `spilled_sweep` must know of each group beforehand."""
+    totals: Formulas = {"positives": lambda s: s.positives, "negatives": lambda s: s.negatives}
+    values = _values({**totals, **formulas}, low_memory=True)
+    return spilling.summary(_weighty(rows, keys, ()), keys, values)
+
+
+def spilled_sweep(
+    rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str], groups: pl.LazyFrame
+) -> pl.LazyFrame:
+    """`sweep` as a plan that streams its result, given the `group_values`."""
+    entries = spilling.accumulate(_weighty(rows, keys, sums), keys, sums)
+    return look_up(entries, groups, keys, maintain_order="left")
 
 
 def summarise(
     rows: pl.LazyFrame, keys: Sequence[str], formulas: Formulas, *, low_memory: bool = False
-) -> pl.LazyFrame:
+) -> pl.DataFrame:
     """The keys and a Float64 column per formula, in any order.
 
     A group without positives may be left out; without keys there is always one row.
     """
-    rows, values = _weighty(rows, keys, ()), _values(formulas, low_memory)
+    from polars_eval._tables.kernel import counting, rare_class
+
+    rows, values = _weighty(rows, keys, ()), _values(formulas, low_memory=False)
     if low_memory:
-        return spilling.summary(rows, keys, values)
+        streamed = None if keys else rare_class.streamed_summary(rows, values)
+        if streamed is not None:
+            return streamed
+        return spilling.summary(rows, keys, _values(formulas, low_memory=True))
+    held = run(rows)
+    if held.is_empty():
+        schema = {key: held.schema[key] for key in keys} | dict.fromkeys(formulas, pl.Float64())
+        return pl.DataFrame(schema=schema).clear(0 if keys else 1)
+    if not keys and rare_class.is_rare(held):
+        return rare_class.summary(held, values)
+    return counting.summary(keys, values, held)
 
-    from polars_eval._tables.kernel.counting import summary
 
-    schema = _schema(rows, keys, list(formulas), {})
-    return deferred(partial(summary, keys, values, schema), rows, schema=schema)
-
-
-def _values(formulas: Formulas, low_memory: bool) -> list[pl.Expr]:
+def _values(formulas: Formulas, *, low_memory: bool) -> list[pl.Expr]:
     weight, tp, fp, tp_above, fp_above = map(pl.col, ("weight", "tp", "fp", "tp_above", "fp_above"))
     repeated = pl.col("positives"), pl.col("negatives")
     # The kernel's entries stop at the last positive, so their maxima are not the totals.
@@ -120,10 +139,3 @@ def _weighty(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl
     if "weight" not in rows.collect_schema():
         return rows.select(columns)
     return rows.select(*columns, "weight").filter(pl.col("weight") > 0)
-
-
-def _schema(
-    rows: pl.LazyFrame, keys: Sequence[str], values: Sequence[str], between: Schema
-) -> pl.Schema:
-    key_schema = rows.select(keys).collect_schema()
-    return pl.Schema({**key_schema, **between, **dict.fromkeys(values, pl.Float64)})

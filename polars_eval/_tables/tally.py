@@ -1,10 +1,11 @@
-"""The one pass over the rows that counts them, weighs them and gathers what the checks need.
+"""The reduction that counts the rows, weighs them and gathers what the checks need.
 
 A `group_by` does that for any log. Two common shapes have a way that is several times as fast.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import product
 from typing import TypeAlias
 
@@ -12,8 +13,9 @@ import polars as pl
 
 from polars_eval._inputs.labels import Label, fits
 from polars_eval._inputs.log import Log, Model
-from polars_eval._plans import deferred
+from polars_eval._plans import FEW_ROWS, deferred, run
 from polars_eval._tables.kernel import is_discrete
+from polars_eval._tables.reductions import Merge, Reduction, Total, merged
 
 # The name of a Boolean column, and the cell whose rows it marks.
 Corners: TypeAlias = dict[str, dict[str, Label]]
@@ -23,36 +25,100 @@ _MISSING = pl.col("missing")
 _COUNT = pl.col("count").cast(pl.Int64, strict=False).fill_null(1)
 
 
-def tally(log: Log, model: Model, *, held: bool = False) -> pl.LazyFrame:
-    """Rows for each group, `missing`, and, for classes, `truth` and `pred`.
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """One model's rows for each group, `missing`, and, for classes, `truth` and `pred`.
 
-    They have `n` (Int64), `weight` (Float64) and `check_0`, `check_1`, ... for the model's checks,
-    which are to be reduced over the whole table. `held` allows holding the rows in memory.
+    They have `n` (Int64), `weight` (Float64), the `riders`, and `check_0`, `check_1`, ... for the
+    model's checks, which are to be reduced over the whole table.
+
+    Attributes:
+        riders: Further totals. They mean nothing on the missing rows.
     """
-    labels = [] if log.classes is None else ["truth"] if log.decision is None else ["truth", "pred"]
-    cell = [*log.row_keys, "missing", *labels]
-    sums = [
-        (_COUNT.sum() if log.counted else pl.len()).cast(pl.Int64).alias("n"),
-        (pl.col("weight").sum() if log.weighted else pl.len()).cast(pl.Float64).alias("weight"),
-    ]
-    checks = [c.reduced(c.values).alias(f"check_{i}") for i, c in enumerate(model.checks)]
-    general = model.rows.group_by(cell).agg(*sums, *checks)
-    schema = general.collect_schema()
 
-    if held and log.row_keys and not log.counted and all(is_discrete(schema[c]) for c in cell):
-        read = {name for value in (*sums, *checks) for name in value.meta.root_names()}
-        rows = model.rows.select(*cell, *sorted(read - set(cell)))
-        return deferred(partial(_in_numpy, cell, log.weight, checks, schema), rows, schema=schema)
-    expected = {name: _binary_labels(log, schema[name]) for name in labels}
-    if log.row_keys or not all(expected.values()):
-        return general
-    rows, corners = _mark_corners(model.rows, expected, schema)
-    table = _in_corners(log, rows, corners, checks, schema)
-    if all(schema[name] == pl.Boolean for name in labels):
-        return table
-    # Any other label is an error, whose message lists them all.
-    strays = rows.filter(~pl.any_horizontal(*corners)).group_by(cell).agg(sums)
-    return pl.concat([table, strays], how="diagonal")
+    log: Log
+    model: Model
+    riders: Mapping[str, Total]
+
+    @property
+    def reduction(self) -> Reduction:
+        merges: dict[str, Merge] = {"n": "sum", "weight": "sum"}
+        merges |= {name: total.merge for name, total in self.riders.items()}
+        merges |= {f"check_{i}": check.reduce for i, check in enumerate(self.model.checks)}
+        return Reduction(self._plan, merges).after(self.model.rows)
+
+    def of(self, source: pl.DataFrame) -> pl.DataFrame:
+        """Of rows in memory, where counting by position beats hashing for very many groups."""
+        rows = self.model.rows(source.lazy())
+        if len(source) <= FEW_ROWS // 10:
+            return run(self._grouped(rows))
+        if self.log.row_keys and not self.log.counted and not self.riders:
+            held = run(rows)
+            if all(is_discrete(held.schema[name]) for name in self._cell):
+                return self._in_numpy(held)
+        return run(self._plan(rows), len(source))
+
+    @property
+    def _labels(self) -> list[str]:
+        if self.log.classes is None:
+            return []
+        return ["truth"] if self.log.decision is None else ["truth", "pred"]
+
+    @property
+    def _cell(self) -> list[str]:
+        return [*self.log.row_keys, "missing", *self._labels]
+
+    @cached_property
+    def _checks(self) -> list[pl.Expr]:
+        return [c.reduced(c.values).alias(f"check_{i}") for i, c in enumerate(self.model.checks)]
+
+    def _grouped(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        log = self.log
+        return rows.group_by(self._cell).agg(
+            (_COUNT.sum() if log.counted else pl.len()).cast(pl.Int64).alias("n"),
+            (pl.col("weight").sum() if log.weighted else pl.len()).cast(pl.Float64).alias("weight"),
+            *(total.expr.alias(name) for name, total in self.riders.items()),
+            *self._checks,
+        )
+
+    def _plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        general = self._grouped(rows)
+        if self.log.row_keys:
+            return general
+        schema = general.collect_schema()
+        expected = {name: _binary_labels(self.log, schema[name]) for name in self._labels}
+        return self._in_corners(rows, expected, schema) if all(expected.values()) else general
+
+    def _in_corners(
+        self, rows: pl.LazyFrame, expected: Mapping[str, Sequence[Label]], schema: pl.Schema
+    ) -> pl.LazyFrame:
+        """Tally as sums of Booleans, which take 64 rows at a time."""
+        rows, corners = _mark_corners(rows, expected, schema)
+        # Those sums wrap silently where Polars runs out of row numbers. Its `len` raises.
+        sums = {"rows": pl.len()}
+        for corner in corners:
+            sums[f"rows_{corner}"] = pl.col(corner).sum()
+            if self.log.counted:
+                sums[f"n_{corner}"] = (_COUNT * pl.col(corner)).sum()
+            if self.log.weighted:
+                sums[f"weight_{corner}"] = (pl.col("weight") * pl.col(corner)).sum()
+        for name, total in self.riders.items():
+            sums[name] = merged(pl.when(~_MISSING).then(total.values), total.merge)
+        for name, labels in expected.items():
+            if schema[name] != pl.Boolean:
+                # Any other label is an error, for whose message the two extremes must do.
+                known = (_has(name, label) for label in labels)
+                stray = pl.when(~pl.any_horizontal(_MISSING, *known)).then(name)
+                sums |= {f"least_{name}": stray.min(), f"greatest_{name}": stray.max()}
+        unfold = partial(_unfold, corners, list(self.riders), schema)
+        return deferred(unfold, rows.select(*self._checks, **sums), schema=schema)
+
+    def _in_numpy(self, rows: pl.DataFrame) -> pl.DataFrame:
+        from polars_eval._tables.kernel.group_ids import group_sums
+
+        table = group_sums(self._cell, {"n": None, "weight": self.log.weight}, rows)
+        table = table.cast({"n": pl.Int64, "weight": pl.Float64})
+        return pl.concat([table, rows.select(self._checks)], how="horizontal_extend")
 
 
 def _binary_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
@@ -68,12 +134,16 @@ def _binary_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:
     return [label for label in (-1, 0, 1) if fits(dtype, label)] if classes.assumed else ()
 
 
+def _has(name: str, label: Label) -> str:
+    return f"{name} is {label!r}"
+
+
 def _mark_corners(
     rows: pl.LazyFrame, expected: Mapping[str, Sequence[Label]], schema: pl.Schema
 ) -> tuple[pl.LazyFrame, Corners]:
     """Add a Boolean column for each combination of labels. The missing rows have one already."""
     holds = {
-        f"{name} is {label!r}": _holds(pl.col(name), label, schema[name])
+        _has(name, label): _holds(pl.col(name), label, schema[name])
         for name, labels in expected.items()
         for label in labels
     }
@@ -82,23 +152,8 @@ def _mark_corners(
     for index, labels in enumerate(product(*expected.values())):
         cell = dict(zip(expected, labels, strict=True))
         corners[f"corner_{index}"] = {"missing": False, **cell}
-        parts = (f"{name} is {label!r}" for name, label in cell.items())
-        masks[f"corner_{index}"] = pl.all_horizontal(~_MISSING, *parts)
+        masks[f"corner_{index}"] = pl.all_horizontal(~_MISSING, *map(_has, cell, labels))
     return rows.with_columns(**holds).with_columns(**masks), corners
-
-
-def _in_corners(
-    log: Log, rows: pl.LazyFrame, corners: Corners, checks: Sequence[pl.Expr], schema: pl.Schema
-) -> pl.LazyFrame:
-    """Tally as sums of Booleans, which take 64 rows at a time."""
-    sums = {}
-    for corner in corners:
-        sums[f"rows_{corner}"] = pl.col(corner).sum()
-        if log.counted:
-            sums[f"n_{corner}"] = (_COUNT * pl.col(corner)).sum()
-        if log.weighted:
-            sums[f"weight_{corner}"] = (pl.col("weight") * pl.col(corner)).sum()
-    return deferred(partial(_unfold, corners, schema), rows.select(*checks, **sums), schema=schema)
 
 
 def _holds(column: pl.Expr, label: Label, dtype: pl.DataType) -> pl.Expr:
@@ -107,7 +162,9 @@ def _holds(column: pl.Expr, label: Label, dtype: pl.DataType) -> pl.Expr:
     return column == pl.lit(label, dtype)
 
 
-def _unfold(corners: Corners, schema: pl.Schema, sums: pl.DataFrame) -> pl.DataFrame:
+def _unfold(
+    corners: Corners, riders: Sequence[str], schema: pl.Schema, sums: pl.DataFrame
+) -> pl.DataFrame:
     """A row for each corner that has rows. "missing" is always there, to carry the checks."""
     found = sums.row(0, named=True)
     rows = []
@@ -117,23 +174,11 @@ def _unfold(corners: Corners, schema: pl.Schema, sums: pl.DataFrame) -> pl.DataF
         if corner == "missing":
             rows.append(found | cell | amounts)
         elif size:
-            rows.append(cell | amounts)
+            rows.append(cell | amounts | {name: found[name] for name in riders if len(rows) == 1})
+    for end, name in product(("least", "greatest"), ("truth", "pred")):
+        if (stray := found.get(f"{end}_{name}")) is not None:
+            rows.append({"missing": False, name: stray})
     return pl.DataFrame(
         pl.Series(name, [row.get(name) for row in rows]).cast(dtype)
         for name, dtype in schema.items()
     )
-
-
-def _in_numpy(
-    cell: Sequence[str],
-    weight: pl.Expr | None,
-    checks: Sequence[pl.Expr],
-    schema: pl.Schema,
-    rows: pl.DataFrame,
-) -> pl.DataFrame:
-    """Count by position in an array, which unlike hashing stays fast with very many groups."""
-    from polars_eval._tables.kernel.group_ids import group_sums
-
-    table = group_sums(cell, {"n": None, "weight": weight}, rows)
-    table = table.cast({"n": pl.Int64, "weight": pl.Float64})
-    return pl.concat([table, rows.select(checks).head(len(table))], how="horizontal_extend")

@@ -17,7 +17,6 @@ from polars_eval.charts._estimates import (
 from polars_eval.charts._options import Options
 from polars_eval.charts._plot import plot
 from polars_eval.charts._ranks import rank_models
-from polars_eval.charts._report import report
 from polars_eval.charts._thresholds import thresholds
 from polars_eval.charts._trends import learning_curve, over_time
 
@@ -38,7 +37,6 @@ __all__ = [
     "plot",
     "pr",
     "rank_models",
-    "report",
     "roc",
     "thresholds",
 ]

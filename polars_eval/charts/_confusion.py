@@ -9,6 +9,7 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._verb import Frame
 from polars_eval.charts._figure import Figure
+from polars_eval.charts._mistakes import error_bars
 from polars_eval.charts._options import Options, asked, read_for
 from polars_eval.charts._table import MOST_ROWS, check_room, key_text
 from polars_eval.charts._text import distinct, shortened
@@ -24,6 +25,8 @@ _RATE = pl.col("rate")
 def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options]) -> Chart:
     """A heatmap of actual against predicted class, shaded by `rate`. Keys become panels.
 
+    Errors alone, as from `top=` or a filter, are drawn as bars.
+
     Args:
         result: From `confusion`.
         annotate: Write the count and the rate in each cell, as far as there is room.
@@ -32,6 +35,8 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
     table.check_one_row_per("truth", "pred")
     if asked(table, options, "color"):
         raise EvalError("A confusion matrix is coloured by its rate. Use facet= for a key.")
+    if table.rows["truth"].ne_missing(table.rows["pred"]).all():
+        return error_bars(table, options)
     first = asked(table, options, "facet") or []
     rows, actual, predicted = _named_classes(table.rows)
     share = _share_title(rows)
@@ -93,7 +98,8 @@ def _named_classes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str], list[st
         len(classes),
         _MOST_CLASSES,
         "classes",
-        'Filter on truth and pred, or draw group_metrics(average="none") for the worst classes',
+        "Pass top= to confusion, filter on truth and pred, or draw "
+        'group_metrics(average="none") for the worst classes',
     )
     full = distinct("(other)" if label is None else key_text(label) for label in classes)
     short = distinct(shortened(text, 28) for text in full)
@@ -102,6 +108,8 @@ def _named_classes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str], list[st
         rows = rows.join(names, on=name, nulls_equal=True, maintain_order="left")
         rows = rows.drop(name).rename({"full": name})
     actual, predicted = set(rows["row"]), set(rows["column"])
+    if not (actual <= predicted or predicted <= actual):  # or errors would lie on the diagonal
+        return rows, short, short
     return rows, [c for c in short if c in actual], [c for c in short if c in predicted]
 
 

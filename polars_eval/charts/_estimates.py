@@ -9,9 +9,9 @@ import polars as pl
 
 from polars_eval._errors import check_fraction
 from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._results import COUNTS
 from polars_eval._verb import Frame
 from polars_eval.charts._dots import Dots, figures
-from polars_eval.charts._kinds import COUNTS
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import in_sentence, p_text, shortened, threshold_text

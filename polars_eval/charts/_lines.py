@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import polars as pl
 
+from polars_eval._curves.thinning import thin
 from polars_eval._errors import check_whole
-from polars_eval._evaluate.thinning import thin
 from polars_eval._plans import ratio
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange

@@ -9,8 +9,8 @@ import polars as pl
 
 from polars_eval import charts
 from polars_eval._errors import EvalError, listing
+from polars_eval._results import COUNTS, RESULTS, Result
 from polars_eval._verb import Frame, method, to_lazy
-from polars_eval.charts._kinds import COUNTS, KINDS, Kind
 from polars_eval.charts._table import is_metric, metric_columns
 from polars_eval.charts._theme import Chart
 
@@ -68,8 +68,8 @@ def recognise(schema: pl.Schema) -> str:
             "This is a prediction log, not an evaluation. Call .eval.report() for all the charts, "
             "or a verb first, as in .eval.roc().eval.plot()."
         )
-    fitting = next((kind.verb for kind in KINDS.values() if _fits(kind, schema)), None)
-    nearest = max(KINDS.values(), key=lambda kind: _evidence(kind, schema))
+    fitting = next((kind.verb for kind in RESULTS.values() if _fits(kind, schema)), None)
+    nearest = max(RESULTS.values(), key=lambda kind: _evidence(kind, schema))
     # A result that has lost a column must not pass for a plain table of metrics.
     if fitting in (None, *_PLAIN) and _evidence(nearest, schema) and nearest.lacks(schema):
         raise EvalError(
@@ -82,24 +82,24 @@ def recognise(schema: pl.Schema) -> str:
     return fitting
 
 
-def _fits(kind: Kind, schema: pl.Schema) -> bool:
+def _fits(kind: Result, schema: pl.Schema) -> bool:
     if kind.lacks(schema):
         return False
     if kind.verb in _CURVES:
         # Their axes are also metrics, which a table by threshold or by group may hold.
         others = [
-            name for name in metric_columns(schema, KINDS["group_metrics"]) if is_metric(name)
+            name for name in metric_columns(schema, RESULTS["group_metrics"]) if is_metric(name)
         ]
         traced = {"tpr", "threshold", "n_curves", "prevalence"} & set(schema) or len(schema) == 2
-        return bool(traced) and set(others) <= set(kind.columns) and not _TALLIES & set(schema)
+        return bool(traced) and set(others) <= set(kind.names) and not _TALLIES & set(schema)
     return not kind.has_metrics or bool(metric_columns(schema, kind))
 
 
-def _evidence(kind: Kind, schema: pl.Schema) -> int:
+def _evidence(kind: Result, schema: pl.Schema) -> int:
     """How many of the kind's columns are there, if any of them is one that points to it."""
     found = [name for name in kind.needs if name in schema]
     if kind.verb in _CURVES:
-        found += [name for name in kind.others if name in schema]
+        found = [name for name in kind.names if name in schema]
         telling = "tpr" in found or len(found) > 2
     else:
         telling = not _COMMON.issuperset(found)
@@ -114,7 +114,7 @@ def _advice(schema: pl.Schema) -> str:
         )
     needs = "\n".join(
         f"  {kind.verb}: {', '.join([*kind.needs, *['a column per metric'] * kind.has_metrics])}"
-        for kind in KINDS.values()
+        for kind in RESULTS.values()
     )
     return (
         f"No chart fits the columns {listing(schema)}. For a prediction log, call "

@@ -1,28 +1,25 @@
 """A result read for drawing: its keys told from its values, under names that Vega can read."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
+from math import inf
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
-from polars_eval._metrics.metric import DECLARED, Metric
-from polars_eval._metrics.registry import BUILT_IN, FAMILIES, IntoMetrics
+from polars_eval._kinds.metric import BUILT_IN, Metric
+from polars_eval._metrics.registry import IntoMetrics, metric_named
 from polars_eval._plans import join
+from polars_eval._results import COUNTS, RESULTS, Result
 from polars_eval._verb import Frame, to_lazy
-from polars_eval.charts._kinds import COUNTS, KINDS, Kind
 from polars_eval.charts._text import distinct, readable
 
 NULL = "(null)"
 MOST_ROWS = 5_000  # Altair's default limit
 
-_METRICS = {metric.name: metric for metric in BUILT_IN}
-_ALIASES = {alias: metric.name for metric in BUILT_IN for alias in metric.aliases}
-_WITH_PARAMETER = r"(fbeta|partial_auc|precision_at)_[\d.]+|top_\d+_accuracy|(total_)?cost"
-_HAVE_UNITS = {"threshold", "cost", "total_cost", "log_loss", "lr_plus", "lr_minus", "dor", *COUNTS}
-_HAVE_UNITS |= {metric.name for metric in FAMILIES["regression"]}
+_ALIASES = {alias: metric.name for metric in BUILT_IN.values() for alias in metric.aliases}
+_COSTS = ("cost", "total_cost")  # named by whoever sets the amounts, and these by default
 _NOT_NUMBERS = {"truth", "pred", "metric", "method", "model", "model_a", "model_b", "start", "end"}
 
 
@@ -121,12 +118,8 @@ def mixed_up() -> EvalError:
     )
 
 
-def metric_named(name: str) -> Metric | None:
-    return _METRICS.get(name) or DECLARED.get(name)
-
-
 def is_metric(name: str) -> bool:
-    return metric_named(name) is not None or re.fullmatch(_WITH_PARAMETER, name) is not None
+    return metric_named(name) is not None or name in _COSTS
 
 
 def is_overall(name: str) -> bool:
@@ -137,12 +130,14 @@ def is_overall(name: str) -> bool:
 
 def is_rate(name: str, values: pl.Series) -> bool:
     """Whether a metric can share an axis with accuracy and its like."""
-    return name not in _HAVE_UNITS and not (values.abs() > 1).any()
+    metric = metric_named(name)
+    has_unit = metric is not None and metric.range is not None and inf in map(abs, metric.range)
+    return not has_unit and name not in ("threshold", *_COSTS) and not (values.abs() > 1).any()
 
 
 def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
     """Collect a result of `verb`. `also_keys` are columns that the user has named as keys."""
-    kind, lazy = KINDS[verb], to_lazy(result)
+    kind, lazy = RESULTS[verb], to_lazy(result)
     schema = lazy.collect_schema()
     if missing := kind.lacks(schema):
         raise EvalError(
@@ -158,7 +153,7 @@ def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
     frame = lazy.collect()
     if frame.is_empty():
         raise EvalError("The result has no rows to draw. Check the filters, and the log's nulls.")
-    own = [name for name in schema if name in kind.columns]
+    own = [name for name in schema if name in kind.names]
     fields = {name: f"metric_{index}" for index, name in enumerate(metrics)}
     rows = pl.DataFrame(
         [
@@ -173,14 +168,14 @@ def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
     return Table(rows.hstack(columns), varying, fixed, fields)
 
 
-def metric_columns(schema: pl.Schema, kind: Kind) -> list[str]:
+def metric_columns(schema: pl.Schema, kind: Result) -> list[str]:
     """The floats from the first column that is the verb's own or is named like a metric."""
     if not kind.has_metrics:
         return []
     names = schema.names()
     names = names[names.index("average") :] if "average" in names else names  # keys come first
-    values = dropwhile(lambda name: name not in kind.columns and not is_metric(name), names)
-    own = set(kind.columns).difference(COUNTS)
+    values = dropwhile(lambda name: name not in kind.names and not is_metric(name), names)
+    own = set(kind.names).difference(COUNTS)
     return [name for name in values if name not in own and schema[name].is_float()]
 
 

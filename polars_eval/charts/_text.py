@@ -9,29 +9,13 @@ from typing import Any
 
 import polars as pl
 
+from polars_eval._metrics.registry import metric_named
+
 # Altair writes a chart into a <script> element as it is, where "</script>" or "<!--" in a label
 # would end the script. An invisible character after the "<" prevents that, however the chart is
 # later combined or saved, and Vega takes it out again before drawing.
 MARKUP = "<([/!])"
 _JOINER = "\u2060"
-
-_TITLES = {
-    "label": "Class",
-    "roc_auc": "ROC AUC",
-    "roc_auc_ovo": "ROC AUC, one against one",
-    "lr_plus": "LR+",
-    "lr_minus": "LR−",
-    "youden_j": "Youden's J",
-    "r2": "R²",
-    "tp": "True positives",
-    "fp": "False positives",
-    "fn": "False negatives",
-    "tn": "True negatives",
-    "fpr": "False positive rate",
-    "fnr": "False negative rate",
-    "fdr": "False discovery rate",
-}
-_ACRONYMS = {"auc", "dor", "ece", "id", "ks", "mae", "mape", "mcc", "mse", "npv", "ovr", "rmse"}
 
 
 def inert(text: str) -> str:
@@ -54,9 +38,12 @@ def verbatim(text: str) -> Any:
 
 def readable(name: str) -> str:
     """A snake_case name as a title. Any other name is somebody's own wording, and is kept."""
-    if name in _TITLES or not re.fullmatch(r"[a-z][a-z0-9_]*(_\d+\.\d+)?", name):
-        return _TITLES.get(name, name)
-    text = " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
+    metric = metric_named(name)
+    if metric is not None and metric.title:
+        return metric.title
+    if not re.fullmatch(r"[a-z][a-z0-9_]*(_\d+\.\d+)?", name):
+        return name
+    text = "Class" if name == "label" else re.sub(r"\bid\b", "ID", name.replace("_", " "))
     return text[0].upper() + text[1:]
 
 

@@ -9,9 +9,9 @@ from typing import Unpack
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._metrics.registry import IntoMetric, IntoMetrics
+from polars_eval._metrics.registry import IntoMetric, IntoMetrics, metric_named
+from polars_eval._results import COUNTS
 from polars_eval._verb import Frame
-from polars_eval.charts._kinds import COUNTS
 from polars_eval.charts._lines import (
     Lines,
     X,
@@ -22,7 +22,7 @@ from polars_eval.charts._lines import (
     thinned,
 )
 from polars_eval.charts._options import Options, arrange, read_for
-from polars_eval.charts._table import Key, Table, is_rate, metric_named, mixed_up
+from polars_eval.charts._table import Key, Table, is_rate, mixed_up
 from polars_eval.charts._text import in_sentence, number, readable
 from polars_eval.charts._theme import INK, Chart, alt, value_axis
 

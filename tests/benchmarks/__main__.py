@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from tests.benchmarks import grid_error, memory, scaling, speed, speed_jobs
+from polars_eval._tables.kernel import sorting
+from tests.benchmarks import classes, grid_error, memory, scaling, speed, speed_jobs
 from tests.benchmarks.timing import markdown, setting
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
@@ -11,6 +12,7 @@ PARTS = {
     "speed": (speed, speed_jobs.JOBS),
     "memory": (memory, memory.JOBS),
     "scaling": (scaling, scaling.JOBS),
+    "classes": (classes, classes.JOBS),
     "grid": (grid_error, grid_error.JOBS),
 }
 
@@ -19,8 +21,9 @@ def main(arguments=None, page=PAGE):
     parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
     parser.add_argument("part", nargs="?", choices=PARTS, default="speed")
     parser.add_argument("jobs", nargs="*", help="the jobs to run, by name; by default all")
-    parser.add_argument("--rows", type=int, help="by default, the size that the targets are set at")
+    parser.add_argument("--rows", type=int, help="by default, the size of the published table")
     parser.add_argument("--write", action="store_true", help=f"also put the table in {page.name}")
+    parser.add_argument("--sort", choices=sorting.SORTS, help="use this sort, not the faster one")
     options = parser.parse_args(arguments)
     part, jobs = PARTS[options.part]
     if unknown := [name for name in options.jobs if name not in jobs]:
@@ -30,7 +33,11 @@ def main(arguments=None, page=PAGE):
 
     rows = options.rows or part.ROWS
     packages = ["polars", "numpy", *(speed.installed_peers() if part is speed else [])]
-    lines = [f"{rows:,} rows. {setting(packages)}", ""]
+    sorting.forced = options.sort
+    sort = (
+        f" The kernel sorts with {sorting.chosen()}." if part in (speed, scaling, classes) else ""
+    )
+    lines = [f"{rows:,} rows. {setting(packages)}{sort}", ""]
     print(*lines, sep="\n")
     for line in markdown(part.run({name: jobs[name] for name in options.jobs or jobs}, rows)):
         print(line, flush=True)

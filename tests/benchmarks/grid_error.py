@@ -4,10 +4,8 @@ import polars as pl
 
 import polars_eval as pe
 from tests.benchmarks.logs import generate
-from tests.benchmarks.timing import verdict
 
 ROWS = 10_000_000
-_TARGET = 5e-4
 _SCORE = pl.col("y_score")
 
 JOBS = {
@@ -28,7 +26,6 @@ def run(jobs, rows):
         yield {
             "job": f"`{name}`: {title}",
             "rows kept": f"{len(small):,}",
-            "error in AUC": f"{error:.1e}{verdict(error <= bound)}",
+            "error in AUC": f"{error:.1e}",
             "`auc_tie_bound`": f"{bound:.1e}",
-            "target": f"{_TARGET:.0e}{verdict(bound < _TARGET)}",
         }

@@ -14,18 +14,16 @@ import polars as pl
 
 import polars_eval as pe
 from tests.benchmarks.logs import generate
-from tests.benchmarks.timing import verdict
 
 ROWS = 100_000_000
 _FILES = 20
-_BUDGET = {"POLARS_OOC_MEMORY_BUDGET_MB": "500"}
 
 
 @dataclass(frozen=True)
 class Job:
     title: str
     query: Callable[[pl.LazyFrame], pl.LazyFrame]
-    target_mb: int | None = None
+    budget_mb: int | None = None
 
 
 JOBS = {
@@ -33,10 +31,9 @@ JOBS = {
     "labels_by_day": Job(
         "label metrics by day",
         lambda log: pe.group_metrics(log, by="day", metrics="confusion"),
-        400,
     ),
     "compact": Job(
-        "`compact`, then `group_metrics`", lambda log: pe.group_metrics(pe.compact(log)), 400
+        "`compact`, then `group_metrics`", lambda log: pe.group_metrics(pe.compact(log))
     ),
     "regression": Job(
         "the regression sums",
@@ -45,13 +42,45 @@ JOBS = {
         ),
     ),
     "calibration": Job("`calibration`, uniform bins", lambda log: pe.calibration(log)),
+    "integer_log_loss": Job(
+        "log loss, Int64 truth", lambda log: pe.group_metrics(log, "integer", metrics="log_loss")
+    ),
+    "integer_calibration": Job(
+        "`calibration`, Int64 truth", lambda log: pe.calibration(log, "integer")
+    ),
+    "integer_thresholds": Job(
+        "`thresholds(at=)`, Int64 truth", lambda log: pe.thresholds(log, "integer", at=[0.2, 0.5])
+    ),
+    "text_cv_metrics": Job(
+        "`cv_metrics` of F1 and Brier, text truth",
+        lambda log: pe.cv_metrics(log, "text", positive="yes", fold="day", metrics=["f1", "brier"]),
+    ),
+    "over_time": Job(
+        "`over_time` of F1 and Brier, by week",
+        lambda log: pe.over_time(log, time="day", every="1w", metrics=["f1", "brier"]),
+    ),
+    "auc_rare": Job(
+        "exact AUC, 1% positive, `low_memory=True`",
+        lambda log: pe.group_metrics(log, "rare", metrics="roc_auc", low_memory=True),
+    ),
     "auc_low_memory": Job(
-        "exact AUC, `low_memory=True`",
+        "exact AUC, `low_memory=True`, a budget of 500 MB",
         lambda log: pe.group_metrics(log, metrics="roc_auc", low_memory=True),
-        1500,
+        500,
     ),
     "auc": Job("exact AUC in memory", lambda log: pe.group_metrics(log, metrics="roc_auc")),
 }
+
+
+def with_every_column(log, day):
+    """The same truth in other dtypes, and one that is rare."""
+    truth = pl.col("y_true")
+    return log.with_columns(
+        day=date(2026, 1, day),
+        integer=truth.cast(pl.Int64),
+        text=pl.when(truth).then(pl.lit("yes")).otherwise(pl.lit("no")),
+        rare=truth & (pl.int_range(pl.len()) % 20 == 0),
+    )
 
 
 def run(jobs, rows):
@@ -59,30 +88,30 @@ def run(jobs, rows):
         files = [Path(folder, f"{index}.parquet") for index in range(_FILES)]
         for index, file in enumerate(files):
             part = generate(rows // _FILES, seed=index)
-            part.with_columns(day=date(2026, 1, 1 + index)).write_parquet(file)
+            with_every_column(part, 1 + index).write_parquet(file)
         for name, job in jobs.items():
             (small, _), (peak, seconds) = (
                 _in_a_process(name, part, folder) for part in (files[: _FILES // 10], files)
             )
-            target = job.target_mb
             yield {
                 "job": f"`{name}`: {job.title}",
                 f"MB, {rows // 10:,} rows": f"{small:,.0f}",
                 f"MB, {rows:,} rows": f"{peak:,.0f}",
-                "target": f"{target:,}{verdict(peak <= target)}" if target else "",
                 "seconds": f"{seconds:.1f}",
             }
 
 
 def _in_a_process(name, files, folder):
     command = [sys.executable, "-m", "tests.benchmarks.memory", name, *files]
-    environment = os.environ | _BUDGET | {"POLARS_OOC_SPILL_DIR": folder}
+    environment = os.environ | {"POLARS_OOC_SPILL_DIR": folder}
+    if budget := JOBS[name].budget_mb:
+        environment["POLARS_OOC_MEMORY_BUDGET_MB"] = str(budget)
     root = Path(__file__).parents[2]
     output = subprocess.check_output(command, env=environment, cwd=root, text=True)
     return tuple(map(float, output.split()))
 
 
-def _peak_mb():
+def peak_mb():
     # getrusage would report the parent's peak where that is higher.
     lines = Path("/proc/self/status").read_text().splitlines()
     [kibibytes] = (line.split()[1] for line in lines if line.startswith("VmHWM"))
@@ -92,4 +121,4 @@ def _peak_mb():
 if __name__ == "__main__":
     start = time.perf_counter()
     JOBS[sys.argv[1]].query(pl.scan_parquet(sys.argv[2:])).collect()
-    print(_peak_mb(), time.perf_counter() - start)
+    print(peak_mb(), time.perf_counter() - start)

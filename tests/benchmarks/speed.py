@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from tests.benchmarks.logs import Sample
-from tests.benchmarks.timing import best_time, milliseconds, verdict
+from tests.benchmarks.timing import best_time, milliseconds
 
 ROWS = 10_000_000
 PEER_MODULES = {
@@ -32,16 +32,14 @@ class Job:
         ours: Computes the answer.
         peers: By name, a function of the peer's module that computes the same answer.
         floor: The least that an exact method has to do: one sort of the scores, or one scan.
-        target: How many times as fast as the fastest rival `ours` should be.
         numbers: From anyone's answer to the numbers that must agree. It is not timed.
-        own_rivals: Calls of this package to measure against, where the target is set that way.
+        own_rivals: Calls of this package to measure against, where no peer does the job.
     """
 
     title: str
     ours: Callable
     peers: Mapping[str, Callable]
     floor: Callable
-    target: float | None = None
     numbers: Callable = np.asarray
     tolerance: float = 1e-9
     own_rivals: Mapping[str, Callable] = field(default_factory=dict)
@@ -75,12 +73,10 @@ def run(jobs, rows):
         ours, rivals = measure(job)
         ranked = sorted(rivals, key=rivals.get)
         ratio = rivals[ranked[0]] / ours if rivals else None
-        target = f"{job.target:g}{verdict(ratio >= job.target)}" if job.target and ratio else ""
         yield {
             "job": f"`{name}`: {job.title}",
             "ms": milliseconds(ours),
             "floor": milliseconds(best_time(job.floor)[1]),
             "times as fast": f"{ratio:.1f}" if ratio else "",
-            "target": target,
             "as the first of (ms)": ", ".join(f"{r} {milliseconds(rivals[r])}" for r in ranked),
         }

@@ -34,7 +34,7 @@ def _few(groups, sample):
     return max(1, min(groups, len(sample) // 100))
 
 
-def auc(s, title="AUC", target=3):
+def auc(s, title="AUC"):
     peers = {
         "scikit-learn": lambda sk: sk.metrics.roc_auc_score(s.y, s.p),
         "polars-ds": lambda pds: s.log.select(pds.query_roc_auc(Y, P)),
@@ -42,17 +42,17 @@ def auc(s, title="AUC", target=3):
         "polarbearings": lambda pb: s.log.select(pb.roc_auc(Y, P, pos_label=True)),
         "scors": lambda scors: scors.roc_auc(s.y, s.p),
     }
-    return Job(title, _values(s.log, "roc_auc"), peers, _one_sort(s), target)
+    return Job(title, _values(s.log, "roc_auc"), peers, _one_sort(s))
 
 
-def average_precision(s):
+def average_precision(s, title="average precision"):
     peers = {
         "scikit-learn": lambda sk: sk.metrics.average_precision_score(s.y, s.p),
         "rapidstats": lambda rs: rs.metrics.average_precision(s.log[Y], s.log[P]),
         "polarbearings": lambda pb: s.log.select(pb.average_precision(Y, P, pos_label=True)),
         "scors": lambda scors: scors.average_precision(s.y, s.p),
     }
-    return Job("average precision", _values(s.log, "average_precision"), peers, _one_sort(s), 3)
+    return Job(title, _values(s.log, "average_precision"), peers, _one_sort(s))
 
 
 def auc_weighted(s, decimals=None):
@@ -64,14 +64,35 @@ def auc_weighted(s, decimals=None):
         "polarbearings": lambda pb: log.select(pb.roc_auc(Y, P, weight="y_weight", pos_label=True)),
         "scors": lambda scors: scors.roc_auc(s.y, p, w),
     }
-    return Job("weighted AUC", _values(log, "roc_auc"), peers, partial(np.sort, p), 1.5)
+    return Job("weighted AUC", _values(log, "roc_auc"), peers, partial(np.sort, p))
 
 
 def auc_weighted_ties(s):
     return replace(auc_weighted(s, decimals=2), title="weighted AUC, scores of two decimals")
 
 
-def _auc_by(s, title, log, target=None):
+def average_precision_weighted(s):
+    log = s.log.with_columns(y_weight=s.weights)
+    peers = {
+        "scikit-learn": lambda sk: sk.metrics.average_precision_score(
+            s.y, s.p, sample_weight=s.weights
+        ),
+        "rapidstats": lambda rs: rs.metrics.average_precision(*log),
+        "scors": lambda scors: scors.average_precision(s.y, s.p, s.weights),
+    }
+    return Job("weighted average precision", _values(log, "average_precision"), peers, _one_sort(s))
+
+
+def _rare(build):
+    def with_rare_positives(s):
+        job = build(s.rare)
+        return replace(job, title=f"{job.title}, 1% positive")
+
+    with_rare_positives.__name__ = f"{build.__name__}_rare"
+    return with_rare_positives
+
+
+def _auc_by(s, title, log):
     keys = log.columns[2:]
 
     def per_group(value):
@@ -81,15 +102,15 @@ def _auc_by(s, title, log, target=None):
         "polars-ds": lambda pds: per_group(pds.query_roc_auc(Y, P)),
         "polarbearings": lambda pb: per_group(pb.roc_auc(Y, P, pos_label=True)),
     }
-    return Job(title, _values(log, "roc_auc", by=keys), peers, _one_sort(s), target)
+    return Job(title, _values(log, "roc_auc", by=keys), peers, _one_sort(s))
 
 
 def auc_1k_groups(s):
-    return _auc_by(s, "AUC in 1,000 groups", s.grouped(_few(1000, s)), 2)
+    return _auc_by(s, "AUC in 1,000 groups", s.grouped(_few(1000, s)))
 
 
 def auc_100k_groups(s):
-    return _auc_by(s, "AUC in 100,000 groups", s.grouped(_few(100_000, s)), 4)
+    return _auc_by(s, "AUC in 100,000 groups", s.grouped(_few(100_000, s)))
 
 
 def auc_text_key(s):
@@ -105,7 +126,7 @@ def auc_two_keys(s):
 
 def auc_expression(s):
     log = s.grouped(_few(1000, s))
-    job = _auc_by(s, "the `roc_auc` expression in `group_by`, 1,000 groups", log, 1)
+    job = _auc_by(s, "the `roc_auc` expression in `group_by`, 1,000 groups", log)
     return replace(
         job,
         ours=lambda: log.group_by("group").agg(pe.roc_auc()).sort("group")["roc_auc"],
@@ -114,7 +135,7 @@ def auc_expression(s):
 
 
 def auc_expression_select(s):
-    job = auc(s, "the `roc_auc` expression in `select`", None)
+    job = auc(s, "the `roc_auc` expression in `select`")
     peers = {name: job.peers[name] for name in ("polars-ds", "polarbearings")}
     return replace(job, ours=lambda: s.log.select(pe.roc_auc()), peers=peers)
 
@@ -129,7 +150,7 @@ def roc(s):
         "polars-ds": lambda pds: s.log.select(curve=pds.query_tpr_fpr(Y, P)).unnest("curve"),
         "polarbearings": lambda pb: pb.roc_curve(s.log, Y, P, pos_label=True).collect(),
     }
-    return Job("the whole ROC curve", partial(pe.roc, s.log), peers, _one_sort(s), 3, area, 1e-6)
+    return Job("the whole ROC curve", partial(pe.roc, s.log), peers, _one_sort(s), area, 1e-6)
 
 
 def _counts(answer):
@@ -160,12 +181,16 @@ def confusion(s, log=None):
         ),
     }
     ours = partial(pe.group_metrics, log, metrics="confusion")
-    return Job("the confusion family from a score", ours, peers, _one_scan(log), 1.5, _counts)
+    return Job("the confusion family from a score", ours, peers, _one_scan(log), _counts)
 
 
 def confusion_integers(s):
     job = confusion(s, s.log.cast({Y: pl.Int64}))
     return replace(job, title="the same with Int64 labels")
+
+
+def confusion_bytes(s):
+    return replace(confusion(s, s.log.cast({Y: pl.Int8})), title="the same with Int8 labels")
 
 
 def confusion_1k_groups(s):
@@ -178,14 +203,14 @@ def confusion_1k_groups(s):
     # The family of polars-ds 0.13 fails inside group_by.
     peers = {"polarbearings": with_polarbearings}
     ours = partial(pe.group_metrics, log, by="group", metrics="confusion")
-    return Job("the confusion family in 1,000 groups", ours, peers, _one_scan(log), 30, _counts)
+    return Job("the confusion family in 1,000 groups", ours, peers, _one_scan(log), _counts)
 
 
 def macro_f1(s):
     log = s.labelled(10)
     truth, pred = (column.to_numpy() for column in log)
     peers = {"scikit-learn": lambda sk: sk.metrics.f1_score(truth, pred, average="macro")}
-    return Job("macro F1 of 10 classes", _values(log, "f1"), peers, _one_scan(log), 20)
+    return Job("macro F1 of 10 classes", _values(log, "f1"), peers, _one_scan(log))
 
 
 def log_loss(s):
@@ -223,13 +248,71 @@ def small_frame(_):
         return pe.group_metrics(s.log).row(0)[-8:]
 
     peers = {"scikit-learn": with_scikit_learn}
-    return Job("the default metrics of 1,000 rows", ours, peers, _one_sort(s), 1)
+    return Job("the default metrics of 1,000 rows", ours, peers, _one_sort(s))
+
+
+def _in_a_loop(title, ours, peer):
+    """One number of 1,000 rows, 20 times, as in a search over settings."""
+    s = Sample(1000)
+    log = s.log.with_columns(y_pred=s.p >= 0.5)
+    pred = log["y_pred"].to_numpy()
+    peers = {"scikit-learn": lambda sk: [peer(sk.metrics, s.y, s.p, pred) for _ in range(20)]}
+    return Job(f"20 times {title}", lambda: [ours(log) for _ in range(20)], peers, _one_sort(s))
+
+
+def _sk_auc(metrics, y, score, _):
+    return metrics.roc_auc_score(y, score)
+
+
+def _sk_f1(metrics, y, _, pred):
+    return metrics.f1_score(y, pred)
+
+
+def small_auc(_):
+    return _in_a_loop("AUC of 1,000 rows", lambda log: _values(log, "roc_auc")().item(), _sk_auc)
+
+
+def small_f1(_):
+    return _in_a_loop("F1 of 1,000 rows", lambda log: _values(log, "f1")().item(), _sk_f1)
+
+
+def small_auc_expression(_):
+    return _in_a_loop("that AUC's expression", lambda log: log.select(pe.roc_auc()).item(), _sk_auc)
+
+
+def small_f1_expression(_):
+    return _in_a_loop("that F1's expression", lambda log: log.select(pe.f1()).item(), _sk_f1)
+
+
+def _of_matrix(s, title, metric, peer):
+    log = s.matrix
+    y, p = (column.to_numpy() for column in log)
+    title = f"{title}, {len(log):,} rows of {p.shape[1]:,} scores"
+    peers = {"scikit-learn": lambda sk: peer(sk.metrics, y, p)}
+    # scikit-learn keeps Float32 in its logarithm.
+    return Job(title, _values(log, metric), peers, partial(np.max, p), tolerance=1e-4)
+
+
+def top_5(s):
+    return _of_matrix(
+        s, "top-5 accuracy", "top_5_accuracy", lambda m, y, p: m.top_k_accuracy_score(y, p, k=5)
+    )
+
+
+def log_loss_classes(s):
+    return _of_matrix(s, "log loss", "log_loss", lambda m, y, p: m.log_loss(y, p))
+
+
+def macro_auc(s):
+    return _of_matrix(
+        s, "macro AUC", "roc_auc", lambda m, y, p: m.roc_auc_score(y, p, multi_class="ovr")
+    )
 
 
 def best_threshold(s):
     ours, rivals = partial(pe.best_threshold, s.log), {"our `roc`": partial(pe.roc, s.log)}
     title = "the threshold of the best F1"
-    return Job(title, ours, {}, _one_sort(s), 0.5, lambda best: best["f1"], own_rivals=rivals)
+    return Job(title, ours, {}, _one_sort(s), lambda best: best["f1"], own_rivals=rivals)
 
 
 def bootstrap_auc(large):
@@ -243,7 +326,7 @@ def bootstrap_auc(large):
     # The two draw different resamples, so the limits agree only to within that noise.
     noise = 0.3 / len(s) ** 0.5
     title = f"1,000 bootstrap AUCs of {len(s):,} rows"
-    return Job(title, ours, peers, _one_sort(s), 8, tolerance=noise)
+    return Job(title, ours, peers, _one_sort(s), tolerance=noise)
 
 
 def bootstrap_f1(s):
@@ -251,7 +334,7 @@ def bootstrap_f1(s):
         return pe.intervals(s.log, metrics="f1", method="bootstrap", progress=False)["estimate"]
 
     rivals = {"our point estimate": _values(s.log, "f1")}
-    return Job("a bootstrap interval of F1", ours, {}, _one_scan(s.log), 0.5, own_rivals=rivals)
+    return Job("a bootstrap interval of F1", ours, {}, _one_scan(s.log), own_rivals=rivals)
 
 
 def stratified_folds(s):
@@ -269,16 +352,27 @@ def stratified_folds(s):
         return pe.folds(s.log, 10, stratify=Y)["fold"]
 
     peers = {"scikit-learn": with_scikit_learn}
-    return Job("stratified 10-fold assignment", ours, peers, _one_sort(s), 1, positives_per_fold)
+    return Job("stratified 10-fold assignment", ours, peers, _one_sort(s), positives_per_fold)
 
 
 JOBS = {
     build.__name__: build
     for build in (
         *(auc, average_precision, auc_weighted, auc_weighted_ties),
+        *map(_rare, (auc, average_precision, auc_weighted, average_precision_weighted)),
         *(auc_1k_groups, auc_100k_groups, auc_text_key, auc_two_keys),
         *(auc_expression, auc_expression_select, roc, best_threshold),
-        *(confusion, confusion_integers, confusion_1k_groups, macro_f1, log_loss, rmse),
+        *(
+            confusion,
+            confusion_integers,
+            confusion_bytes,
+            confusion_1k_groups,
+            macro_f1,
+            log_loss,
+            rmse,
+        ),
+        *(top_5, log_loss_classes, macro_auc),
+        *(small_auc, small_f1, small_auc_expression, small_f1_expression),
         *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),
     )
 }

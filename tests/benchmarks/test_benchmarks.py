@@ -9,6 +9,7 @@ import pytest
 from tests.benchmarks import speed, speed_jobs
 from tests.benchmarks.__main__ import PAGE, PARTS, main
 from tests.benchmarks.logs import Sample
+from tests.benchmarks.memory import with_every_column
 
 SAMPLE = Sample(2000)
 
@@ -41,11 +42,11 @@ def test_memory_is_measured_in_another_process(capsys):
 
 @pytest.mark.parametrize("name", PARTS["memory"][1])
 def test_every_memory_job_runs(name):
-    log = SAMPLE.log.with_columns(day=1).lazy()
+    log = with_every_column(SAMPLE.log, 1).lazy()
     assert len(PARTS["memory"][1][name].query(log).collect()) > 0
 
 
-@pytest.mark.parametrize("part", ["scaling", "grid"])
+@pytest.mark.parametrize("part", ["scaling", "classes", "grid"])
 def test_write_replaces_its_own_table_and_nothing_else(part, tmp_path):
     page = tmp_path / "page.md"
     before = re.sub(r"(?s)-->\n\n[\d,]+ rows.*?(?=<!--)", "-->\n", PAGE.read_text("utf-8"))

@@ -30,10 +30,6 @@ def milliseconds(seconds):
     return f"{seconds * 1000:,.{1 if seconds < 0.01 else 0}f}"
 
 
-def verdict(met):
-    return "" if met else " **missed**"
-
-
 def markdown(rows):
     """The lines of a table. Each is given as soon as its row is measured."""
     for index, row in enumerate(rows):

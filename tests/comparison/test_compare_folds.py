@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import polars_eval as pe
-from polars_eval._comparison.pairs import holm
+from polars_eval._uncertainty.pairings import holm
 from tests.reference import dataset, expected
 
 METHODS = ["corrected_t", "paired_t", "5x2cv_t", "5x2cv_f", "wilcoxon"]

@@ -117,7 +117,7 @@ def test_order_holds_while_streaming(large, call, order):
 @pytest.mark.parametrize(
     ("call", "instead"),
     [
-        (pe.confusion, "group_by"),
+        (pe.confusion, "top="),
         (partial(pe.group_metrics, by="y_true", average="none"), "fewer keys"),
     ],
 )

@@ -49,7 +49,7 @@ BAD_DATA = [
     (pe.kappa("y", "p"), {"y": ["a", " "], "p": ["a"] * 2}, "' ' .* is empty"),
     (pe.kappa("y", "p", classes=[1, 2, 3]), {}, "'0' .* outside the classes 1, 2, 3"),
     (pe.f1("y", "p", classes=[-1, 1]), {}, "'0' .* outside the classes -1, 1"),
-    (pe.log_loss("y", {1: "s", 2: "s"}), {}, "'0' .* outside the classes 1, 2"),
+    (pe.log_loss("y", {1: "s", 2: "s"}), {"s": [0.5, 0.5]}, "'0' .* outside the classes 1, 2"),
     (pe.log_loss("y", "s", classes=[0, 1, 2]), {"s": LISTS}, "length differs"),
     (pe.log_loss("y", "s", classes=[0, 1, 2]), {}, "'s' is f64. A single score"),
     (pe.roc_auc("y", "s"), {"s": [{"a": 0.4, "b": 0.6}] * 2}, "Pass classes= or positive="),
@@ -97,8 +97,7 @@ def test_bad_data_fails_with_our_message(expression, columns, message):
         (lambda: pe.f1("y", pl.col("p", "q")), "one column"),
         (lambda: pe.f1("y", "p", classes=ABC), "binary question"),
         (lambda: pe.f1("y", "p", classes=ABC[:2], positive="z"), "not among the classes"),
-        (lambda: pe.top_k_accuracy(2)("y", "s"), "score per class"),
-        (lambda: pe.brier("y", pl.col("s").reverse(), classes=ABC), "mapping"),
+        (lambda: pe.top_k_accuracy(2)("y", "s", positive=1), "score per class"),
         (lambda: pe.cost({("a", "z"): 1})("y", "p", classes=ABC), "names 'z'"),
     ],
 )

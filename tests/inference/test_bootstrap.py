@@ -14,14 +14,15 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
-from polars_eval._inference.resampling import replicates, statistics
-from polars_eval._inference.resampling.draws import Urn
-from polars_eval._inference.resampling.sample import Units
-from polars_eval._metrics.registry import BUILT_IN, FAMILIES
+from polars_eval._kinds.metric import BUILT_IN
+from polars_eval._metrics.registry import FAMILIES
+from polars_eval._resampling import replicates, statistics
+from polars_eval._resampling.draws import Urn
+from polars_eval._resampling.sample import Units
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes
 
 OF_CLASSES = [
-    *(metric for metric in BUILT_IN if metric not in FAMILIES["regression"]),
+    *(metric for metric in BUILT_IN.values() if metric not in FAMILIES["regression"]),
     *(pe.fbeta(2), pe.partial_auc(0.3), pe.precision_at_k(40)),
 ]
 TWO_CLASSES = [*OF_CLASSES, pe.cost({(1, 0): 5, (0, 1): 1}), pe.total_cost({(1, 0): 5})]
@@ -157,7 +158,8 @@ def test_every_metric_of_a_resample_is_that_of_its_rows(case, monkeypatch):
 def test_the_quick_ways_equal_the_general_one(method, monkeypatch):
     options = {"metrics": TWO_CLASSES, "method": method, "n_resamples": 100, "by": "site"}
     quick = pe.intervals(binary(), **options)
-    monkeypatch.setattr(statistics, "_way", lambda *_: statistics.FromRows)
+    for way in ("FromCells", "FromMeans", "FromSweep", "AucFromSweep"):
+        monkeypatch.setattr(statistics, way, statistics.FromRows)
     assert_frame_equal(quick, pe.intervals(binary(), **options), rel_tol=1e-9)
 
 
@@ -299,7 +301,7 @@ kernel = sys.modules["ipykernel.zmqshell"] = types.ModuleType("ipykernel.zmqshel
 sys.modules["IPython"] = types.SimpleNamespace(get_ipython=lambda: kernel)
 sys.modules["ipywidgets"] = None
 sys.stderr = type("OutStream", (io.StringIO,), dict(__module__="ipykernel.iostream"))()
-import polars_eval._inference.resampling.replicates as replicates
+import polars_eval._resampling.replicates as replicates
 replicates.bar(3, "Resampling", wanted={progress}).close()
 print(sys.stderr.getvalue())
 """

@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
-from polars_eval._metrics.registry import BUILT_IN, FAMILIES
+from polars_eval._kinds.metric import BUILT_IN
+from polars_eval._metrics.registry import FAMILIES
 from tests.inference.logs import (
     binary,
     ends,
@@ -129,7 +130,7 @@ def test_copies_within_a_cluster_add_no_evidence():
 
 
 def test_every_metric_s_difference_is_that_of_its_estimates():
-    for metric in [*BUILT_IN, pe.ConfusionMetric("lead", lambda c: c.tp - c.fp)]:
+    for metric in [*BUILT_IN.values(), pe.ConfusionMetric("lead", lambda c: c.tp - c.fp)]:
         is_numeric = metric in FAMILIES["regression"]
         log, models = (
             (numbers(), {"pred": ["y_pred", "other"]})

@@ -8,8 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval._metrics.metric import LabelMetric, RegressionMetric, ScoreMetric
-from polars_eval._metrics.registry import BUILT_IN
+from polars_eval._kinds.labelled import LabelMetric
+from polars_eval._kinds.metric import BUILT_IN
+from polars_eval._kinds.regression import RegressionMetric
+from polars_eval._kinds.scored import ScoreMetric
 from tests.logs import random_log
 
 COSTS = {(1, 0): 5, (0, 1): 1, (1, 1): -0.5}
@@ -24,7 +26,7 @@ MADE = {
 G_MEAN = pe.ConfusionMetric(
     "g_mean", lambda c: (c.tp / (c.tp + c.fn) * c.tn / (c.tn + c.fp)).sqrt()
 )
-METRICS = [*BUILT_IN, *(make(parameter) for make, parameter in MADE.items()), G_MEAN]
+METRICS = [*BUILT_IN.values(), *(make(parameter) for make, parameter in MADE.items()), G_MEAN]
 OF_NUMBERS = [metric for metric in METRICS if isinstance(metric, RegressionMetric)]
 OF_CLASSES = [metric for metric in METRICS if metric not in OF_NUMBERS]
 OF_ONE_SCORE = [metric for metric in OF_CLASSES if metric.name != "top_2_accuracy"]
@@ -86,7 +88,7 @@ def assert_same(left, right, *, apart_from=()):
 
 def test_every_public_metric_is_covered():
     public = [getattr(pe, name) for name in dir(pe)]
-    assert {value for value in public if isinstance(value, pe.Metric)} == set(BUILT_IN)
+    assert {value for value in public if isinstance(value, pe.Metric)} == set(BUILT_IN.values())
     makers = {f for f in public if getattr(f, "__module__", "").startswith("polars_eval._metrics")}
     assert {f for f in makers if not isinstance(f, type | pe.Metric)} == {*MADE, pe.list_metrics}
 

@@ -152,12 +152,13 @@ def test_averaged_scores(seed, weight, classes):
         pairs = [(a, (y == a) | (y == b)) for a in present for b in present if a != b]
         w = np.ones(len(y)) if weight is None else sample["sample_weight"]
         ovo = [sk.roc_auc_score(y[r] == a, s[r, a], sample_weight=w[r]) for a, r in pairs]
+        of_pairs = [w[r].sum() for _, r in pairs] if row["average"] == "weighted" else None
         values = {
             pe.roc_auc: sk.roc_auc_score(*columns, **options),
             pe.average_precision: sk.average_precision_score(*columns, **options),
             pe.log_loss: sk.log_loss(y, s, labels=range(classes), **sample),
             pe.brier: sk.brier_score_loss(y, s, labels=range(classes), **sample),
-            pe.roc_auc_ovo: np.mean(ovo) if ovo else nan,
+            pe.roc_auc_ovo: np.average(ovo, weights=of_pairs) if ovo else nan,
             pe.accuracy: sk.accuracy_score(y, highest, **sample),
         }
         assert_agree(row, values)

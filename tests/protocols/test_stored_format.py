@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polars_eval as pe
-from polars_eval._protocols import mixer
+from polars_eval._splits import seeded_random
 from tests.protocols import plain
 
 INTEGERS = [7, -3, 0, 1, 2, 10**12, 99, 100, 5, 6, 41, -1]
@@ -72,8 +72,8 @@ def test_leave_one_group_out_follows_the_description():
     assert found["fold"].to_list() == [place[group] for group in FRAME["group"]]
 
 
-def test_the_mixer_is_splitmix64():
-    drawn = mixer.draw(np.uint64(1234567), np.array([1, 2, 3], np.uint64))
+def test_the_generator_is_splitmix64():
+    drawn = seeded_random.draw(np.uint64(1234567), np.array([1, 2, 3], np.uint64))
     assert drawn.tolist() == [6457827717110365317, 3203168211198807973, 9817491932198370423]
 
 
@@ -106,13 +106,13 @@ def test_groups_follow_the_description(n_groups, stratify):
     groups = [f"g{g}" for g in np.random.default_rng(0).integers(n_groups, size=4 * n_groups)]
     frame = pl.DataFrame({"g": groups, "s": some_strata(len(groups), 1)})
     strata = stratify and frame["s"].to_list()
-    design = {"group": "g", "stratify": stratify, "seed": 3}
-    assert pe.folds(frame, 4, **design)["fold"].to_list() == plain.grouped(
+    constraints = {"group": "g", "stratify": stratify, "seed": 3}
+    assert pe.folds(frame, 4, **constraints)["fold"].to_list() == plain.grouped(
         groups, dict.fromkeys(range(4), 1), "folds", 3, 0, strata=strata
     )
-    assert pe.split(frame, 0.3, validation_size=0.2, **design)["split"].to_list() == plain.grouped(
-        groups, plain.shares_of(0.3, 0.2), "split", 3, 0, strata=strata
-    )
+    assert pe.split(frame, 0.3, validation_size=0.2, **constraints)[
+        "split"
+    ].to_list() == plain.grouped(groups, plain.shares_of(0.3, 0.2), "split", 3, 0, strata=strata)
 
 
 def test_text_in_many_blocks_and_chunks():
@@ -126,8 +126,8 @@ def test_draws_that_tie_on_their_leading_bits_are_still_ordered():
     draws = random.integers(5, size=3000, dtype=np.uint64) << 60
     draws |= random.integers(4000, size=3000, dtype=np.uint64)
     strata = random.integers(3, size=3000)
-    assert mixer.order_by(draws, strata).tolist() == np.lexsort((draws, strata)).tolist()
-    assert mixer.order_by(draws).tolist() == np.argsort(draws, kind="stable").tolist()
+    assert seeded_random.order_by(draws, strata).tolist() == np.lexsort((draws, strata)).tolist()
+    assert seeded_random.order_by(draws).tolist() == np.argsort(draws, kind="stable").tolist()
 
 
 SMALL, SIGNED = list(range(100)), list(range(-50, 50))

@@ -1,6 +1,5 @@
 """The kernel, the pure Polars plan and a brute-force count must agree."""
 
-import io
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -9,7 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from polars_eval._tables.sweep import summarise, sweep
+from polars_eval._tables.kernel import rare_class, sorting
+from polars_eval._tables.sweep import group_values, spilled_sweep, summarise, sweep
 
 SIZE = 300
 both_bodies = pytest.mark.parametrize("low_memory", [False, True], ids=["kernel", "polars"])
@@ -100,13 +100,16 @@ def brute_force(rows, keys):
     return pl.concat(sweeps), pl.concat(summaries).filter(pl.col("positives") > 0)
 
 
+def swept(rows, keys, low_memory, sums=(), formulas=None):
+    if not low_memory:
+        return sweep(rows.lazy(), keys, sums, formulas)
+    groups = group_values(rows.lazy(), keys, formulas or {})
+    return spilled_sweep(rows.lazy(), keys, sums, groups.lazy()).collect()
+
+
 def computed(rows, keys, low_memory):
-    plans = (
-        sweep(rows.lazy(), keys, low_memory=low_memory, sums=["cost"]),
-        summarise(rows.lazy(), keys, FORMULAS, low_memory=low_memory),
-    )
-    table, summary = (plan.collect() for plan in plans)
-    assert [table.schema, summary.schema] == [plan.collect_schema() for plan in plans]
+    table = swept(rows, keys, low_memory, ["cost"])
+    summary = summarise(rows.lazy(), keys, FORMULAS, low_memory=low_memory)
     summary = summary.filter(pl.col("positives") > 0)
     return table, summary.sort(keys, nulls_last=True) if keys else summary
 
@@ -159,7 +162,9 @@ def test_large_frames_in_many_chunks(scores, groups, weighted):
     assert_same(computed(rows, keys, False), computed(rows, keys, True))
 
 
-def test_enough_rows_to_sort_in_threads():
+@pytest.mark.parametrize("sort", sorting.SORTS)
+def test_enough_rows_to_sort_in_threads(sort, monkeypatch):
+    monkeypatch.setattr(sorting, "forced", sort)
     rows, keys = draw(pl.Series(np.random.default_rng(2).normal(size=10**6)), size=600_001)
     assert_same(computed(rows, keys, False), computed(rows, keys, True))
 
@@ -170,7 +175,7 @@ def test_no_rows(keys, low_memory):
     rows, keys = draw(SCORES["Float32"], *keys, weighted=True)
     for empty in (rows.clear(), rows.with_columns(weight=0.0)):
         assert computed(empty, keys, low_memory)[0].is_empty()
-        summary = summarise(empty.lazy(), keys, FORMULAS, low_memory=low_memory).collect()
+        summary = summarise(empty.lazy(), keys, FORMULAS, low_memory=low_memory)
         assert len(summary) == (0 if keys else 1)
 
 
@@ -179,7 +184,7 @@ def test_no_rows(keys, low_memory):
 def test_a_sweep_carries_the_summary_of_its_group(keys, low_memory):
     rows, keys = draw(SCORES["two decimals"], *keys, weighted=True)
     formulas = {name: FORMULAS[name] for name in ("sum_fp", "sum_tp_above")}
-    table = sweep(rows.lazy(), keys, low_memory=low_memory, formulas=formulas).collect()
+    table = swept(rows, keys, low_memory, formulas=formulas)
     found = (
         table.filter(pl.col("positives") > 0).select(*keys, *formulas).unique(maintain_order=True)
     )
@@ -209,8 +214,18 @@ def test_bad_values_are_left_for_the_checks(low_memory):
     assert table["key_0"].unique().sort().to_list() == [0, 1, 2, 5]
 
 
-def test_the_plan_survives_serialising():
-    rows, keys = draw(SCORES["distinct"], KEYS["text"])
-    plan = summarise(rows.lazy(), keys, FORMULAS)
-    restored = pl.LazyFrame.deserialize(io.BytesIO(plan.serialize()))
-    assert_frame_equal(restored.collect(), plan.collect(), check_row_order=False)
+@pytest.mark.parametrize("weighted", [False, True], ids=["unweighted", "weighted"])
+@pytest.mark.parametrize("scores", SCORES)
+def test_rare_positives_are_looked_up_like_sorted_ones(scores, weighted):
+    rows, _ = draw(SCORES[scores], weighted=weighted, size=70_000)
+    rows = rows.with_columns(pl.col("is_positive") & (pl.col("cost") > 1.5))
+    assert rare_class.is_rare(rows)
+    found = summarise(rows.lazy(), [], FORMULAS)
+    sorted_ = summarise(rows.lazy().with_columns(key_0=0), ["key_0"], FORMULAS)
+    assert_frame_equal(found, sorted_.drop("key_0"), rel_tol=1e-9)
+
+
+def test_too_many_positives_to_hold_are_sorted_by_polars(monkeypatch):
+    monkeypatch.setattr(rare_class, "MOST_HELD", 5)
+    rows, keys = draw(SCORES["two decimals"], weighted=True)
+    assert_same(computed(rows, keys, True), brute_force(rows, keys))

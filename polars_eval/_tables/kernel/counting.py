@@ -51,14 +51,10 @@ def full_sweep(
     return _with_groups(columns, groups, sizes).select(schema.names())
 
 
-def summary(
-    keys: Sequence[str], values: Sequence[pl.Expr], schema: pl.Schema, rows: pl.DataFrame
-) -> pl.DataFrame:
-    """The keys and `values` of each group."""
-    if rows.is_empty():
-        return pl.DataFrame(schema=schema).clear(0 if keys else 1)
+def summary(keys: Sequence[str], values: Sequence[pl.Expr], rows: pl.DataFrame) -> pl.DataFrame:
+    """The keys and `values` of each group, from one row or more."""
     ranked = _Ranked.of(rows, keys, ())
-    return _aggregate(ranked, values).hstack(ranked.keys).select(schema.names())
+    return pl.DataFrame([*ranked.keys, *_aggregate(ranked, values)])
 
 
 @dataclass(frozen=True, eq=False)

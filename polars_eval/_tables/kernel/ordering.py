@@ -14,7 +14,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_eval._tables.kernel.ordinals import to_ordinals, to_scores
-from polars_eval._tables.kernel.threads import BLOCK, WORTH_A_THREAD, in_blocks, in_threads
+from polars_eval._tables.kernel.sorting import sort_words
+from polars_eval._tables.kernel.threads import BLOCK, in_blocks
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def order_rows(
             word |= groups[block].astype(np.uint64) << layout.group_shift
 
     in_blocks(pack, len(words))
-    _sort(words)
+    sort_words(words)
     order = _unpack(layout, words)
     if layout.dropped:
         _break_ties(order, scores)
@@ -127,14 +128,6 @@ def _as_words(scores: pl.Series) -> tuple[NDArray[np.uint64], int, int]:
 
     highs, lows = zip(*in_blocks(convert, len(scores)), strict=True)
     return ordinals.view(np.uint64), max(highs), min(lows)
-
-
-def _sort(words: NDArray[np.uint64]) -> None:
-    parts = [words]
-    while 2 * len(parts) <= pl.thread_pool_size() and len(parts[0]) > WORTH_A_THREAD:
-        in_threads(lambda part: part.partition(len(part) // 2), parts, len(words))
-        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    in_threads(np.ndarray.sort, parts, len(words))
 
 
 def _unpack(layout: Layout, words: NDArray[np.uint64]) -> Order:

@@ -1,1 +1,0 @@
-"""Comparing models from tables of their results."""

@@ -1,0 +1,1 @@
+"""Verbs that follow the score: curves, calibration and thresholds."""

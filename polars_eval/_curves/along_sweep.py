@@ -1,0 +1,133 @@
+"""Verbs whose result follows the sweep, for each model and each class that has a score.
+
+The class is the positive one. Without one, it is each class in turn, under the key `label`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from math import inf
+
+import polars as pl
+
+from polars_eval._errors import check_size
+from polars_eval._inputs.log import Log
+from polars_eval._kinds.ranking import RankingMetric
+from polars_eval._plans import Schema, run
+from polars_eval._tables.against_rest import (
+    blocks_of_classes,
+    each_against_rest,
+    positive_against_rest,
+)
+from polars_eval._tables.passes import own_pass, same_rows
+from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.reading import Reading
+from polars_eval._tables.sweep import Formulas, group_values, spilled_sweep, sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """How a verb makes its rows of a sweep.
+
+    Attributes:
+        build: From the sweep and its keys to a table that has them and `columns`, in their order.
+            It aggregates the verb's own keys away.
+        sums: What the sweep is to accumulate besides, as expressions over the scored rows.
+        areas: Metrics for the sweep to carry.
+        grid: How many points `build` reads each curve at, if that does not depend on the rows.
+    """
+
+    build: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame]
+    columns: Schema
+    sums: Mapping[str, pl.Expr] = field(default_factory=dict)
+    areas: Sequence[RankingMetric] = ()
+    grid: int = 0
+
+    @property
+    def formulas(self) -> Formulas:
+        return {area.name: area.formula for area in self.areas}
+
+
+def along_sweep(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
+    keys = log.keys.without_last(len(log.within))
+    if log.low_memory and not log.keys.ids and log.positive is not None:
+        return _spilled(frame, log, trace)
+    schema = {**keys.schema, **label_column(log), **trace.columns}
+    result = read(frame, log, partial(traced, trace), Wanted(rows=True), schema=schema)
+    return keys.restore(result)
+
+
+def traced(trace: Trace, reading: Reading) -> pl.DataFrame:
+    """The result, with the keys under their working names."""
+    curves = len(reading.groups) * (len(reading.classes) if reading.positive is None else 1)
+    check_size(
+        curves * trace.grid,
+        f"Reading {curves:,} curves at {trace.grid:,} points",
+        "Pass a smaller max_points, or use fewer keys.",
+    )
+    return with_labels(reading, reading.per_model(partial(_of_model, trace, reading)))
+
+
+def label_column(log: Log) -> Schema:
+    assert log.classes is not None
+    return {} if log.positive is not None else {"label": log.classes.truth.dtype}
+
+
+def with_labels(reading: Reading, table: pl.DataFrame) -> pl.DataFrame:
+    """Turn `class`, if the table has that key, into `label`."""
+    classes = reading.log.classes
+    if classes is None or reading.log.positive is not None:
+        return table
+    labels = classes.series(reading.classes).gather(table["class"])
+    return table.with_columns(labels.alias("class")).rename({"class": "label"})
+
+
+def with_origin(table: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str] = ()) -> pl.LazyFrame:
+    """Start each group's sweep with the point that flags nothing. Thresholds become Float64."""
+    table = table.with_columns(pl.col("threshold").cast(pl.Float64))
+    first = table.unique(keys, keep="first") if keys else table.head(1)
+    origin = first.with_columns(
+        *(pl.lit(0.0).alias(name) for name in ("tp", "fp", *sums)), threshold=inf
+    )
+    both = pl.concat([origin, table])
+    return both.sort(keys, nulls_last=True, maintain_order=True) if keys else both
+
+
+def _of_model(trace: Trace, reading: Reading, rows: pl.LazyFrame) -> pl.DataFrame:
+    log, keys = reading.log, list(reading.row_keys)
+    if log.positive is not None:
+        return _built(trace, log, positive_against_rest(log, rows), keys)
+    outer = keys[: len(keys) - len(log.within)]
+    read_too = {name for amount in trace.sums.values() for name in amount.meta.root_names()}
+    keep = [*keys, *sorted({*log.weight_columns, *read_too} - {"is_positive", "score"})]
+    by_class = [*outer, "class", *keys[len(outer) :]]
+    table = pl.concat(
+        _built(trace, log, each_against_rest(log, rows, block, keep), by_class)
+        for block in blocks_of_classes(reading)
+    )
+    return table.sort(outer, nulls_last=True, maintain_order=True) if outer else table
+
+
+def _built(trace: Trace, log: Log, scored: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
+    scored, sums = scored.with_columns(**trace.sums), list(trace.sums)
+    if not log.low_memory:
+        entries = sweep(scored, keys, sums, trace.formulas)
+        return run(trace.build(entries.lazy(), keys), len(entries))
+    groups = group_values(scored, keys, trace.formulas).lazy()
+    return trace.build(spilled_sweep(scored, keys, sums, groups), keys).collect(engine="streaming")
+
+
+def _spilled(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
+    """One curve as a plan that streams its result, so that it can be sunk without being held."""
+    values = dict.fromkeys(["positives", "negatives", *trace.formulas], pl.Float64())
+    step, schema = partial(_totals, trace), {**values, "mark": pl.Int64()}
+    totals = own_pass(read(frame, log, step, Wanted(rows=True), schema=schema)).cache()
+    rows = same_rows(log.source(frame), totals).filter(~pl.col("missing"))
+    scored = positive_against_rest(log, rows).with_columns(**trace.sums)
+    return trace.build(spilled_sweep(scored, [], list(trace.sums), totals.drop("mark")), [])
+
+
+def _totals(trace: Trace, reading: Reading) -> pl.DataFrame:
+    [(_, rows)] = reading.rows
+    values = group_values(positive_against_rest(reading.log, rows), [], trace.formulas)
+    return values.hstack(reading.joint["marks"].sum())

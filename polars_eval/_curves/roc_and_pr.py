@@ -1,0 +1,149 @@
+"""The ROC and precision-recall curves."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from polars_eval._curves.along_sweep import Trace, along_sweep, with_origin
+from polars_eval._curves.mean_curves import mean_pr, mean_roc
+from polars_eval._curves.thinning import thin
+from polars_eval._errors import check_size, check_whole
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
+from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_log
+from polars_eval._kinds.ranking import RankingMetric
+from polars_eval._metrics.ranking import average_precision, roc_auc
+from polars_eval._plans import share
+from polars_eval._results import PR, ROC, Result, typed
+from polars_eval._verb import verb
+
+_GRID_POINTS = 101
+_TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, ("tp", "fp", "positives", "negatives"))
+
+
+@verb
+def roc(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    score: IntoScores = None,
+    *,
+    by: IntoKeys = None,
+    across: IntoColumn | Sequence[IntoColumn] | None = None,
+    max_points: int | None = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    low_memory: bool = False,
+) -> pl.LazyFrame:
+    """Trace the ROC curve. A score per class gives a curve for each `label`, against the rest.
+
+    It holds the scores and the curve in memory.
+
+    Returns:
+        The keys, `threshold`, `fpr`, `tpr` and `roc_auc`: (0, 0) at threshold infinity, then a row
+        per distinct score, falling. With `across`: the keys, `fpr`, and over the `n_curves` curves
+        that have both classes, the mean `tpr`, its `std` and the mean `roc_auc`.
+    """
+    inputs = Inputs.among(locals())
+    return _curves(frame, inputs, _ROC, across, max_points)
+
+
+@verb
+def pr(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    score: IntoScores = None,
+    *,
+    by: IntoKeys = None,
+    across: IntoColumn | Sequence[IntoColumn] | None = None,
+    max_points: int | None = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    low_memory: bool = False,
+) -> pl.LazyFrame:
+    """Trace the precision-recall curve. A score per class gives a curve for each `label`.
+
+    It holds the scores and the curve in memory.
+
+    Returns:
+        The keys, `threshold`, `recall`, `precision`, `average_precision` and `prevalence`: a row
+        per distinct score, falling. With `across`: the keys, `recall`, and over the `n_curves`
+        curves that have positives, the mean `precision`, its `std`, and the means of
+        `average_precision` and `prevalence`.
+    """
+    inputs = Inputs.among(locals())
+    return _curves(frame, inputs, _PR, across, max_points)
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """`points` makes the curves of a sweep, and `mean` averages them."""
+
+    result: Result
+    area: RankingMetric
+    points: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame]
+    mean: Callable[[pl.LazyFrame, Sequence[str], Sequence[str], int], pl.LazyFrame]
+
+    def thinned(self, most: int | None, table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+        curve, (x, y) = self.points(table, keys), self.result.needs
+        return curve if most is None else thin(curve, keys, x, y, most)
+
+    def averaged(
+        self, across: int, grid: int, table: pl.LazyFrame, keys: Sequence[str]
+    ) -> pl.LazyFrame:
+        return self.mean(self.points(table, keys), keys, keys[:-across], grid - 1)
+
+
+def _curves(
+    frame: pl.LazyFrame,
+    inputs: Inputs,
+    curve: _Curve,
+    across: IntoColumn | Sequence[IntoColumn] | None,
+    max_points: int | None,
+) -> pl.LazyFrame:
+    if max_points is not None:
+        check_whole("max_points", max_points, at_least=2)
+    averaged = [] if across is None else across if isinstance(across, list | tuple) else [across]
+    schema, result = frame.collect_schema(), curve.result
+    within = [resolve_column(schema, "across", column) for column in averaged]
+    log = resolve_log(schema, inputs, Needs(scores=result.verb), within=within)
+    if not within:
+        trace = Trace(partial(curve.thinned, max_points), result.schema(), areas=[curve.area])
+    else:
+        grid = int(max_points or _GRID_POINTS)
+        check_size(grid, "Each averaged curve", "Pass a smaller max_points.")
+        build = partial(curve.averaged, len(within), grid)
+        trace = Trace(build, typed(result.variant), areas=[curve.area], grid=grid)
+    return along_sweep(frame, log, trace)
+
+
+def _roc(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return with_origin(table, keys).select(
+        *keys,
+        "threshold",
+        share(_FP, _NEGATIVES).alias("fpr"),
+        share(_TP, _POSITIVES).alias("tpr"),
+        "roc_auc",
+    )
+
+
+def _pr(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return table.select(
+        *keys,
+        pl.col("threshold").cast(pl.Float64),
+        share(_TP, _POSITIVES).alias("recall"),
+        (_TP / (_TP + _FP)).alias("precision"),
+        "average_precision",
+        (_POSITIVES / (_POSITIVES + _NEGATIVES)).alias("prevalence"),
+    )
+
+
+_ROC = _Curve(ROC, roc_auc, _roc, mean_roc)
+_PR = _Curve(PR, average_precision, _pr, mean_pr)

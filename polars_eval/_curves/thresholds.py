@@ -1,0 +1,129 @@
+"""Counts, metrics and costs at each threshold."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from math import isnan
+from numbers import Real
+
+import polars as pl
+
+from polars_eval._curves.along_sweep import Trace, along_sweep
+from polars_eval._curves.buckets import in_buckets
+from polars_eval._curves.costs import Costs, IntoCost, resolve_costs
+from polars_eval._curves.operating_points import (
+    at_thresholds,
+    resolve_costed_log,
+    resolve_shown,
+    values_along,
+    with_nothing_flagged,
+)
+from polars_eval._errors import EvalError, bounded_list, check_size
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
+from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._plans import in_order, join, over
+from polars_eval._verb import verb
+
+
+@verb
+def thresholds(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    score: IntoScores = None,
+    *,
+    by: IntoKeys = None,
+    metrics: IntoMetrics = None,
+    at: float | Iterable[float] | None = None,
+    cost_fp: IntoCost = None,
+    cost_fn: IntoCost = None,
+    cost_tp: IntoCost = None,
+    cost_tn: IntoCost = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    low_memory: bool = False,
+) -> pl.LazyFrame:
+    """Tabulate what happens when the rows with `score >= threshold` are flagged.
+
+    It holds the scores and the result in memory. With `at`, it streams. A score per class
+    gives a table for each `label`, against the rest.
+
+    Args:
+        metrics: Any confusion metrics. Default: accuracy, precision, recall, specificity, f1, mcc.
+        at: The thresholds to try. Default: infinity, which flags nothing, and each distinct score.
+        cost_fp: What a false alarm costs: a number, a column or an expression. Default: 0.
+        cost_fn: What a missed positive costs, likewise.
+        cost_tp: What a found positive costs. A negative cost is a benefit.
+        cost_tn: What a cleared negative costs.
+
+    Returns:
+        A row per threshold, falling: the keys, `threshold`, `tp`, `fp`, `fn`, `tn`, the metrics,
+        and with any cost, `cost` (the mean per row) and `total_cost`.
+    """
+    inputs = Inputs.among(locals())
+    schema = frame.collect_schema()
+    costs = resolve_costs(
+        schema, cost_fp=cost_fp, cost_fn=cost_fn, cost_tp=cost_tp, cost_tn=cost_tn
+    )
+    values = values_along(resolve_shown(metrics, costs), costs)
+    edges = None if at is None else _resolve_at(at)
+    log = resolve_costed_log(schema, inputs, costs, "thresholds")
+    columns, amounts = at_thresholds(values), costs.amounts(log)
+    if edges is None:
+        return along_sweep(frame, log, Trace(partial(_at_scores, costs, values), columns, amounts))
+    is_positive = pl.col("is_positive")
+    amounts |= {"tp": log.weighed(is_positive), "fp": log.weighed(~is_positive)}
+    return in_buckets(frame, log, edges, amounts, partial(_at_edges, costs, values, edges), columns)
+
+
+def _resolve_at(at: float | Iterable[float]) -> list[float]:
+    """The distinct thresholds, rising."""
+    given = bounded_list("at", at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
+    if not given:
+        raise EvalError("at= is empty. Give a threshold, or leave it out to try every score.")
+    for value in given:
+        if isinstance(value, bool) or not isinstance(value, Real) or isnan(value):
+            raise EvalError(f"at= takes a number or a list of numbers, and {value!r} is not one.")
+    return sorted({float(value) for value in given})
+
+
+def _at_scores(
+    costs: Costs, values: Mapping[str, pl.Expr], table: pl.LazyFrame, keys: Sequence[str]
+) -> pl.LazyFrame:
+    table = with_nothing_flagged(table.with_columns(costs.group_totals(keys)), keys, costs)
+    return table.select(*keys, "threshold", *(value.alias(name) for name, value in values.items()))
+
+
+def _at_edges(
+    costs: Costs,
+    values: Mapping[str, pl.Expr],
+    at: Sequence[float],
+    buckets: pl.DataFrame,
+    keys: Sequence[str],
+) -> pl.LazyFrame:
+    """Sum each group's buckets from the top, empty ones too, down to that below every threshold."""
+    grid = pl.LazyFrame({"threshold": [None, *at]}, schema={"threshold": pl.Float64})
+    grid = grid.with_columns(bucket=pl.int_range(pl.len(), dtype=pl.UInt32)).reverse()
+    if keys:
+        groups = buckets.select(keys).unique()
+        check_size(
+            len(groups) * len(at),
+            f"{len(groups):,} groups at {len(at):,} thresholds",
+            "Use fewer keys, or fewer thresholds in at=.",
+        )
+        grid = join(in_order(groups.lazy(), keys), grid, [])
+    running = pl.col("tp", "fp", *costs.sums).fill_null(0).cum_sum()
+    return (
+        join(grid, buckets.lazy(), [*keys, "bucket"])
+        .with_columns(over(running, keys))
+        .with_columns(
+            *costs.group_totals(keys),
+            positives=over(pl.col("tp").last(), keys),
+            negatives=over(pl.col("fp").last(), keys),
+        )
+        .filter(pl.col("bucket") > 0, pl.col("positives") + pl.col("negatives") > 0)
+        .select(*keys, "threshold", *(value.alias(name) for name, value in values.items()))
+    )

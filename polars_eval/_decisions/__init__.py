@@ -1,1 +1,0 @@
-"""Verbs that turn scores into decisions."""

@@ -1,0 +1,113 @@
+"""The table of metrics per group and average, which several verbs present in their own way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_eval._errors import EvalError, listing
+from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.averages import Average, Averaging, resolve_averages
+from polars_eval._inputs.columns import named
+from polars_eval._inputs.log import Log
+from polars_eval._kinds.metric import Metric, needs_of
+from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
+from polars_eval._plans import nan_to_null, run
+from polars_eval._results import GROUP_METRICS
+from polars_eval._tables.counts import group_table
+from polars_eval._tables.read import Wanted
+from polars_eval._tables.reading import Reading
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """What a verb is to measure."""
+
+    metrics: Sequence[Metric]
+    averages: Sequence[Average]
+    skip_undefined: bool = False
+
+    def needs(self, inputs: Inputs) -> Needs:
+        return needs_of(self.metrics, self.averages, inputs.labels)
+
+    def wanted(self, log: Log) -> Wanted:
+        wanted = Wanted()
+        for kind, metrics in self._by_kind():
+            for metric in metrics.values():
+                metric.require_fit(log)
+            wanted |= kind.wanted(log, metrics, self.averages)
+        return wanted
+
+    def leading(self, log: Log) -> dict[str, pl.DataType]:
+        """The columns that tell a group's rows apart."""
+        if "none" in self.averages and log.classes is not None:
+            return {"average": pl.String(), "label": log.classes.truth.dtype}
+        return {"average": pl.String()}
+
+    def columns(self, log: Log, also_taken: Sequence[str] = ()) -> dict[str, pl.DataType]:
+        """The schema of `table` after the keys."""
+        schema = self.leading(log) | GROUP_METRICS.schema()
+        if taken := [m.name for m in self.metrics if m.name in (*schema, *also_taken)]:
+            raise EvalError(
+                f"The metric {listing(taken)} has the name of a result column. Rename it."
+            )
+        return schema | {metric.name: pl.Float64() for metric in self.metrics}
+
+    def settled(self, reading: Reading) -> list[Averaging]:
+        """Each average once, now that the labels say what "auto" is."""
+        auto: Average = "macro" if reading.positive is None else "binary"
+        averages = dict.fromkeys(
+            auto if average == "auto" else average for average in self.averages
+        )
+        return [Averaging(average, self.skip_undefined) for average in averages]
+
+    def table(self, reading: Reading) -> pl.DataFrame:
+        """The result of `group_metrics`, with the keys still under their working names."""
+        parts = [self._labelled(reading, how) for how in self.settled(reading)]
+        result = parts[0] if len(parts) == 1 else pl.concat(parts)
+        if len(parts) > 1 and reading.keys:
+            result = result.sort(reading.keys, nulls_last=True, maintain_order=True)
+        return run(result)
+
+    def values(self, reading: Reading, how: Averaging) -> tuple[pl.LazyFrame, list[pl.Expr]]:
+        """A row per group, or per group and class, and each metric as an expression over it."""
+        table = group_table(reading, how.average)
+        for kind, metrics in self._by_kind():
+            table = kind.add_values(table, reading, metrics, how)
+        return table, [
+            pl.when(pl.col("weight") > 0).then(nan_to_null(pl.col(_column(index)))).alias(m.name)
+            for index, m in enumerate(self.metrics)
+        ]
+
+    def _by_kind(self) -> Iterator[tuple[type[Metric], Mapping[str, Metric]]]:
+        kinds: dict[type[Metric], dict[str, Metric]] = {}
+        for index, metric in enumerate(self.metrics):
+            kinds.setdefault(type(metric), {})[_column(index)] = metric
+        return iter(kinds.items())
+
+    def _labelled(self, reading: Reading, how: Averaging) -> pl.LazyFrame:
+        table, values = self.values(reading, how)
+        classes = reading.log.classes
+        leading = [pl.lit(None if classes is None else how.average, pl.String).alias("average")]
+        if classes is not None and "none" in self.averages:
+            each = pl.lit(classes.series(reading.classes)).gather(pl.col("class"))
+            label = each if how.average == "none" else pl.lit(None, classes.truth.dtype)
+            leading.append(label.alias("label"))
+        return table.select(*reading.keys, *leading, *map(named, GROUP_METRICS.columns), *values)
+
+
+def resolve_measures(
+    schema: pl.Schema,
+    inputs: Inputs,
+    metrics: IntoMetrics,
+    average: Average | Sequence[Average],
+    skip_undefined: bool,
+) -> Measures:
+    has_score, by_class = inputs.has_score(schema), inputs.labels is not None
+    chosen = resolve_metrics(metrics, has_score=has_score, by_class=by_class)
+    return Measures(chosen, resolve_averages(average, inputs.labels), skip_undefined)
+
+
+def _column(index: int) -> str:
+    """A metric's own name could be that of a working column."""
+    return f"value_{index}"

@@ -1,1 +1,0 @@
-"""The core verbs: matrices, metric tables and curves."""

@@ -1,0 +1,1 @@
+"""Verbs that fit models on those parts, and choose one."""

@@ -1,0 +1,202 @@
+"""Efron and Tibshirani's .632 and .632+ estimates of the error rate."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import polars as pl
+
+from polars_eval._errors import EvalError
+from polars_eval._inputs import checks
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
+from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.log import Log
+from polars_eval._inputs.resolve import resolve_log
+from polars_eval._plans import aggregate, in_order, join, over, ratio, run
+from polars_eval._results import BOOTSTRAP_632
+from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.reading import Reading
+from polars_eval._verb import verb
+
+_FULL_FIT, _OUT_OF_BAG, _IN_BAG = range(3)
+
+
+@verb
+def bootstrap_632(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    pred: IntoPreds = None,
+    *,
+    score: IntoScores = None,
+    by: IntoKeys = None,
+    replicate: IntoColumn = "replicate",
+    in_bag: IntoColumn = "in_bag",
+    id: IntoColumn = "row",
+    threshold: float | None = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+) -> pl.LazyFrame:
+    """Estimate a classifier's error rate from its predictions in bootstrap replicates.
+
+    The .632 estimate is 0.368 × apparent + 0.632 × out-of-bag error. The .632+ estimate moves
+    toward the out-of-bag error the more the model overfits. It holds an entry for each row of the
+    log in memory, to check that none is repeated.
+
+    Args:
+        replicate: The bootstrap replicate. Replicate 0 is the fit on all rows.
+        in_bag: How often the replicate drew the row.
+        id: Which row of the data is predicted.
+
+    Returns:
+        A row per group: the keys, `apparent`, `out_of_bag` (averaged per row, then over the rows),
+        `error_632`, `error_632_plus`, `no_information`, `n_replicates`, `n` (rows of the data),
+        `n_missing` (rows of the log left out) and `n_never_out` (rows with no out-of-bag error).
+    """
+    schema = frame.collect_schema()
+    own = {"replicate": replicate, "in_bag": in_bag, "id": id}
+    columns = {name: resolve_column(schema, name, value) for name, value in own.items()}
+    ids, drawn = columns.pop("id"), columns["in_bag"]
+    for column in columns.values():
+        require_numeric(column)
+    inputs = Inputs.among(locals())
+    log = resolve_log(
+        schema,
+        inputs,
+        Needs(labels=True),
+        within=[_role(columns["replicate"], drawn), ids],
+        extra=columns,
+        extra_checks=_checks(schema, columns["replicate"], drawn) + _whole_classes(schema, inputs),
+        consumed=["in_bag"],
+    )
+    keys = log.keys.without_last(2)
+    step, result = (
+        partial(_estimate, columns["replicate"], ids),
+        keys.schema | BOOTSTRAP_632.schema(),
+    )
+    return keys.restore(read(frame, log, step, Wanted(rows=True), schema=result))
+
+
+def _role(replicate: Column, in_bag: Column) -> Column:
+    role = (
+        pl.when(replicate.expr.cast(pl.Float64) == 0)
+        .then(_FULL_FIT)
+        .when(in_bag.expr.cast(pl.Float64) == 0)
+        .then(_OUT_OF_BAG)
+        .otherwise(_IN_BAG)
+    )
+    return Column("in_bag", in_bag.name, role.cast(pl.Int8), pl.Int8())
+
+
+def _checks(schema: pl.Schema, replicate: Column, in_bag: Column) -> list[checks.Check]:
+    drawn, number = (pl.col(name).cast(pl.Float64) for name in ("in_bag", "replicate"))
+    problems = {
+        f"The {replicate} holds NaN": (number.is_nan(), "Make it null with fill_nan(None)."),
+        f"The {in_bag} is not a count": (
+            (drawn < 0) | (drawn % 1 != 0),
+            "It must say how often the replicate drew the row.",
+        ),
+        f"The {in_bag} is not 1 in replicate 0": (
+            (number == 0) & (drawn != 1),
+            "Replicate 0 is the fit on all rows: number the bootstrap samples from 1.",
+        ),
+    }
+    if "y_count" in schema:
+        problems["The column 'y_count' is above 1"] = (
+            pl.col("count") > 1,
+            "Each row is followed across the replicates, so use the log from before compact().",
+        )
+    return [checks.Check(bad, "sum", 0, problem, fix) for problem, (bad, fix) in problems.items()]
+
+
+def _whole_classes(schema: pl.Schema, inputs: Inputs) -> list[checks.Check]:
+    """Ahead of the usual message for fractions, which offers regression metrics."""
+    pred, _ = inputs.predictions(schema, Needs(labels=True))
+    if not isinstance(pred, str | pl.Expr):
+        return []
+    column, values = resolve_column(schema, "pred", pred), pl.col("pred")
+    if not column.dtype.is_float():
+        return []
+    fix = "This verb estimates the error rate of classes. Pass probabilities as score=."
+    fractions = values.is_finite() & (values % 1 != 0)
+    return [checks.Check(fractions, "sum", 0, f"The {column} holds fractions", fix)]
+
+
+def _replicates(log: Log, source: pl.LazyFrame) -> pl.LazyFrame:
+    """A row per group and replicate, with one `repeated` id if it has any."""
+    *keys, _, id_ = log.keys.ids
+    rows = pl.concat(source.with_columns(log.model_key(model)) for model in log.models)
+    rows = rows.drop_nulls(["replicate", id_]).group_by(*keys, "replicate", id_).len()
+    return rows.group_by(*keys, pl.col("replicate").cast(pl.Float64)).agg(
+        repeated=pl.col(id_).filter(pl.col("len") > 1).first()
+    )
+
+
+def _estimate(replicate: Column, ids: Column, reading: Reading) -> pl.DataFrame:
+    assert reading.source is not None
+    replicates = run(_replicates(reading.log, reading.source))
+    *keys, role, id_ = reading.keys
+    _require_whole_replicates(replicate, ids, keys, replicates)
+    full = reading.cells.lazy().filter(pl.col(role) == _FULL_FIT)
+    out = reading.cells.lazy().filter(pl.col(role) == _OUT_OF_BAG)
+    weight, wrong = pl.col("weight"), (pl.col("truth") != pl.col("pred")).cast(pl.Float64)
+    error = ratio((weight * wrong).sum(), weight.sum())
+    # A row counts once, however many replicates left it out.
+    once = out.with_columns(weight / pl.col("n").sum().over(*keys, id_))
+    never_out = full.join(out, on=[*keys, id_], how="anti", nulls_equal=True)
+
+    table = aggregate(reading.groups.lazy(), keys, [pl.col("n_missing").sum()])
+    for part in (
+        aggregate(full, keys, [error.alias("apparent"), pl.col("n").sum()]),
+        aggregate(once, keys, [error.alias("out_of_bag")]),
+        _no_information(full, keys),
+        aggregate(
+            replicates.lazy(), keys, [(pl.col("replicate") != 0).sum().alias("n_replicates")]
+        ),
+        aggregate(never_out, keys, [pl.len().alias("n_never_out")]),
+    ):
+        table = join(table, part, keys)
+    counts = [name for name, dtype in BOOTSTRAP_632.columns.items() if dtype == pl.Int64]
+    table = table.with_columns(pl.col(counts).fill_null(0).cast(pl.Int64), **_corrected())
+    return in_order(table, keys).select(*keys, *BOOTSTRAP_632.columns).collect(engine="in-memory")
+
+
+def _require_whole_replicates(
+    replicate: Column, ids: Column, keys: Sequence[str], replicates: pl.DataFrame
+) -> None:
+    if len(twice := replicates.drop_nulls("repeated")):
+        raise EvalError(
+            f"The {ids} holds {twice['repeated'][0]!r} more than once in replicate "
+            f"{twice['replicate'][0]:g}. Give each row once, with the times it was drawn in "
+            "in_bag, or name the column that tells the rows apart in by=."
+        )
+    if len(replicates.filter(~over((pl.col("replicate") == 0).any(), keys))):
+        raise EvalError(
+            f"The {replicate} has no replicate 0{' in some group' if keys else ''}. The apparent "
+            "error needs the predictions of a fit on all rows: add them as replicate 0, as "
+            "bootstrap_samples() and cross_predict() do."
+        )
+
+
+def _no_information(full: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    """The error rate if every prediction were paired with every truth."""
+    weight = pl.col("weight")
+    actual, predicted = (
+        full.group_by(*keys, pl.col(side).alias("class")).agg(weight.sum().alias(side))
+        for side in ("truth", "pred")
+    )
+    truth, pred = pl.col("truth"), pl.col("pred")
+    agreement = ratio((truth * pred).sum(), truth.sum() ** 2)
+    margins = join(actual, predicted, [*keys, "class"])
+    return aggregate(margins, keys, [(1 - agreement).alias("no_information")])
+
+
+def _corrected() -> dict[str, pl.Expr]:
+    apparent, out_of_bag, chance = map(pl.col, ("apparent", "out_of_bag", "no_information"))
+    plain = 0.368 * apparent + 0.632 * out_of_bag
+    # Capping the out-of-bag error at chance keeps the relative overfitting within [0, 1].
+    excess = (pl.min_horizontal(out_of_bag, chance) - apparent).clip(lower_bound=0)
+    overfitting = pl.when(excess > 0).then(excess / (chance - apparent)).otherwise(0)
+    plus = plain + excess * 0.368 * 0.632 * overfitting / (1 - 0.368 * overfitting)
+    return {"error_632": plain, "error_632_plus": plus}

@@ -1,0 +1,103 @@
+"""The one metric by which `learning_curve` and `select_model` judge their fits."""
+
+from typing import Any
+
+import polars as pl
+
+from polars_eval._errors import EvalError, bounded_list
+from polars_eval._fitting.fits import Dataset, Fit
+from polars_eval._inputs.arguments import IntoClasses, Needs
+from polars_eval._inputs.averages import Average, resolve_averages
+from polars_eval._kinds.metric import Metric
+from polars_eval._measure.group_metrics import group_metrics
+from polars_eval._metrics.registry import IntoMetric, resolve_metric
+from polars_eval._splits.seeded_random import Indices
+
+
+class Criterion:
+    """Without a metric, the first fit decides: accuracy if it classifies, and else rmse."""
+
+    def __init__(
+        self,
+        table: pl.DataFrame,
+        dataset: Dataset,
+        metric: IntoMetric | None,
+        average: Average,
+        labels: IntoClasses,
+    ) -> None:
+        averages = resolve_averages(average, labels)
+        if len(averages) > 1 or "none" in averages:
+            raise EvalError(
+                f"average={average!r} gives several values, and one per model is needed. "
+                'Use "macro", or positive= for one class.'
+            )
+        self._dataset, self._average = dataset, averages[0]
+        self._labels = None if labels is None else bounded_list("labels", labels)
+        metric = "f1" if metric is None and labels is not None else metric
+        self._metric = None if metric is None else resolve_metric(metric)
+        self._weights = table.get_column("y_weight", default=None)
+        self._tried: set[str] = set()
+
+    @property
+    def metric(self) -> Metric:
+        assert self._metric is not None
+        return self._metric
+
+    @property
+    def _needs(self) -> Needs:
+        return self.metric.needs(["auto"])
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What to pass to a verb that takes `metrics=`."""
+        given = {
+            "metrics": self.metric,
+            "average": self._average,
+            "labels": self._labels,
+            "positive": self._dataset.positive,
+        }
+        if self._needs.numbers:
+            return given
+        # Listed, so that a fold which lacks a class is not taken for a binary question.
+        classes = self._dataset.classes
+        return given | {"classes": classes if len(classes) > 1 else None}
+
+    def log(self, fit: Fit, rows: Indices) -> pl.DataFrame:
+        """The fit's predictions, with what the metric needs."""
+        log = fit.log(rows)
+        if self._metric is None:
+            numbers = log["y_pred"].dtype.is_float() and not fit.classifies
+            self._metric = resolve_metric("rmse" if numbers else "accuracy")
+        if not self._needs.scores:
+            log = log.drop("y_score", strict=False)
+        elif "y_score" not in log.columns:
+            raise EvalError(
+                f"{self.metric.name} needs a score, but the model {fit.name!r} has neither "
+                "predict_proba nor decision_function. Choose a metric of the prediction."
+            )
+        elif fit.scorer != "predict_proba" and self._needs.probabilities:
+            raise EvalError(
+                f"{self.metric.name} needs probabilities, but the model {fit.name!r} has no "
+                "predict_proba. Calibrate it, as CalibratedClassifierCV does, or choose a metric "
+                "of the ranking, such as roc_auc."
+            )
+        if self._weights is not None:
+            log = log.hstack([self._weights.gather(rows)])
+        if fit.name not in self._tried:
+            self._tried.add(fit.name)
+            self._try(fit.name, log)
+        return log
+
+    def _try(self, name: str, log: pl.DataFrame) -> None:
+        """Fail at a model's first fit, not after its last, if the metric does not suit it."""
+        try:
+            group_metrics(log, **self.arguments)
+        except EvalError as error:
+            pred, reason = log["y_pred"], str(error)
+            # The verb's own advice names score= and metrics=, which the caller does not have.
+            fractions = pred.dtype.is_float() and (pred != pred.round()).any()
+            if fractions and not self._needs.numbers:
+                reason = 'It predicts fractions, not classes. For a regressor, pass metric="rmse".'
+            raise EvalError(
+                f"The model {name!r} cannot be judged by {self.metric.name}. {reason}"
+            ) from error

@@ -1,0 +1,131 @@
+"""What `select_model` found, and how it reads in a terminal and a notebook."""
+
+from dataclasses import dataclass
+from html import escape
+from textwrap import fill
+from typing import Any
+
+import polars as pl
+
+from polars_eval._errors import listing
+from polars_eval._metrics.registry import metric_named
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """The result of `select_model`.
+
+    Attributes:
+        best: The name of the winner.
+        model: The winner, refitted on all but the test rows.
+        validation: Every model's `cv_metrics`, best first. The winner's score is optimistic.
+        comparison: `compare_folds` of each other model minus the winner. Empty where there is
+            nothing to compare.
+        test: The winner's `intervals` on the test rows, which is the estimate to report. None with
+            `test_size=None`.
+        level: The confidence level of the intervals and of `significant`.
+    """
+
+    best: str
+    model: Any
+    validation: pl.DataFrame
+    comparison: pl.DataFrame
+    test: pl.DataFrame | None
+    level: float
+
+    @property
+    def significant(self) -> bool | None:
+        """Whether the winner leads every other model significantly. None if that is untestable."""
+        beaten = self.comparison["p_adjusted"] < 1 - self.level
+        return beaten.all(ignore_nulls=False) if len(beaten) else None
+
+    def __repr__(self) -> str:
+        rows = self._table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        paragraphs = [fill(text, 88) for text in self._findings()]
+        return "\n\n".join([self._title(), "\n".join(lines), *paragraphs])
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._table()
+        body = "".join(_html_row("td", row) for row in rows)
+        table = f"<table><thead>{_html_row('th', header)}</thead><tbody>{body}</tbody></table>"
+        paragraphs = "".join(f"<p>{escape(text)}</p>" for text in self._findings())
+        # The classes stop MathJax from typesetting a name with dollar signs.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{escape(self._title())}</strong></p>{table}{paragraphs}</div>"
+        )
+
+    @property
+    def _metric(self) -> str:
+        metric, average = self.validation.select("metric", "average").row(0)
+        # Accuracy is no mean over classes, and "accuracy (macro)" would read as one.
+        overall = (known := metric_named(metric)) is not None and known.overall
+        averaged = average in ("micro", "macro", "weighted") and not overall
+        return f"{metric} ({average})" if averaged else str(metric)
+
+    def _title(self) -> str:
+        return f"Selected {self.best!r} by cross-validated {self._metric}"
+
+    def _table(self) -> list[list[str]]:
+        p_values = dict(self.comparison.select("model_a", "p_adjusted").iter_rows())
+        rows = [["model", "validation", "std", "folds", "p against the winner"]]
+        for row in self.validation.iter_rows(named=True):
+            name = row["model"]
+            rows.append(
+                [
+                    name if name.isprintable() else repr(name),
+                    _number(row["mean"] if row["n_folds"] else row["pooled"]),
+                    _number(row["std"]),
+                    str(row["n_folds"] or "pooled"),
+                    _number(p_values.get(name), digits=2),
+                ]
+            )
+        return rows
+
+    def _findings(self) -> list[str]:
+        if len(self.validation) == 1:  # nothing was chosen, so its validation score is fair
+            test = "No test rows were scored." if self.test is None else self._test_score(self.test)
+            return ["It was the only candidate.", test]
+        optimism = "The winner's validation score is optimistic, because it won by that score."
+        if self.test is None:
+            advice = "No test rows were scored, so there is no estimate to report yet."
+            return [self._lead(), f"{optimism} {advice}"]
+        advice = "The test score is the estimate to report."
+        return [self._lead(), self._test_score(self.test), f"{optimism} {advice}"]
+
+    def _lead(self) -> str:
+        if self.significant is None:
+            return (
+                "Its lead could not be tested, as that takes differences that vary between folds."
+            )
+        test = f"at {(1 - self.level) * 100:g}% (corrected t test, Holm's adjustment)"
+        if self.significant:
+            return f"Its lead over every other model is significant {test}."
+        close = self.comparison.filter(pl.col("p_adjusted") >= 1 - self.level)["model_a"]
+        return f"Its lead over {listing(close)} is not significant {test}."
+
+    def _test_score(self, test: pl.DataFrame) -> str:
+        row = test.row(0, named=True)
+        score = f"Test {self._metric} on {row['n']:,} rows"
+        if row["n_missing"]:
+            score += f" ({row['n_missing']:,} more had nulls)"
+        if row["estimate"] is None:
+            return f"{score}: undefined. Stratify by the truth, or set more rows aside."
+        if row["lower"] is None:
+            return f"{score}: {_number(row['estimate'])}, with no interval from these rows."
+        return (
+            f"{score}: {_number(row['estimate'])}, {self.level * 100:g}% interval "
+            f"{_number(row['lower'])} to {_number(row['upper'])} ({row['method']})."
+        )
+
+
+def _number(value: float | None, digits: int = 4) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.{digits}g}"
+
+
+def _html_row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"

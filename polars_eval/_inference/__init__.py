@@ -1,1 +1,0 @@
-"""How sure a number is, and which model is better."""

@@ -1,1 +1,0 @@
-"""The bootstrap. It imports NumPy, so the verbs import it only when they run."""

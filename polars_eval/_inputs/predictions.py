@@ -1,0 +1,140 @@
+"""The truth and each model's output, and the question that they pose together."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from polars_eval._errors import EvalError
+from polars_eval._inputs.arguments import Inputs, Needs, pair_models
+from polars_eval._inputs.classes import Classes, declare, resolve_classes
+from polars_eval._inputs.columns import Column, resolve_column
+from polars_eval._inputs.labels import Label, kind_of, require_comparable
+from polars_eval._inputs.scores import IntoScore, Score, as_float, cast, resolve_score
+
+# Where `pred` comes from: the user's own column, whether the score reaches the threshold, or the
+# position of the highest-scoring class.
+Decision: TypeAlias = Literal["given", "threshold", "highest"]
+Scoring: TypeAlias = Literal["single", "matrix"]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """`preds` and `scores` have an entry for each model, or none.
+
+    Attributes:
+        side_by_side: Whether the models came as a list.
+        classes: None for regression.
+        decision: None where no predicted class or number is used.
+        scoring: None where no score is used.
+    """
+
+    truth: Column
+    preds: Sequence[Column]
+    scores: Sequence[Score]
+    side_by_side: bool
+    classes: Classes | None
+    decision: Decision | None
+    scoring: Scoring | None
+
+    @property
+    def names(self) -> list[str]:
+        return [source.name for source in self.preds or self.scores]
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.truth, *self.preds, *(c for score in self.scores for c in score.columns)]
+
+
+def resolve_predictions(schema: pl.Schema, inputs: Inputs, needs: Needs) -> Predictions:
+    pred, score = inputs.predictions(schema, needs)
+    side_by_side = any(isinstance(value, list | tuple) for value in (pred, score))
+    models = pair_models(pred, score)
+    truth = resolve_column(schema, "truth", inputs.truth)
+    preds = [resolve_column(schema, "pred", pred) for pred, _ in models if pred is not None]
+    if needs.numbers:
+        truth, preds = _as_numbers(truth, preds, inputs)
+        return Predictions(truth, preds, [], side_by_side, None, "given", None)
+
+    truth, preds = _as_labels(truth, preds, _named_labels(schema, inputs, models[0][1]))
+    listed = declare(truth, inputs.classes)
+    scores = [resolve_score(schema, s, truth, listed) for _, s in models if s is not None]
+    scored = _scored_classes(scores)
+    named_positive = inputs.positive is not None and (needs.auto or not needs.all_classes)
+    thresholds = needs.labels and inputs.threshold is not None
+    single = bool(scores) and scored is None
+    classes = resolve_classes(
+        truth,
+        listed=listed,
+        scored=scored,
+        positive=inputs.positive,
+        binary=single or needs.binary or named_positive or thresholds,
+        chosen=inputs.labels,
+    )
+    if needs.matrix and single:
+        raise EvalError(f"{needs.matrix} needs a score per class: pass score={{class: column}}.")
+    if scored is not None and thresholds and needs.all_classes and len(scored) > 2:
+        raise EvalError(
+            "threshold= asks one class against the rest, but the metrics or the average "
+            "need every class. Leave it out to predict the highest-scoring class."
+        )
+    if scored is not None and (named_positive or thresholds) and not needs.all_classes:
+        scores, single = [score.of_class(classes.positive) for score in scores], True
+    elif scored is not None:
+        scores = [score.in_order(classes.declared or ()) for score in scores]
+
+    decision: Decision | None = None
+    if needs.labels:
+        decision = "given" if preds else "threshold" if thresholds or single else "highest"
+    is_scored = bool(scores) and bool(needs.scores or decision != "given")
+    scoring: Scoring | None = None if not is_scored else "single" if single else "matrix"
+    return Predictions(truth, preds, scores, side_by_side, classes, decision, scoring)
+
+
+def _as_numbers(truth: Column, preds: list[Column], inputs: Inputs) -> tuple[Column, list[Column]]:
+    if inputs.positive is not None or inputs.classes is not None or inputs.labels is not None:
+        raise EvalError("Regression has no classes. Leave out positive=, classes= and labels=.")
+    truth, *preds = (as_float(column) for column in (truth, *preds))
+    return truth, preds
+
+
+def _named_labels(schema: pl.Schema, inputs: Inputs, score: IntoScore | None) -> Iterator[object]:
+    """The classes that the arguments mention. A Struct field of digits names a number."""
+    yield from [inputs.positive] if inputs.classes is None else islice(inputs.classes, 1)
+    yield from islice(() if inputs.labels is None else inputs.labels, 1)
+    if isinstance(score, Mapping):
+        yield from score
+    elif score is not None:
+        dtype = resolve_column(schema, "score", score).dtype
+        fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+        yield from (field for field in fields if not field.removeprefix("-").isdecimal())
+
+
+def _as_labels(
+    truth: Column, preds: list[Column], named: Iterable[object]
+) -> tuple[Column, list[Column]]:
+    # A column of nothing but nulls has no dtype of its own, so it takes one that fits the rest.
+    if truth.dtype == pl.Null:
+        hints = [
+            *(pred.dtype for pred in preds),
+            *(pl.Series([label], strict=False).dtype for label in named),
+            pl.Int64(),
+        ]
+        truth = cast(truth, next(dtype for dtype in hints if dtype != pl.Null))
+    preds = [cast(pred, truth.dtype) if pred.dtype == pl.Null else pred for pred in preds]
+    kind_of(truth)
+    for pred in preds:
+        require_comparable(truth, pred)
+    return truth, preds
+
+
+def _scored_classes(scores: Sequence[Score]) -> Sequence[Label] | None:
+    for other in scores[1:]:
+        if set(other.classes or ()) != set(scores[0].classes or ()):
+            raise EvalError(
+                f"The scores {scores[0].name!r} and {other.name!r} do not cover the same classes. "
+                "Give every model a single score, or every model a score for each class."
+            )
+    return scores[0].classes if scores else None

@@ -1,0 +1,167 @@
+"""Gathers the columns that a call reads or derives, and the checks on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import ceil
+
+import polars as pl
+
+from polars_eval._inputs import checks
+from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.checks import Check
+from polars_eval._inputs.classes import Classes
+from polars_eval._inputs.columns import Column, IntoColumn, has_default, instance, resolve_column
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.scores import Score, item_of, sortable
+
+_SUMMARY_DTYPES = {"pred": pl.UInt32, "excessive": pl.Boolean}
+
+
+@dataclass(eq=False)
+class RowBuilder:
+    """The columns that all models share, or one model's on top of those.
+
+    Attributes:
+        prefix: What sets a model's own columns apart in the source.
+        names: The source's name for each column of the rows.
+        required: The source's columns in which a null makes the row missing.
+    """
+
+    prefix: str = ""
+    names: dict[str, str] = field(default_factory=dict)
+    required: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    selected: dict[str, pl.Expr] = field(default_factory=dict)
+    packed: dict[str, pl.Expr] = field(default_factory=dict)
+    derived: dict[str, pl.Expr] = field(default_factory=dict)
+
+    def branch(self, prefix: str) -> "RowBuilder":
+        return RowBuilder(prefix, dict(self.names), list(self.required), list(self.checks))
+
+    def add(self, name: str, column: Column, *, required: bool = True) -> Column:
+        """Read an input, and return it as the rows hold it."""
+        self.selected[self._claim(name)] = column.expr
+        if required:
+            self.required.append(self.names[name])
+        return replace(column, expr=pl.col(name))
+
+    def add_weights(
+        self, schema: pl.Schema, weight: IntoColumn | None, count: IntoColumn | None
+    ) -> None:
+        factors = []
+        for name, argument, value, valid in (
+            ("importance", "weight", weight, checks.valid_weight),
+            ("count", "count", count, checks.valid_count),
+        ):
+            if value is None and not has_default(schema, f"y_{argument}"):
+                continue
+            column = resolve_column(schema, argument, f"y_{argument}" if value is None else value)
+            column = self.add(name, sortable(column))
+            self.checks += valid(column)
+            factors.append(column.expr.cast(pl.Float64))
+        if factors:
+            product = factors[0] if len(factors) == 1 else factors[0] * factors[1]
+            self.derived[self._claim("weight")] = product
+
+    def add_score(self, score: Score, needs: Needs) -> None:
+        self._refuse_misfits(score)
+        column = self.add("score", score.column)
+        self.checks += checks.valid_score(column)
+        if needed_by := needs.probabilities or (None if score.is_picked else needs.complement):
+            self.checks += checks.probabilities(column, needed_by)
+
+    def add_matrix(self, score: Score, classes: Classes, needs: Needs, highest_wins: bool) -> None:
+        """Add `scores`, the position of the `actual` class, and what is asked of each row."""
+        from polars_eval._inputs.class_scores import summarise
+
+        self._refuse_misfits(score)
+        matrix = self.add("scores", score.column, required=False)
+        assert isinstance(matrix.dtype, pl.Array)
+        summed_for = needs.unit_sum or needs.near_unit_sum
+        wanted = {
+            "highest": True,
+            "lowest": needs.probabilities or matrix.narrowed,
+            "excessive": summed_for,
+            "pred": highest_wins,
+        }
+        summaries = [*sorted(needs.per_row), *(name for name in wanted if wanted[name])]
+        names = {name: self._claim(name) for name in summaries}
+        dtype = pl.Struct({names[n]: _SUMMARY_DTYPES.get(n, pl.Float64) for n in summaries})
+        actual = self.derived[self._claim("actual")] = classes.position(pl.col("truth"))
+        self.packed[f"{self.prefix}summaries"] = pl.struct(self._own("scores"), actual).map_batches(
+            partial(summarise, names, dtype), dtype, is_elementwise=True
+        )
+        self.required.append(names["highest"])
+
+        item = replace(matrix, dtype=instance(matrix.dtype.inner))
+        self.checks += checks.no_nan_among(replace(item, expr=pl.col("highest")))
+        for end in (replace(item, expr=pl.col(n)) for n in ("lowest", "highest") if n in names):
+            self.checks += checks.valid_score(end) if matrix.narrowed else []
+            if needs.probabilities:
+                self.checks += checks.probabilities(end, needs.probabilities)
+        if summed_for:
+            excessive, only_warns = pl.col("excessive"), not needs.unit_sum
+            self.checks.append(checks.unit_sum(excessive, item, summed_for, only_warns=only_warns))
+
+    def add_decision(self, score: Score, positive: Label | None, threshold: float | None) -> None:
+        """Add `pred`: whether the positive class's score reaches the threshold."""
+        if score.classes is None:
+            column = replace(score.column, expr=self._own("score"))
+        else:
+            matrix = replace(score.column, expr=self._own("scores"))
+            column = item_of(matrix, score.classes.index(positive))
+        if threshold is None:
+            self.checks += checks.fit_default_threshold(replace(column, expr=pl.col("score")))
+        limit = 0.5 if threshold is None else threshold
+        self.derived[self._claim("pred")] = reaches(column.expr, column.dtype, limit)
+
+    def mark_missing(self) -> None:
+        missing = pl.any_horizontal(pl.col(name).is_null() for name in self.required)
+        self.derived[self._claim("missing")] = missing
+
+    def _refuse_misfits(self, score: Score) -> None:
+        if score.misfit is None:
+            return
+        self.selected[self._claim("misfit")] = score.misfit
+        problem = f"The score column {score.name!r} has a list whose length differs from classes="
+        fix = "Give each row one score per class, in the order of classes=."
+        self.checks.append(Check(pl.col("misfit"), "sum", 0, problem, fix))
+
+    def _claim(self, name: str) -> str:
+        self.names[name] = self.prefix + name
+        return self.names[name]
+
+    def _own(self, name: str) -> pl.Expr:
+        return pl.col(self.names[name])
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """From the user's frame to every model's columns side by side, so that one read serves all."""
+
+    selected: Mapping[str, pl.Expr]
+    packed: Mapping[str, pl.Expr]
+    derived: Mapping[str, pl.Expr]
+
+    @classmethod
+    def of(cls, shared: RowBuilder, models: Sequence[RowBuilder]) -> "Source":
+        builders = [shared, *models]
+        return cls(
+            {name: value for b in builders for name, value in b.selected.items()},
+            {name: value for b in builders for name, value in b.packed.items()},
+            {name: value for b in builders for name, value in b.derived.items()},
+        )
+
+    def __call__(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        rows = frame.select(**self.selected)
+        if self.packed:
+            rows = rows.with_columns(**self.packed).unnest(list(self.packed))
+        return rows.with_columns(**self.derived)
+
+
+def reaches(score: pl.Expr, dtype: pl.DataType, threshold: float) -> pl.Expr:
+    """`score >= threshold`, for a float in its own dtype and for an integer without rounding."""
+    if dtype.is_float():
+        return score >= pl.lit(float(threshold)).cast(dtype)
+    return score >= (float(threshold) if abs(threshold) > 2**64 else ceil(threshold))

@@ -1,0 +1,213 @@
+"""What every metric has, and what a kind of metric must say."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache, partial
+from typing import Any, Literal, Self, SupportsIndex, TypeAlias
+
+import polars as pl
+
+from polars_eval._errors import EvalError
+from polars_eval._expressions.call import Call, called, one_average
+from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.log import Log
+from polars_eval._tables.counts import Counts
+from polars_eval._tables.read import Wanted
+from polars_eval._tables.reading import Reading
+
+Range: TypeAlias = tuple[float, float]
+# The least that a resample must rebuild: the confusion cells, the sweep of one class, a value for
+# each row, or the rows themselves.
+Rebuilt: TypeAlias = Literal["cells", "sweep", "means", "rows"]
+# Which rows limit what a metric of all classes can show.
+Scarcity: TypeAlias = Literal["rarest_classes", "outside_the_largest_class"]
+
+SHARE: Range = (0, 1)
+
+# The package's own metrics, by name. The registry fills it.
+BUILT_IN: dict[str, "Metric"] = {}
+# Every metric so far of a kind that users declare, by name and alias. The latest wins.
+DECLARED: dict[str, "Metric"] = {}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Metric:
+    """A metric: pass it in `metrics=`, or call it for a Polars expression.
+
+    Attributes:
+        name: The name of its result column.
+        aliases: Other names that `metrics=` accepts.
+        higher_is_better: None where neither direction is better.
+        doc: What it measures.
+        definition: Its formula, for people.
+        undefined: When it is null, other than for no rows.
+        is_row_mean: Whether it is the mean of a value per row.
+        title: What charts call it, where that is more than its name in words.
+        range: The least and the most that it can be, if that is known.
+        resampling: The bootstrap interval that `method="auto"` uses for it.
+    """
+
+    name: str
+    _: KW_ONLY
+    aliases: Sequence[str] = ()
+    higher_is_better: bool | None = True
+    doc: str = ""
+    definition: str = ""
+    undefined: str = ""
+    is_row_mean: bool = False
+    title: str = ""
+    range: Range | None = None
+    resampling: Literal["bootstrap", "bca"] = "bootstrap"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise EvalError(f"A metric's name is the name of its column, so not {self.name!r}.")
+        if re.fullmatch(r"key_\d+", self.name):
+            raise EvalError(f"The name {self.name!r} is kept for working columns. Choose another.")
+        if isinstance(self.aliases, str):
+            object.__setattr__(self, "aliases", (self.aliases,))
+        if self.doc:  # what help() shows
+            object.__setattr__(self, "__doc__", f"{self.doc}\n\n{self.definition}".strip())
+
+    def __repr__(self) -> str:
+        return f"<metric {self.name}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A built-in metric is still that same object in a plan that has been serialised."""
+        if BUILT_IN.get(self.name) is self:
+            return _built_in, (self.name,)
+        return super().__reduce_ex__(protocol)
+
+    @property
+    def per_class(self) -> bool:
+        """Whether it has a value for one class against the rest."""
+        return True
+
+    @property
+    def overall(self) -> bool:
+        """Whether it comes from all classes at once instead of being averaged."""
+        return not self.per_class
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether it is known to lie between -1 and 1."""
+        return self.range is not None and self.range[0] >= -1 and self.range[1] <= 1
+
+    @property
+    def named_classes(self) -> Sequence[Label]:
+        """The classes that its formula mentions."""
+        return ()
+
+    # What a kind must say. `metrics` are those of the kind, by the column that each is to get.
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        """What it reads of a log."""
+        raise EvalError(
+            f"The metric {self.name!r} has no formula: pe.Metric is only what all metrics share. "
+            "Declare your own with pe.ConfusionMetric."
+        )
+
+    @classmethod
+    def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
+        """What the one read of the log must gather besides the cells."""
+        return Wanted()
+
+    @classmethod
+    def add_values(
+        cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
+    ) -> pl.LazyFrame:
+        """Add the metrics to a table of the groups, as `counts.group_table` makes it."""
+        raise NotImplementedError
+
+    def expression(self, call: Call) -> pl.Expr:
+        """Its value as an aggregation."""
+        raise NotImplementedError
+
+    # What a kind may say.
+
+    def require_fit(self, log: Log) -> None:
+        """Refuse a log that it cannot judge, as far as the schema shows that."""
+
+    def of(self, counts: Counts) -> pl.Expr:
+        """Its value at a threshold."""
+        raise EvalError(
+            f"{self.name} does not depend on a threshold. Choose a metric of the confusion "
+            'family, such as "f1", or compute it with group_metrics.'
+        )
+
+    def denominator(self, average: Average) -> pl.Expr | None:
+        """Where it is a proportion, what of, in the columns of `counts.group_table`."""
+        return None
+
+    def rebuilt_from(self, average: Average) -> Rebuilt:
+        unaveraged = average == "binary" or (self.overall and average != "none")
+        return "means" if self.is_row_mean and unaveraged else "rows"
+
+    def rests_on(self, actual: pl.Expr, flagged: pl.Expr) -> list[pl.Expr]:
+        """For one class, the sets of rows whose smallest limits how sure its value is."""
+        return []
+
+    def compares(self, actual: pl.Expr) -> list[pl.Expr]:
+        """For one class, further sets of rows that must not be too small for an interval."""
+        return []
+
+    def scarcity(self, average: Average) -> Scarcity | None:
+        """For all classes, which rows must not be too few for an interval."""
+        return None
+
+    def _called(self, arguments: Mapping[str, Any]) -> pl.Expr:
+        """The expression, from the `locals()` of a kind's `__call__`."""
+        given = {name: value for name, value in arguments.items() if name != "self"}
+        is_plain = all(isinstance(value, str | int | float | None) for value in given.values())
+        return (_remembered if is_plain else _expression)(self, **given)
+
+
+def needs_of(
+    metrics: Sequence[Metric], averages: Sequence[Average], labels: object = None
+) -> Needs:
+    """What these metrics read under these averages. `labels` is the argument of that name."""
+    each = [metric.needs(averages) for metric in metrics]
+    if each[0].numbers:
+        if list(averages) != ["auto"] and labels is None:
+            raise EvalError("Regression has no classes to average over. Leave out average=.")
+        return each[0]
+    if labels is not None and (whole := [metric.name for metric in metrics if metric.overall]):
+        raise EvalError(
+            f"{whole[0]} comes from all classes at once, so labels= cannot narrow it. Ask for it "
+            "in a call without labels=, or filter the rows by their truth first."
+        )
+    needs = Needs(
+        binary="binary" in averages,
+        all_classes=not {"auto", "binary"}.issuperset(averages),
+        auto="auto" in averages,
+    )
+    for own in each:
+        needs |= own
+    return needs
+
+
+def _expression(metric: Metric, **arguments: Any) -> pl.Expr:
+    inputs = Inputs.among(arguments)
+    average = one_average(arguments.get("average"), inputs.labels)
+    needs = needs_of([metric], [average], inputs.labels)
+    if average == "auto" and not metric.overall:
+        needs |= Needs(binary=True)
+    how = Averaging(average, arguments.get("skip_undefined", False))
+    build = partial(_build, metric)
+    return called(build, inputs, needs, how, metric.named_classes).alias(metric.name)
+
+
+# In a loop over small frames, building the expression would take a third of the time.
+_remembered = lru_cache(maxsize=128, typed=True)(_expression)
+
+
+def _build(metric: Metric, call: Call) -> pl.Expr:
+    metric.require_fit(call.log)
+    return metric.expression(call)
+
+
+def _built_in(name: str) -> Metric:
+    return BUILT_IN[name]

@@ -1,0 +1,167 @@
+"""The kind of metric that is a formula over the sweep, and so reads only the scores' order."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Self
+
+import polars as pl
+
+from polars_eval._expressions.call import Call
+from polars_eval._expressions.score_values import Scored, of_classes, of_pool, of_positive, of_sweep
+from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
+from polars_eval._inputs.log import Log
+from polars_eval._kinds.metric import Rebuilt, Scarcity
+from polars_eval._kinds.scored import Scope, ScoreMetric
+from polars_eval._plans import aggregate, join
+from polars_eval._tables.against_rest import (
+    blocks_of_classes,
+    each_against_rest,
+    in_class_order,
+    positive_against_rest,
+)
+from polars_eval._tables.counts import class_support, mean_of_classes
+from polars_eval._tables.read import Wanted
+from polars_eval._tables.reading import Reading
+from polars_eval._tables.sweep import Formulas, Sweep, summarise
+
+_SUPPORT = pl.col("support")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RankingMetric(ScoreMetric):
+    """A formula over the sweep.
+
+    Attributes:
+        without_positives: Its value for a group with negatives only.
+        pairwise: Whether it is a mean over pairs of classes. A class's mean over its pairs is its
+            value against the rest, once each other class weighs as much as that pair does.
+    """
+
+    formula: Callable[[Sweep], pl.Expr]
+    _: KW_ONLY
+    without_positives: float | None = None
+    pairwise: bool = False
+
+    @property
+    def overall(self) -> bool:
+        return self.pairwise
+
+    @classmethod
+    def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
+        return Wanted(rows=True)
+
+    @classmethod
+    def add_values(
+        cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
+    ) -> pl.LazyFrame:
+        values = (
+            pl.when(_SUPPORT > 0).then(name).otherwise(pl.lit(m.without_positives, pl.Float64))
+            for name, m in metrics.items()
+        )
+        return super().add_values(table, reading, metrics, how).with_columns(values)
+
+    @classmethod
+    def values(
+        cls, reading: Reading, metrics: Mapping[str, Self], scope: Scope, average: Average
+    ) -> pl.LazyFrame:
+        formulas = {name: metric.formula for name, metric in metrics.items()}
+        if scope == "overall":
+            return _over_pairs(reading, formulas, average)
+        reduce = {"positive": _of_positive, "pooled": _of_pool, "classes": _of_classes}[scope]
+        table = reading.per_model(partial(reduce, reading, formulas)).lazy()
+        return in_class_order(reading, table) if scope == "classes" else table
+
+    def expression(self, call: Call) -> pl.Expr:
+        value, average = partial(of_sweep, self._or_fallback), call.how.average
+        scope = self.scope(call.log, average)
+        if scope == "positive":
+            return of_positive(call, value)
+        if scope == "pooled":
+            return of_pool(call, value)
+        if scope == "classes":
+            return of_classes(
+                call, value, partial(mean_of_classes, average=average), on_scale=False
+            )
+
+        def of_pairs(rows: Scored) -> pl.Expr:
+            weight = _pair_weight(rows.weight, rows.of_own_class, rows.is_positive, average)
+            return value(rows.weighing(weight))
+
+        return of_classes(call, of_pairs, partial(_mean_of_pairs, average=average), on_scale=False)
+
+    def rebuilt_from(self, average: Average) -> Rebuilt:
+        return "sweep" if average == "binary" else "rows"
+
+    def rests_on(self, actual: pl.Expr, flagged: pl.Expr) -> list[pl.Expr]:
+        return [actual, ~actual]
+
+    def scarcity(self, average: Average) -> Scarcity | None:
+        if average in ONE_CLASS:
+            return None
+        if self.pairwise or average == "macro":
+            return "rarest_classes"
+        return "outside_the_largest_class" if average == "weighted" else None
+
+    def _or_fallback(self, s: Sweep) -> pl.Expr:
+        fallback = pl.when(s.negatives > 0).then(pl.lit(self.without_positives, pl.Float64))
+        return pl.when(s.positives > 0).then(self.formula(s)).otherwise(fallback)
+
+
+def _of_positive(reading: Reading, formulas: Formulas, rows: pl.LazyFrame) -> pl.DataFrame:
+    scored = positive_against_rest(reading.log, rows)
+    return summarise(scored, reading.row_keys, formulas, low_memory=reading.log.low_memory)
+
+
+def _of_pool(reading: Reading, formulas: Formulas, rows: pl.LazyFrame) -> pl.DataFrame:
+    log, keys = reading.log, reading.row_keys
+    classes = [position for block in blocks_of_classes(reading) for position in block]
+    scored = each_against_rest(log, rows, classes, [*keys, *log.weight_columns])
+    return summarise(scored, keys, formulas, low_memory=log.low_memory)
+
+
+def _of_classes(
+    reading: Reading,
+    formulas: Formulas,
+    rows: pl.LazyFrame,
+    pairs: Average | None = None,
+) -> pl.DataFrame:
+    """With `pairs`, each class is against the others as that average weighs their pairs."""
+    log, keys, kept = reading.log, [*reading.row_keys, "class"], reading.log.weight_columns
+    if pairs is not None:
+        rows = rows if log.weighted else rows.with_columns(weight=1.0)
+        rows = rows.with_columns(of_own_class=pl.col("weight").sum().over(*keys[:-1], "actual"))
+        kept = ["weight", "of_own_class"]
+    tables = []
+    for block in blocks_of_classes(reading):
+        scored = each_against_rest(log, rows, block, [*keys[:-1], *kept], on_scale=False)
+        if pairs is not None:
+            weight = _pair_weight(
+                pl.col("weight"), pl.col("of_own_class"), pl.col("is_positive"), pairs
+            )
+            scored = scored.with_columns(weight.over(keys) if pairs == "weighted" else weight)
+        tables.append(summarise(scored, keys, formulas, low_memory=log.low_memory))
+    return pl.concat(tables)
+
+
+def _over_pairs(reading: Reading, formulas: Formulas, average: Average) -> pl.LazyFrame:
+    by_class = reading.per_model(partial(_of_classes, reading, formulas, pairs=average))
+    present = join(class_support(reading), by_class.lazy(), [*reading.keys, "class"])
+    means = (_mean_of_pairs(pl.col(name), _SUPPORT, average).alias(name) for name in formulas)
+    return aggregate(present, reading.keys, means)
+
+
+def _pair_weight(
+    weight: pl.Expr | None, of_own_class: pl.Expr, is_positive: pl.Expr, average: Average
+) -> pl.Expr:
+    """Within one class's rows: a pair of classes weighs 1, or if "weighted", what both do."""
+    share = ((pl.lit(1.0) if weight is None else weight) / of_own_class).fill_nan(0)
+    if average != "weighted":
+        return share
+    return share * (of_own_class + (of_own_class * is_positive).max())
+
+
+def _mean_of_pairs(values: pl.Expr, support: pl.Expr, average: Average) -> pl.Expr:
+    """From the values of the classes that are present."""
+    of_its_pairs = (support.count().cast(pl.Float64) - 2) * support + support.sum()
+    return mean_of_classes(values, of_its_pairs, "weighted" if average == "weighted" else "macro")

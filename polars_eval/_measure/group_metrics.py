@@ -1,0 +1,53 @@
+"""Metrics per group."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_eval._engine.measures import resolve_measures
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.averages import Average
+from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_log
+from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._tables.read import read
+from polars_eval._verb import verb
+
+
+@verb
+def group_metrics(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    pred: IntoPreds = None,
+    *,
+    score: IntoScores = None,
+    by: IntoKeys = None,
+    metrics: IntoMetrics = None,
+    average: Average | Sequence[Average] = "auto",
+    labels: IntoClasses = None,
+    skip_undefined: bool = False,
+    threshold: float | None = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    low_memory: bool = False,
+) -> pl.LazyFrame:
+    """Compute metrics for the whole log, or for each group.
+
+    The default metrics are accuracy, precision, recall, specificity, f1 and mcc, and with a score
+    roc_auc and average_precision. Ranking metrics hold the scores in memory unless `low_memory` is
+    set. Label and probability metrics stream.
+
+    Returns:
+        A row per group and average: the keys, `average`, `label` (only with "none"), `n`,
+        `n_missing`, `support` and a column per metric. Undefined values are null.
+    """
+    inputs = Inputs.among(locals())
+    schema = frame.collect_schema()
+    measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
+    log = resolve_log(schema, inputs, measures.needs(inputs))
+    columns = log.keys.schema | measures.columns(log)
+    return log.keys.restore(read(frame, log, measures.table, measures.wanted(log), schema=columns))

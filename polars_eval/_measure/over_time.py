@@ -1,0 +1,118 @@
+"""Metrics in windows of time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from polars_eval._engine.measures import Measures, resolve_measures
+from polars_eval._errors import EvalError, check_size
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.averages import Average
+from polars_eval._inputs.columns import Column, IntoColumn
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_log
+from polars_eval._measure.slots import in_windows, slot_column, windows_of
+from polars_eval._measure.windows import IntoDuration, Windows, resolve_time, resolve_windows
+from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._plans import in_order, join, run
+from polars_eval._results import OVER_TIME
+from polars_eval._tables.read import read
+from polars_eval._tables.reading import Reading
+from polars_eval._verb import verb
+
+_MOST_ROWS_IN_WINDOWS = 2**32
+
+
+@verb
+def over_time(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    pred: IntoPreds = None,
+    *,
+    score: IntoScores = None,
+    time: IntoColumn,
+    every: IntoDuration,
+    period: IntoDuration | None = None,
+    by: IntoKeys = None,
+    metrics: IntoMetrics = None,
+    average: Average | Sequence[Average] = "auto",
+    labels: IntoClasses = None,
+    skip_undefined: bool = False,
+    threshold: float | None = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    low_memory: bool = False,
+) -> pl.LazyFrame:
+    """Compute metrics in trailing windows of time, each from its own rows.
+
+    The log need not be sorted. Metrics and memory are as for `group_metrics`, with each row taken
+    once for every window that holds it.
+
+    Args:
+        time: A Date or Datetime. Days, weeks and months are those of its time zone.
+        every: How far apart the windows end: a timedelta, or text such as "1h", "1d", "1w" (on
+            Mondays) or "1mo".
+        period: How far back each window reaches. Default: to the end of the one before.
+
+    Returns:
+        The keys, `start`, `end` and the columns of `group_metrics`, for the rows with
+        `start <= time < end`. Every group has every window, from the first that ends after the
+        log's first row to the first that ends after its last; an empty one has null metrics. Rows
+        without a time are counted in the `n_missing` of a further row, whose `start` is null.
+    """
+    inputs = Inputs.among(locals())
+    schema = frame.collect_schema()
+    clock = resolve_time(schema, time)
+    windows = resolve_windows(clock, every, period)
+    measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
+    log = resolve_log(schema, inputs, measures.needs(inputs), within=[slot_column(clock, windows)])
+    keys = log.keys.without_last(1)
+    bounds = dict.fromkeys(("start", "end"), clock.dtype)
+    result = keys.schema | bounds | measures.columns(log, also_taken=OVER_TIME.names)
+    step = partial(_by_window, measures, windows, clock)
+    return keys.restore(read(frame, log, step, measures.wanted(log), schema=result))
+
+
+def _by_window(
+    measures: Measures, windows: Windows, clock: Column, reading: Reading
+) -> pl.DataFrame:
+    """The last key is the slot at first, and then the number of the window."""
+    *keys, last = reading.keys
+    groups = reading.groups.select(keys).unique(maintain_order=True)
+    bounds = windows_of(reading.groups[last], windows, clock, max(len(groups), 1))
+    _refuse_too_many(measures, windows, reading, max(len(groups), 1), len(bounds))
+    windowed = reading.regrouped(reading.keys, partial(in_windows, bounds, last))
+
+    grid = pl.LazyFrame({last: pl.int_range(len(bounds), dtype=pl.UInt32, eager=True)})
+    grid = join(groups.lazy(), grid, []) if keys else grid
+    found = windowed.groups.lazy()
+    timed = join(grid, found, reading.keys).with_columns(pl.exclude(reading.keys).fill_null(0))
+    every_window = in_order(pl.concat([timed, found.filter(pl.col(last).is_null())]), reading.keys)
+    table = measures.table(replace(windowed, groups=run(every_window)))
+    ends = (bounds[name].gather(table[last]) for name in ("start", "end"))
+    return pl.DataFrame([*table.select(keys), *ends, *table.drop(reading.keys)])
+
+
+def _refuse_too_many(
+    measures: Measures, windows: Windows, reading: Reading, groups: int, count: int
+) -> None:
+    every, period = windows.every, windows.period
+    settled = measures.settled(reading)
+    kinds = sum(len(reading.chosen) if how.average == "none" else 1 for how in settled)
+    check_size(
+        groups * count * kinds,
+        f"{count:,} windows for each group and average",
+        "Use a longer every=, or fewer keys or classes.",
+    )
+    overlap = min(count, period.length // every.length)
+    rows = int(reading.groups["n"].sum()) // len(reading.log.models)
+    if overlap > 1 and rows * overlap > _MOST_ROWS_IN_WINDOWS:
+        raise EvalError(
+            f"every={every.text!r} with period={period.text!r} would read each of {rows:,} rows up "
+            f"to {overlap:,} times. Use a longer every=, or compact the log by day first."
+        )

@@ -1,1 +1,0 @@
-"""Splitting data, fitting models on the splits, and choosing one."""

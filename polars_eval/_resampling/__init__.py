@@ -1,0 +1,1 @@
+"""Replicates of any statistic. Its modules that import NumPy are imported on first use."""

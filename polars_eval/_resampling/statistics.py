@@ -1,0 +1,209 @@
+"""From the rows' weights in each replicate to the metrics' values.
+
+NumPy only builds the small tables. The values come from the metrics' own formulas, but for
+the AUC, which a test holds equal to its formula.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from polars_eval._engine.reweighting import Evaluator
+from polars_eval._kinds.metric import Metric, Rebuilt
+from polars_eval._kinds.ranking import RankingMetric
+from polars_eval._metrics.ranking import roc_auc
+from polars_eval._resampling.draws import Array
+from polars_eval._resampling.replicates import Reducer, Statistic
+from polars_eval._tables.sweep import Sweep
+
+_TOTALS = ("positives", "negatives")
+_MOST_SCORES = 2**24  # copied for the replicates at once
+
+
+class MetricStatistic(Statistic, Protocol):
+    """Its vector runs metric by metric, with a value for each of the evaluator's `classes`."""
+
+    @property
+    def metrics(self) -> Sequence[Metric]: ...
+
+
+def statistics_for(
+    evaluator: Evaluator, metrics: Sequence[Metric], rows: pl.DataFrame
+) -> list[MetricStatistic]:
+    """Share out the metrics among the quickest ways to compute them from these sample rows."""
+    ways: dict[Rebuilt, Callable[..., MetricStatistic]] = {
+        "cells": FromCells,
+        "sweep": FromSweep,
+        "means": FromMeans,
+        "rows": FromRows,
+    }
+    shares: dict[Callable[..., MetricStatistic], list[Metric]] = {}
+    for metric in metrics:
+        way = ways[metric.rebuilt_from(evaluator.how.average)]
+        is_auc = way is FromSweep and metric is roc_auc
+        shares.setdefault(AucFromSweep if is_auc else way, []).append(metric)
+    return [way(evaluator, share, rows) for way, share in shares.items()]
+
+
+@dataclass(frozen=True, eq=False)
+class FromRows:
+    """Any metric: each replicate is a group of weighted rows."""
+
+    evaluator: Evaluator
+    metrics: Sequence[Metric]
+    rows: pl.DataFrame
+
+    def reducer(self, span: slice) -> Reducer:
+        return partial(_weighted_rows, np.arange(span.start, span.stop, dtype=np.uint32))
+
+    def evaluate(self, table: pl.DataFrame, count: int) -> Array:
+        table = table.filter(pl.col("weight") > 0)
+        rows = self.rows.drop("group", "n", "importance", "cluster", strict=False)
+        width = self.evaluator.log.n_scored if "scores" in rows else 1
+        step = max(1, count * _MOST_SCORES // max(len(table) * width, 1))
+        parts = []
+        for first in range(0, count, step):
+            start, stop = table["replicate"].search_sorted(pl.Series([first, first + step]))
+            part = table[start:stop].with_columns(pl.col("replicate") - first)
+            size = min(step, count - first)
+            values = self.evaluator.values(self.metrics, rows[part["row"]].hstack(part), size)
+            parts.append(values.to_numpy().reshape(size, -1, len(self.metrics)).swapaxes(1, 2))
+        return np.concatenate(parts).reshape(count, -1)
+
+
+def _weighted_rows(rows: Array, weights: Array) -> dict[str, Array]:
+    return {"row": np.tile(rows, (len(weights), 1)), "weight": weights.astype(float, copy=False)}
+
+
+class FromCells(FromRows):
+    """Label metrics: one row stands for all those of its cell."""
+
+    def reducer(self, span: slice) -> Reducer:
+        actual, predicted = (self.rows[name][span].to_numpy() for name in ("actual", "predicted"))
+        cells = actual.astype(np.int64) * len(self.evaluator.reading.classes) + predicted
+        _, first, cell_of_row = np.unique(cells, return_index=True, return_inverse=True)
+        rows = (span.start + first).astype(np.uint32)
+
+        def cell_weights(weights: Array) -> dict[str, Array]:
+            slots = cell_of_row + len(rows) * np.arange(len(weights))[:, None]
+            sums = np.bincount(slots.ravel(), weights.ravel())
+            return _weighted_rows(rows, sums.reshape(len(weights), len(rows)))
+
+        return cell_weights
+
+
+class FromMeans:
+    """Means over rows: each row's value is computed once."""
+
+    def __init__(self, evaluator: Evaluator, metrics: Sequence[Metric], rows: pl.DataFrame) -> None:
+        self.metrics = metrics
+        alone = rows.with_row_index("replicate").with_columns(weight=1.0)
+        self._values = [column.to_numpy() for column in evaluator.values(metrics, alone, len(rows))]
+
+    def reducer(self, span: slice) -> Reducer:
+        def means(weights: Array) -> dict[str, Array]:
+            total = weights.sum(axis=1, keepdims=True)
+            return {
+                str(index): _weighted_sum(weights, values[span])[:, None] / total
+                for index, values in enumerate(self._values)
+            }
+
+        return means
+
+    def evaluate(self, table: pl.DataFrame, count: int) -> Array:
+        return table.drop("replicate").to_numpy()
+
+
+def _weighted_sum(weights: Array, values: Array) -> Array:
+    # Not BLAS, whose sums depend on its thread count. A row that is not drawn adds no infinity.
+    infinite = np.isinf(values)
+    if not infinite.any():
+        return np.asarray(np.einsum("ij,j->i", weights, values))
+    finite = np.einsum("ij,j->i", weights, np.where(infinite, 0, values))
+    return np.asarray(finite + np.where(weights[:, infinite] > 0, values[infinite], 0).sum(axis=1))
+
+
+class FromSweep:
+    """Ranking metrics of one class: the rows are sorted once, and a replicate is a running sum."""
+
+    def __init__(
+        self, evaluator: Evaluator, metrics: Sequence[RankingMetric], rows: pl.DataFrame
+    ) -> None:
+        self.metrics = metrics
+        score = rows.select(evaluator.log.positive_score).to_series()
+        self._rank = score.rank("dense", descending=True).to_numpy()
+        self._is_positive = (rows["actual"] == evaluator.reading.positive).to_numpy()
+        weight, tp, fp, tp_above, fp_above = map(
+            pl.col, ("weight", "tp", "fp", "tp_above", "fp_above")
+        )
+        positives, negatives = (pl.col(name).first() for name in _TOTALS)
+        entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives)
+        self._values = [m.formula(entries).alias(str(i)) for i, m in enumerate(metrics)]
+
+    def _ranked(self, span: slice) -> tuple[Array, Array]:
+        """The group's positives and its negatives, each by falling score."""
+        order = np.argsort(self._rank[span], kind="stable")
+        is_positive = self._is_positive[span][order]
+        return order[is_positive], order[~is_positive]
+
+    def _ahead(self, span: slice, rows: Array, of: Array) -> list[Array]:
+        """How many of the ranked `rows` are above each of the others, and how many at or above."""
+        rank = self._rank[span]
+        return [np.searchsorted(rank[rows], rank[of], side) for side in ("left", "right")]
+
+    def reducer(self, span: slice) -> Reducer:
+        positives, negatives = self._ranked(span)
+        read = {name for value in self._values for name in value.meta.root_names()}
+        # Each column reads the running sum of one class, after so many of its rows.
+        places = {}
+        for side, (rows, name) in enumerate([(positives, "tp"), (negatives, "fp")]):
+            above, reached = self._ahead(span, rows, positives)
+            places[f"{name}_above"], places[name] = (side, above), (side, reached)
+            places[_TOTALS[side]] = side, np.full(len(positives), len(rows))
+        places = {name: place for name, place in places.items() if name in read}
+
+        def entries(weights: Array) -> dict[str, Array]:
+            own = weights.take(positives, axis=1)
+            running = _running_sum(own), _running_sum(weights.take(negatives, axis=1))
+            columns = {name: running[side].take(at, axis=1) for name, (side, at) in places.items()}
+            return columns | {"weight": own}
+
+        return entries
+
+    def evaluate(self, table: pl.DataFrame, count: int) -> Array:
+        entries = table.lazy().with_columns(pl.exclude("replicate").cast(pl.Float64))
+        found = entries.set_sorted("replicate").group_by("replicate").agg(self._values)
+        result = found.collect(engine="in-memory")
+        values = np.full((count, len(self.metrics)), np.nan)
+        values[result["replicate"].to_numpy()] = result.drop("replicate").to_numpy()
+        return values
+
+
+class AucFromSweep(FromSweep):
+    """The AUC without the table of entries, which takes longer to build than all the rest."""
+
+    def reducer(self, span: slice) -> Reducer:
+        positives, negatives = self._ranked(span)
+        places = self._ahead(span, negatives, positives)
+
+        def pairs(weights: Array) -> dict[str, Array]:
+            own = weights.take(positives, axis=1).astype(float)
+            running = _running_sum(weights.take(negatives, axis=1))
+            lost = sum(np.einsum("ij,ij->i", own, running.take(at, axis=1)) for at in places) / 2
+            return {"lost": np.c_[lost], "pairs": np.c_[own.sum(axis=1) * running[:, -1]]}
+
+        return pairs
+
+    def evaluate(self, table: pl.DataFrame, count: int) -> Array:
+        return (1 - table["lost"] / table["pairs"]).to_numpy()[:, None]
+
+
+def _running_sum(weights: Array) -> Array:
+    """Along each line, starting from 0."""
+    sums = np.zeros((len(weights), weights.shape[1] + 1), weights.dtype)
+    np.cumsum(weights, axis=1, dtype=weights.dtype, out=sums[:, 1:])
+    return sums

@@ -1,0 +1,1 @@
+"""Verbs that assign rows to parts."""

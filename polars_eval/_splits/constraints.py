@@ -1,0 +1,106 @@
+"""What decides an assignment, and the columns that record one."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_eval._errors import EvalError, check_whole, listing
+from polars_eval._inputs.columns import Column, is_text, resolve_column
+from polars_eval._inputs.keys import IntoKeys
+
+PARTS = ("train", "validation", "test")
+# A frame with one of these holds several copies of each row.
+STACKED = ("repeat", "replicate", "in_bag")
+ASSIGNED = ("split", "fold", *STACKED)
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    stratify: tuple[Column, ...]
+    group: tuple[Column, ...]
+    id: tuple[Column, ...]
+    seed: int
+
+
+def resolve_constraints(
+    schema: pl.Schema,
+    *,
+    stratify: IntoKeys = None,
+    group: IntoKeys = None,
+    id: IntoKeys = None,
+    seed: int,
+) -> Constraints:
+    check_whole("seed", seed, at_least=0)
+    given = {"stratify": stratify, "group": group, "id": id}
+    columns = {name: _identifying(schema, name, value) for name, value in given.items()}
+    return Constraints(**columns, seed=int(seed))
+
+
+def _identifying(schema: pl.Schema, argument: str, value: IntoKeys) -> tuple[Column, ...]:
+    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    columns = tuple(resolve_column(schema, argument, item) for item in items)
+    for column in columns:
+        dtype = column.dtype
+        others = (pl.Boolean, pl.Binary, pl.Date, pl.Datetime, pl.Null)
+        if not (is_text(dtype) or dtype.is_numeric() or dtype.base_type() in others):
+            raise EvalError(
+                f"The {column} is {dtype}, and {argument}= takes text, whole numbers, Booleans or "
+                f"dates. Convert it, or pass a list of such columns."
+            )
+    return columns
+
+
+def column_values(table: pl.DataFrame, column: Column) -> pl.Series:
+    """The column's value in each row."""
+    values = table.select(column.expr).to_series()
+    if len(values) != len(table):
+        raise EvalError(
+            f"The {column} gives {len(values):,} values for {len(table):,} rows. "
+            "Pass an expression with one value per row."
+        )
+    return values
+
+
+def require_unassigned(schema: pl.Schema, verb: str, *adds: str) -> None:
+    """Refuse to overwrite a column, or to assign the copies of a row separately."""
+    for name in adds:
+        if name in schema:
+            raise EvalError(
+                f"The frame already has a column {name!r}, which {verb} adds. Drop it to assign "
+                f"afresh, or keep it with rename({{{name!r}: 'old_{name}'}})."
+            )
+    for name in STACKED:
+        if name in schema:
+            raise EvalError(
+                f"The column {name!r} marks a frame with several copies of each row, which {verb} "
+                "would put on both sides. Filter to one copy and drop the column, or rename it if "
+                "it means something else."
+            )
+
+
+def require_single_rows(table: pl.DataFrame) -> None:
+    if "y_count" in table.columns and (table["y_count"].cast(pl.Float64, strict=False) > 1).any():
+        raise EvalError(
+            "The column 'y_count' has counts above 1, and a protocol assigns single rows. "
+            "Use the data from before it was aggregated, or rename the column."
+        )
+
+
+def parts_of(table: pl.DataFrame) -> pl.Series:
+    """The checked `split` column. A frame without one is all for training."""
+    if "split" not in table.columns:
+        return pl.repeat("train", len(table), dtype=pl.String, eager=True)
+    parts = table["split"].cast(pl.String)
+    if unknown := [part for part in parts.unique().sort() if part not in PARTS]:
+        raise EvalError(
+            f"The column 'split' holds {listing(unknown)}, so it is not clear which rows are for "
+            f"testing. Make each value one of {listing(PARTS)}, or rename the column."
+        )
+    return parts
+
+
+def outside_quarantine(table: pl.DataFrame) -> pl.Series:
+    """Whether each row may be used: all but those whose `split` is test."""
+    if "split" not in table.columns:
+        return pl.repeat(True, len(table), eager=True)
+    return parts_of(table) != "test"

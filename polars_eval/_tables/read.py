@@ -1,0 +1,146 @@
+"""The one read of a log's source, on which every evaluating verb is built."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import polars as pl
+
+from polars_eval._inputs.log import Log
+from polars_eval._plans import Schema, deferred
+from polars_eval._tables.passes import MARKS, same_rows
+from polars_eval._tables.reading import Reading, judge_tallies
+from polars_eval._tables.reductions import Reduction, Split, Sums, reduce_together
+from polars_eval._tables.tally import Tally
+
+
+@dataclass(frozen=True, eq=False)
+class Wanted:
+    """What a verb wants of the rows, besides their cells.
+
+    Attributes:
+        sums: Tables of totals for each model, by their name in `Reading.sums`.
+        joint: Tables of all models' columns at once, likewise.
+        rows: Whether it reads the rows themselves, as a sort does. They are held in memory, or
+            with `low_memory` read again.
+    """
+
+    sums: Mapping[str, Sums] = field(default_factory=dict)
+    joint: Mapping[str, Reduction] = field(default_factory=dict)
+    rows: bool = False
+
+    def __or__(self, other: "Wanted") -> "Wanted":
+        return Wanted(
+            {**self.sums, **other.sums}, {**self.joint, **other.joint}, self.rows or other.rows
+        )
+
+
+def read(
+    frame: pl.LazyFrame,
+    log: Log,
+    step: Callable[[Reading], pl.DataFrame],
+    wanted: Wanted | None = None,
+    *,
+    schema: Schema,
+) -> pl.LazyFrame:
+    """A plan that reads the frame once, checks it, and gives the result of `step`."""
+    source, wanted = log.source(frame), wanted or Wanted()
+    if wanted.rows and not log.low_memory:
+        return deferred(
+            partial(_hold, _Reader(log, wanted, ride=False), step), source, schema=schema
+        )
+    if wanted.rows:
+        wanted |= Wanted(joint={"marks": MARKS})
+    reader = _Reader(log, wanted, ride=True)
+    reductions = [*(tally.reduction for tally in reader.tallies), *reader.others]
+    tables, split = reduce_together(source, reductions)
+    again = source if wanted.rows else None
+    return deferred(partial(_stream, reader, step, split, again), tables, schema=schema)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    """Plans the reductions and makes a `Reading` of their tables.
+
+    Attributes:
+        ride: Whether plain sums join the tally's aggregation, so that Polars alone streams them.
+    """
+
+    log: Log
+    wanted: Wanted
+    ride: bool
+
+    @property
+    def _riding(self) -> dict[str, Sums]:
+        return {n: s for n, s in self.wanted.sums.items() if self.ride and s.is_plain}
+
+    @property
+    def _apart(self) -> dict[str, Sums]:
+        return {n: s for n, s in self.wanted.sums.items() if n not in self._riding}
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        riders = {
+            f"{table}:{name}": total
+            for table, sums in self._riding.items()
+            for name, total in sums.totals.items()
+        }
+        return [Tally(self.log, model, riders) for model in self.log.models]
+
+    @property
+    def others(self) -> list[Reduction]:
+        log = self.log
+        own = (
+            sums.reduction(log.row_keys, weighted=log.weighted).after(model.rows)
+            for sums in self._apart.values()
+            for model in log.models
+        )
+        return [*own, *self.wanted.joint.values()]
+
+    def reading(self, tables: Sequence[pl.DataFrame]) -> Reading:
+        """From the tables of `tallies` and `others`, in order."""
+        log, remaining = self.log, iter(tables)
+
+        def of_each_model() -> list[pl.DataFrame]:
+            if not log.side_by_side:
+                return [next(remaining)]
+            return [next(remaining).with_columns(log.model_key(model)) for model in log.models]
+
+        tallies = of_each_model()
+        reading = judge_tallies(log, tallies)
+        sums = {}
+        for table, apart in self._apart.items():
+            parts = of_each_model()
+            if (
+                "truth" in apart.by and log.classes is not None
+            ):  # the models' labels differ in dtype
+                parts = [reading.with_positions(t).drop("pred", strict=False) for t in parts]
+            sums[table] = pl.concat(parts, how="vertical_relaxed")
+        for table, riding in self._riding.items():
+            totals = {name: f"{table}:{name}" for name in riding.totals}
+            complete = (tally.filter(~tally["missing"]) for tally in tallies)
+            sums[table] = pl.concat(t.select(*log.keys.ids, "weight", **totals) for t in complete)
+        joint = dict(zip(self.wanted.joint, remaining, strict=True))
+        return replace(reading, sums={name: t.lazy() for name, t in sums.items()}, joint=joint)
+
+
+def _hold(
+    reader: _Reader, step: Callable[[Reading], pl.DataFrame], source: pl.DataFrame
+) -> pl.DataFrame:
+    tables = [tally.of(source) for tally in reader.tallies]
+    tables += [reduction.of(source) for reduction in reader.others]
+    return step(reader.reading(tables).with_source(source.lazy()))
+
+
+def _stream(
+    reader: _Reader,
+    step: Callable[[Reading], pl.DataFrame],
+    split: Split,
+    source: pl.LazyFrame | None,
+    tables: pl.DataFrame,
+) -> pl.DataFrame:
+    reading = reader.reading(split(tables))
+    if source is not None:
+        first_pass = reading.joint["marks"].lazy().sum()
+        reading = reading.with_source(same_rows(source, first_pass))
+    return step(reading)

@@ -1,0 +1,171 @@
+"""What one read of a log has found, once its checks have passed."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from polars_eval._inputs.classes import require_chosen
+from polars_eval._inputs.labels import Label, distinct_labels
+from polars_eval._inputs.log import Log, Model
+from polars_eval._plans import aggregate, in_order, run
+
+_CELL = ("truth", "pred", "n", "weight")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The small tables of a log, and its rows if a verb asked for them.
+
+    Attributes:
+        groups: The keys, `n`, `n_missing` and `weight` of every group, in order.
+        cells: The keys, `truth`, `pred`, `n` and `weight` of the complete rows. Classes are
+            positions in `classes`; where no prediction is used, `pred` repeats `truth`. A pair may
+            have several rows or none. Empty for regression.
+        classes: All classes in order. None stands for every class but the positive one.
+        positive: The position of the positive class, if there is one.
+        sums: The tables of `Wanted.sums`, with the keys.
+        joint: The tables of `Wanted.joint`.
+        rows: Each model's complete rows, after the key that tells it from the others, if any.
+        source: All rows, with every model's columns.
+    """
+
+    log: Log
+    keys: Sequence[str]
+    groups: pl.DataFrame
+    cells: pl.DataFrame
+    classes: Sequence[Label | None]
+    positive: int | None
+    sums: Mapping[str, pl.LazyFrame] = field(default_factory=dict)
+    joint: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    rows: Sequence[tuple[Sequence[pl.Expr], pl.LazyFrame]] = ()
+    source: pl.LazyFrame | None = None
+    _kept: dict[Hashable, pl.LazyFrame] = field(default_factory=dict, init=False)
+
+    @property
+    def row_keys(self) -> Sequence[str]:
+        return self.keys[len(self.rows[0][0]) :]
+
+    @property
+    def chosen(self) -> Sequence[int]:
+        """The positions of the classes to average and to list."""
+        labels = None if self.log.classes is None else self.log.classes.chosen
+        if labels is None:
+            return range(len(self.classes))
+        position = {label: index for index, label in enumerate(self.classes)}
+        return [position[label] for label in labels]
+
+    def among_chosen(self, table: pl.LazyFrame) -> pl.LazyFrame:
+        """The rows of a table by `class` that `labels=` keeps."""
+        is_all = len(self.chosen) == len(self.classes)
+        return table if is_all else table.filter(pl.col("class").is_in(self.chosen))
+
+    def once(self, key: Hashable, compute: Callable[[], pl.LazyFrame]) -> pl.LazyFrame:
+        """A table that is costly to compute, and may be asked for again."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
+
+    def with_source(self, source: pl.LazyFrame) -> "Reading":
+        log, is_complete = self.log, ~pl.col("missing")
+        rows = [(log.model_key(m), m.rows(source).filter(is_complete)) for m in log.models]
+        return replace(self, rows=rows, source=source)
+
+    def per_model(self, reduce: Callable[[pl.LazyFrame], pl.DataFrame]) -> pl.DataFrame:
+        """Reduce each model's complete rows, and stack the tables in the order of the models."""
+        tables = ((key, reduce(rows)) for key, rows in self.rows)
+        keyed = (table.select(*key, pl.all()) if key else table for key, table in tables)
+        return pl.concat(keyed, how="vertical_relaxed")
+
+    def regrouped(
+        self, keys: Sequence[str], move: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
+    ) -> "Reading":
+        """The same rows under other keys, which `move` adds to a table that has the old ones."""
+        move = move or pl.LazyFrame.lazy
+
+        def merged(table: pl.DataFrame, by: Sequence[str], *sums: str) -> pl.DataFrame:
+            plan = in_order(aggregate(move(table.lazy()), by, [pl.col(sums).sum()]), keys)
+            return plan.collect(engine="streaming")  # `move` may repeat each row many times
+
+        cells = self.cells
+        return replace(
+            self,
+            keys=keys,
+            groups=merged(self.groups, keys, "n", "n_missing", "weight"),
+            cells=merged(cells, [*keys, "truth", "pred"], "n", "weight") if cells.width else cells,
+            sums={name: move(table) for name, table in self.sums.items()},
+            rows=[(key, move(rows)) for key, rows in self.rows],
+        )
+
+    def with_positions(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Add `actual` and `predicted`, the positions of `truth` and, if it is there, `pred`."""
+        if self.log.classes is None:
+            return table
+        actual = _positions(table["truth"], self.classes)
+        if self.log.decision is None or "pred" not in table:
+            predicted = actual
+        elif self.log.decision == "given":
+            predicted = _positions(table["pred"], self.classes)
+        elif self.log.decision == "threshold":
+            predicted = (table["pred"] == (self.positive == 1)).cast(pl.UInt32)
+        else:
+            predicted = table["pred"]
+        own = [actual.alias("actual"), predicted.alias("predicted")]
+        return table.drop("actual", strict=False).hstack(own)
+
+
+def judge_tallies(log: Log, tallies: Sequence[pl.DataFrame]) -> Reading:
+    """Judge each model's tally, and settle the classes."""
+    for model, table in zip(log.models, tallies, strict=True):
+        judge_checks(model, table)
+    keys = log.keys.ids
+    groups = _groups(pl.concat(t[:, [*keys, "missing", "n", "weight"]] for t in tallies), keys)
+    log.check_keys(groups)
+    if log.classes is None:
+        return Reading(log, keys, groups, pl.DataFrame(), [], None)
+
+    complete = [table.filter(~table["missing"]) for table in tallies]
+    truths = pl.concat(table["truth"] for table in complete)
+    seen = {log.classes.truth: distinct_labels(log.classes.truth, truths)}
+    for model, table in zip(log.models, complete, strict=True):
+        if model.pred is not None:
+            seen[model.pred] = distinct_labels(model.pred, table["pred"])
+    classes, positive = log.classes.settle(seen)
+    if len(truths):
+        require_chosen(log.classes.chosen, classes)
+    elif absent := [label for label in log.classes.chosen or () if label not in classes]:
+        classes += absent
+    if log.decision == "threshold" and len(classes) > 2:
+        classes = [None, positive]
+    at = None if positive is None else classes.index(positive)
+    reading = Reading(log, keys, groups, pl.DataFrame(), classes, at)
+    numbered = (reading.with_positions(table) for table in complete)
+    cells = pl.concat(table[:, [*keys, "actual", "predicted", "n", "weight"]] for table in numbered)
+    cells.columns = [*keys, *_CELL]
+    return replace(reading, cells=cells)
+
+
+def judge_checks(model: Model, table: pl.DataFrame) -> None:
+    """Raise or warn, given a table that has `check_0`, `check_1`, ..."""
+    for index, check in enumerate(model.checks):
+        check.judge(getattr(table[f"check_{index}"], check.reduce)())
+
+
+def _groups(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    missing = pl.col("missing")
+    totals = [
+        (pl.col("n") * ~missing).sum(),
+        (pl.col("n") * missing).sum().alias("n_missing"),
+        (pl.col("weight") * ~missing).sum(),
+    ]
+    return run(in_order(aggregate(table.lazy(), keys, totals), keys))
+
+
+def _positions(labels: pl.Series, classes: Sequence[Label | None]) -> pl.Series:
+    position = {label: index for index, label in enumerate(classes)}
+    distinct = labels if len(labels) < 100 else labels.unique()
+    # A label without a position is one of the rest, which comes first.
+    found = pl.Series([position.get(label, 0) for label in distinct.to_list()], dtype=pl.UInt32)
+    if distinct is labels:
+        return found
+    return labels.replace_strict(distinct, found, return_dtype=pl.UInt32)

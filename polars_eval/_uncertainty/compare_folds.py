@@ -1,0 +1,206 @@
+"""Significance tests on the models' results per fold."""
+
+from functools import partial
+from typing import Literal, TypeAlias, get_args
+
+import polars as pl
+
+from polars_eval._errors import EvalError, check_fraction, check_option
+from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._plans import deferred, join, ratio
+from polars_eval._uncertainty.folds import (
+    check_test_train_ratio,
+    corrected_error,
+    fold_columns,
+    t_quantile,
+)
+from polars_eval._uncertainty.model_values import ModelValues, resolve_model_values
+from polars_eval._uncertainty.pairings import COMPARISON, holm, pair_up
+from polars_eval._verb import verb
+
+FoldTest: TypeAlias = Literal["corrected_t", "paired_t", "5x2cv_t", "5x2cv_f", "wilcoxon"]
+
+_DIFFS = pl.col("diffs")
+
+
+@verb
+def compare_folds(
+    frame: pl.LazyFrame,
+    value: IntoColumn,
+    *,
+    model: IntoColumn = "model",
+    fold: IntoColumn | None = "fold",
+    repeat: IntoColumn | None = "repeat",
+    by: IntoKeys = None,
+    method: FoldTest = "corrected_t",
+    baseline: str | None = None,
+    test_train_ratio: float | None = None,
+    level: float = 0.95,
+) -> pl.LazyFrame:
+    """Test whether models differ, from one value per model and fold.
+
+    Args:
+        value: The result to compare, such as a metric's column in `group_metrics(by="fold")`.
+        model: The column that names the model. `average` and `label` columns are keys unasked.
+        fold: The fold, or for "wilcoxon" the data set.
+        repeat: The repetition, where there are several. Without folds, each is one holdout.
+        method: "corrected_t" (Nadeau and Bengio) allows for the overlap of the training sets, which
+            "paired_t" ignores. "5x2cv_t" and "5x2cv_f" need five repeats of two folds. "wilcoxon"
+            is the signed-rank test, with zeros split between the signs.
+        baseline: Compare each model with this one, instead of every pair.
+        test_train_ratio: Held-out rows per training row. Default: 1 / (k - 1) for k folds.
+
+    Returns:
+        A row per pair: the keys, `metric`, `model_a`, `model_b`, the mean `diff` (a - b), `lower`
+        and `upper` (for "corrected_t" and "paired_t"), `statistic`, the two-sided `p_value`, Holm's
+        `p_adjusted`, `method`, and the folds where both have a value (`n`) or not (`n_missing`).
+    """
+    check_option("method", method, get_args(FoldTest))
+    check_fraction("level", level, example=0.95)
+    check_test_train_ratio(test_train_ratio)
+    schema = frame.collect_schema()
+    blocks = fold_columns(schema, fold=fold, repeat=repeat)
+    if method == "corrected_t" and test_train_ratio is None and blocks[-1].argument != "fold":
+        raise EvalError(
+            f"The {blocks[0]} comes without folds, so the size of each holdout is not known. "
+            "Pass test_train_ratio=, such as 0.25 for an 80/20 split."
+        )
+    if method.startswith("5x2cv") and len(blocks) < 2:
+        raise EvalError(
+            f"method={method!r} needs both fold= and repeat=, as from folds(2, repeats=5)."
+        )
+    results = resolve_model_values(schema, value, model, blocks, by)
+    run = partial(_compare, results, method, baseline, test_train_ratio, level)
+    return results.keys.restore(
+        deferred(run, results.select(frame), schema=results.keys.schema | COMPARISON)
+    )
+
+
+def _compare(
+    results: ModelValues,
+    method: FoldTest,
+    baseline: str | None,
+    test_train_ratio: float | None,
+    level: float,
+    table: pl.DataFrame,
+) -> pl.DataFrame:
+    pairs = _differences(results, table, baseline)
+    if method == "wilcoxon":
+        tested = _wilcoxon(pairs)
+    elif method == "corrected_t" and test_train_ratio is None:
+        tested = _t_test(pairs, ratio(1, pl.col("folds") / pl.col("repeats") - 1), level)
+    elif method in ("corrected_t", "paired_t"):
+        tested = _t_test(
+            pairs, pl.lit(test_train_ratio if method == "corrected_t" else 0, pl.Float64), level
+        )
+    else:
+        tested = _five_by_two(results, pairs, method)
+    # No difference on any fold is no evidence of one, though it leaves the statistic at 0/0.
+    never_differ = (_DIFFS.list.min() == 0) & (_DIFFS.list.max() == 0) & (pl.col("n") > 1)
+    p_value = pl.when(never_differ).then(1.0).otherwise(pl.col("p_value"))
+    return (
+        tested.with_columns(
+            *(
+                pl.lit(None, pl.Float64).alias(end)
+                for end in ("lower", "upper")
+                if end not in tested
+            ),
+            metric=pl.lit(results.value.name),
+            method=pl.lit(method),
+            p_value=p_value,
+        )
+        .with_columns(p_adjusted=holm(pl.col("p_value"), results.keys.ids))
+        .select(*results.keys.ids, *COMPARISON)
+    )
+
+
+def _differences(results: ModelValues, table: pl.DataFrame, baseline: str | None) -> pl.DataFrame:
+    """A row per group and pair. `diffs` is a - b on each fold in order, null if one lacks it."""
+    table, models = results.checked(table)
+    keys, place = results.keys.ids, [*results.keys.ids, *results.block_ids]
+    names = {"model_a": pl.String, "model_b": pl.String}
+    pairs = pl.LazyFrame(pair_up(models, baseline), schema=names, orient="row").with_row_index(
+        "pair"
+    )
+    grid = join(table.lazy().select(place).unique(), pairs, [])
+    in_a_fold = pl.all_horizontal(pl.col(results.block_ids).is_not_null())
+    for side in ("a", "b"):
+        values = table.lazy().select(
+            *place,
+            pl.col("model").alias(f"model_{side}"),
+            pl.when(in_a_fold).then("value").alias(side),
+        )
+        grid = join(grid, values, [*place, f"model_{side}"])
+    a, b = pl.col("a"), pl.col("b")
+    # Rounded to 12 digits of the values, so that 0.3 - 0.2 ties with 0.2 - 0.1.
+    unit = 10.0 ** (
+        pl.max_horizontal(a.abs().max(), b.abs().max()).clip(1e-290).log10().ceil() - 12
+    )
+    first_block = pl.col(results.block_ids[0]).filter(in_a_fold)
+    return (
+        grid.sort(*keys, "pair", *results.block_ids, nulls_last=True)
+        .group_by(*keys, "pair", *names, maintain_order=True)
+        .agg(
+            diffs=((a - b) / unit).round() * unit,
+            diff=(a - b).mean(),
+            n=(a - b).count().cast(pl.Int64),
+            n_missing=(a - b).null_count().cast(pl.Int64),
+            folds=in_a_fold.sum(),
+            repeats=first_block.n_unique() if len(results.blocks) > 1 else pl.lit(1),
+            largest_repeat=first_block.unique_counts().max(),
+        )
+        .collect(engine="in-memory")
+    )
+
+
+def _t_test(pairs: pl.DataFrame, test_train_ratio: pl.Expr, level: float) -> pl.DataFrame:
+    from scipy.special import stdtr
+
+    diff, degrees = pl.col("diff"), pairs["n"] - 1
+    std = pl.when(_DIFFS.list.min() < _DIFFS.list.max()).then(_DIFFS.list.std())
+    error = corrected_error(std, pl.col("n"), test_train_ratio)
+    margin = error * t_quantile(level, degrees)
+    pairs = pairs.with_columns(statistic=diff / error, lower=diff - margin, upper=diff + margin)
+    p_value = 2 * stdtr(degrees.to_numpy(), -pairs["statistic"].abs().to_numpy())
+    return pairs.with_columns(p_value=pl.Series(p_value, nan_to_null=True))
+
+
+def _five_by_two(results: ModelValues, pairs: pl.DataFrame, method: FoldTest) -> pl.DataFrame:
+    from scipy.special import fdtrc, stdtr
+
+    if len(
+        other := pairs.filter(
+            (pl.col("repeats") != 5) | (pl.col("folds") != 10) | (pl.col("largest_repeat") != 2)
+        )
+    ):
+        raise EvalError(
+            f"method={method!r} needs five repeats of two folds, but the {results.blocks[0]} has "
+            f"{other['repeats'][0]} repeats with {other['folds'][0]} folds in all. "
+            'Assign them with folds(2, repeats=5), or use method="corrected_t".'
+        )
+    diffs = [_DIFFS.list.get(index) for index in range(10)]
+    within = pl.sum_horizontal((diffs[i] - diffs[i + 1]) ** 2 / 2 for i in range(0, 10, 2))
+    variance = pl.when(pl.col("n") == 10).then(within / 5)
+    if method == "5x2cv_t":
+        pairs = pairs.with_columns(statistic=ratio(diffs[0], variance.sqrt()))
+        p_value = 2 * stdtr(5, -pairs["statistic"].abs().to_numpy())
+    else:
+        pairs = pairs.with_columns(
+            statistic=ratio(pl.mean_horizontal(d**2 for d in diffs), variance)
+        )
+        p_value = fdtrc(10, 5, pairs["statistic"].to_numpy())
+    return pairs.with_columns(p_value=pl.Series(p_value, nan_to_null=True))
+
+
+def _wilcoxon(pairs: pl.DataFrame) -> pl.DataFrame:
+    from scipy.stats import wilcoxon
+
+    # One call per pair, because SciPy chooses the exact or the normal p-value for a whole array.
+    tests = [
+        wilcoxon(diffs.to_numpy(), zero_method="zsplit") if len(diffs) > 1 else None
+        for diffs in pairs["diffs"].list.drop_nulls()
+    ]
+    rows = [(None, None) if t is None else (float(t.statistic), float(t.pvalue)) for t in tests]
+    schema = {"statistic": pl.Float64, "p_value": pl.Float64}
+    return pairs.hstack(pl.DataFrame(rows, schema=schema, orient="row"))

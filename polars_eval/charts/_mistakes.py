@@ -1,0 +1,59 @@
+"""Cells off the diagonal of a confusion matrix, as bars."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from polars_eval.charts._figure import Figure
+from polars_eval.charts._options import Options, asked
+from polars_eval.charts._table import Table, check_room, key_text
+from polars_eval.charts._text import distinct, shortened
+from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
+
+_MOST_BARS = 100
+
+
+def error_bars(table: Table, options: Options) -> Chart:
+    """A bar for each pair of an actual and a predicted class, the longest first."""
+    amount = next(name for name in ("weight", "n", "rate") if name in table.rows)
+    weighted = amount == "weight" and not (
+        "n" in table.rows and table.rows["n"].equals(table.rows[amount])
+    )
+    pairs = table.rows.group_by("truth", "pred", maintain_order=True).agg(
+        total=pl.col(amount).sum()
+    )
+    pairs = pairs.sort("total", descending=True, nulls_last=True, maintain_order=True).drop("total")
+    check_room(
+        len(pairs), _MOST_BARS, "bars", "Pass a smaller top= to confusion, or use fewer keys"
+    )
+    names = distinct(" → ".join(shortened(_named(x), 24) for x in pair) for pair in pairs.rows())
+    full = {side: pl.Series(map(_named, pairs[side])) for side in ("truth", "pred")}
+    pairs = pairs.with_columns(pair=pl.Series(names), actual=full["truth"], predicted=full["pred"])
+    rows = table.rows.join(pairs, on=["truth", "pred"], nulls_equal=True, maintain_order="left")
+    first = asked(table, options, "facet") or []
+    panels = [*first, *(key for key in table.keys if key not in first)]
+    figure = Figure(table.with_rows(rows.drop("truth", "pred")), options, [], panels)
+
+    width, height = figure.size(200 if panels else 340, 19 * len(names))
+    title = "Rate" if amount == "rate" else "Weight" if weighted else "Rows"
+    tips = {"actual": "Actual", "predicted": "Predicted", amount: title, "rate": "Rate"}
+    base = alt.Chart().encode(
+        x=alt.X(f"{amount}:Q", axis=value_axis(title, max(3, width // 70))),
+        y=alt.Y(
+            "pair:N",
+            scale=categories(names, padding=0.2, type="band"),
+            axis=axis("Actual → predicted", grid=False, labelColor=INK, labelLimit=340),
+        ),
+        tooltip=figure.tooltip(tips),
+    )
+    style = ".1%" if amount == "rate" else ",.4~r"
+    figures = base.mark_text(align="left", dx=4, fontSize=11, color=INK, aria=False)
+    layers = [
+        base.mark_bar(color=PALETTE[0]),
+        figures.encode(text=alt.Text(f"{amount}:Q", format=style)),
+    ]
+    return figure.finish(layers, "Commonest errors", (width, height), columns=3)
+
+
+def _named(label: object) -> str:
+    return "(other)" if label is None else key_text(label)

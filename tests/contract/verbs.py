@@ -1,0 +1,79 @@
+"""Every verb that evaluates a log, found by its signature, with a log that suits it."""
+
+import inspect
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_eval as pe
+
+ROWS = 240
+
+
+def _log():
+    rng, row = np.random.default_rng(0), np.arange(ROWS)
+    truth = rng.integers(2, size=ROWS)
+    noisy = (truth + rng.normal(size=ROWS) for _ in range(2))
+    good, other = (1 / (1 + np.exp(0.5 - logit)) for logit in noisy)
+    return pl.DataFrame(
+        {
+            "y_true": truth,
+            "y_score": good,
+            "other": other,
+            "guess": (other > 0.4).astype(int),
+            "flipped": np.where(row % 5 == 0, 1 - truth, truth),
+            "site": np.array(["north", "south"])[row // 3 % 2],
+            "fold": row % 3,
+            "day": pl.Series(row // 8).cast(pl.Date),
+            "w": rng.exponential(size=ROWS) + 0.1,
+            "c": rng.integers(1, 4, size=ROWS),
+            "row": row // 2,
+            "replicate": row % 2,
+            "bag": 1 - row % 2 * (row % 3 == 0),
+        }
+    )
+
+
+LOG = _log()
+
+# What a verb needs besides the defaults. One that needs nothing is covered without a line here.
+REQUIRED = {
+    "over_time": {"time": "day", "every": "10d"},
+    "compare": {"score": ["y_score", "other"], "metric": "f1", "paired": False, "n_resamples": 99},
+    "intervals": {"n_resamples": 99},
+    "bootstrap_632": {"in_bag": "bag"},
+}
+# Arguments that make a verb take another path through the engine.
+VARIANTS = {
+    "group_metrics": [
+        {"metrics": ["f1", "log_loss", "roc_auc", "ece"], "average": ["macro", "none"]}
+    ],
+    "cv_metrics": [{"metrics": ["accuracy", "brier"]}],
+    "over_time": [{"period": "15d", "metrics": ["f1", "brier"]}],
+    "intervals": [{"metrics": ["f1", "brier"]}],
+    "compare": [{"metric": "roc_auc"}],
+    "confusion": [{"top": 1}],
+    "roc": [{"across": "fold"}],
+    "calibration": [{"strategy": "quantile"}],
+    "thresholds": [{"at": [0.3, 0.6], "cost_fn": "w"}],
+}
+
+
+def parameters(call):
+    return inspect.signature(call.func).parameters
+
+
+def _evaluates_a_log(name):
+    signature = inspect.signature(getattr(pe, name))
+    return signature.return_annotation is pl.LazyFrame and "truth" in signature.parameters
+
+
+NAMES = [n for n in dir(pl.DataFrame().eval) if not n.startswith("_") and _evaluates_a_log(n)]
+CALLS = {
+    f"{name}{variant or ''}": partial(getattr(pe, name), **REQUIRED.get(name, {}) | variant)
+    for name in NAMES
+    for variant in ({}, *VARIANTS.get(name, ()))
+}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
