@@ -3,11 +3,16 @@
 import re
 from pathlib import Path
 
+import polars as pl
+
 import polars_eval as pe
-from polars_eval._metrics.registry import BY_NAME_ONLY, FAMILIES
+from polars_eval._metrics.registry import FAMILIES
 
 PAGE = Path(__file__).with_name("metrics.md")
 BETTER = {True: "higher", False: "lower", None: ""}
+BY_NAME_ONLY = [
+    getattr(pe, name) for name in pe.list_metrics().filter(pl.col("family").is_null())["name"]
+]
 WITH_A_PARAMETER = {
     "fbeta(2)": pe.fbeta(2),
     "partial_auc(0.1)": pe.partial_auc(0.1),
