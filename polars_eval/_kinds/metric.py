@@ -1,8 +1,8 @@
 """What every metric has, and what a kind of metric must say."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache, partial
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias
 
@@ -31,6 +31,22 @@ SHARE: Range = (0, 1)
 BUILT_IN: dict[str, "Metric"] = {}
 # Every metric so far of a kind that users declare, by name and alias. The latest wins.
 DECLARED: dict[str, "Metric"] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class OwnInterval:
+    """An interval that a metric brings along, for `method="auto"`.
+
+    Attributes:
+        method: What the result's `method` column calls it.
+        ends: From a reading and a level to the keys, `class` under "none", `lower` and `upper`, in
+            any order. A group that it leaves out has null ends.
+        wanted: What the read must gather for it, besides what the estimate needs.
+    """
+
+    method: str
+    ends: Callable[[Reading, float], pl.DataFrame]
+    wanted: Wanted = field(default_factory=Wanted)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,6 +156,10 @@ class Metric:
 
     def denominator(self, average: Average) -> pl.Expr | None:
         """Where it is a proportion, what of, in the columns of `counts.group_table`."""
+        return None
+
+    def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
+        """Its own interval under a settled average, if that fits the log's weights and clusters."""
         return None
 
     def rebuilt_from(self, average: Average) -> Rebuilt:

@@ -11,9 +11,9 @@ _MOST_RESAMPLES = 10_000_000
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     level: float
-    n_resamples: int
-    seed: int
-    progress: bool
+    n_resamples: int = 1000
+    seed: int = 0
+    progress: bool = False
 
     def __post_init__(self) -> None:
         check_fraction("level", self.level, example=0.95)

@@ -1,18 +1,25 @@
-"""The step of `intervals` that runs on the reduced tables."""
+"""From one read of a log to estimates with their intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import product
 
 import polars as pl
 
 from polars_eval._engine.measures import Measures
 from polars_eval._engine.reweighting import Evaluator
+from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.metric import Metric
-from polars_eval._plans import Schema, run
+from polars_eval._kinds.metric import Metric, OwnInterval
+from polars_eval._metrics.ranking import roc_auc
+from polars_eval._plans import Schema, join, run
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.units import design_columns, row_count, with_group
+from polars_eval._results import INTERVALS
+from polars_eval._tables.counts import group_table
+from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
+from polars_eval._tables.reductions import Sums, Total
 from polars_eval._uncertainty.closed_forms import (
     FOR_AUC,
     PLACEMENT_SPREADS,
@@ -20,28 +27,59 @@ from polars_eval._uncertainty.closed_forms import (
     closed_forms,
     proportion_bounds,
 )
-from polars_eval._uncertainty.methods import RESAMPLED, interval_method, no_unequal_weights
-from polars_eval._uncertainty.sizes import Sizes, sizes_of
+from polars_eval._uncertainty.methods import (
+    RESAMPLED,
+    interval_method,
+    no_unequal_weights,
+    possible_averages,
+)
+from polars_eval._uncertainty.sizes import Sizes, sizes_of, weight_summary
 
 _LOWER, _UPPER = pl.col("lower"), pl.col("upper")
 _NO_BOUNDS = {"lower": pl.lit(None, pl.Float64), "upper": pl.lit(None, pl.Float64)}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Request:
-    """What `intervals` was asked.
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Estimates with their intervals, for any verb.
+
+    Resolve the log with `units.resolve_with`, naming `cluster` there. Add `wanted(log)` to the
+    read, and call `table` on its `Reading`, which may be `regrouped` first.
 
     Attributes:
         only_fitting: Whether to leave out the metrics that the method does not fit, not raise.
-        measures: Those metrics, and what the closed forms need besides.
     """
 
-    metrics: Sequence[Metric]
     measures: Measures
-    only_fitting: bool
-    method: str
     settings: Settings
-    schema: Schema
+    _: KW_ONLY
+    method: str = "auto"
+    only_fitting: bool = False
+
+    def wanted(self, log: Log) -> Wanted:
+        """All that `table` needs, for the estimates too."""
+        self.measures.columns(log)  # for its check on the metrics' names
+        wanted, metrics = self._measures(log).wanted(log), self.measures.metrics
+        averages = possible_averages(log, self.measures.averages)
+        for metric, average in product(metrics, averages):
+            if own := self.own(metric, log, average):
+                wanted |= own.wanted
+        return wanted | _for_methods(log, metrics, averages, self.method, held=wanted.rows)
+
+    def schema(self, log: Log) -> Schema:
+        return log.keys.schema | self.measures.leading(log) | INTERVALS.schema()
+
+    def table(self, reading: Reading) -> pl.DataFrame:
+        """The result of `intervals` under the reading's keys: by group, average, then metric."""
+        return find_bounds(self, reading)
+
+    def own(self, metric: Metric, log: Log, average: Average) -> OwnInterval | None:
+        return metric.own_interval(log, average) if self.method == "auto" else None
+
+    def _measures(self, log: Log) -> Measures:
+        metrics = self.measures.metrics
+        analytic = not log.has("cluster") and roc_auc in metrics and self.method not in RESAMPLED
+        return replace(self.measures, metrics=[*metrics, *(PLACEMENT_SPREADS if analytic else ())])
 
 
 def role_of(metric: Metric) -> str:
@@ -54,8 +92,8 @@ def resampled_columns(log: Log, role: str) -> list[str]:
     return ["truth", *outcomes, *design_columns(log)]
 
 
-def find_bounds(request: Request, reading: Reading) -> pl.DataFrame:
-    estimates = request.measures.table(reading)
+def find_bounds(request: Intervals, reading: Reading) -> pl.DataFrame:
+    estimates = request._measures(reading.log).table(reading)
     shown = [*reading.keys, *request.measures.leading(reading.log), "n", "n_missing"]
     parts = []
     for how in request.measures.settled(reading):
@@ -72,24 +110,26 @@ def find_bounds(request: Request, reading: Reading) -> pl.DataFrame:
         pl.concat(parts)
         .sort("order", maintain_order=True)
         .with_columns(pl.when(wide).then(_LOWER), pl.when(wide).then(_UPPER))
-        .select(list(request.schema))
+        .select(*reading.keys, *request.measures.leading(reading.log), *INTERVALS.schema())
     )
 
 
 def _bounds(
-    request: Request,
+    request: Intervals,
     evaluator: Evaluator,
     values: pl.DataFrame,
 ) -> dict[Metric, pl.DataFrame]:
     """Each metric's `estimate`, `lower`, `upper` and `method`."""
     fitting = [
-        m for m in request.metrics if request.method in closed_forms(m, evaluator.how.average)
+        m
+        for m in request.measures.metrics
+        if request.method in closed_forms(m, evaluator.how.average)
     ]
     methods = {
         m: interval_method(
             request.method, m, evaluator.how.average, clustered=evaluator.log.has("cluster")
         )
-        for m in (fitting if request.only_fitting and fitting else request.metrics)
+        for m in (fitting if request.only_fitting and fitting else request.measures.metrics)
     }
     found = {
         metric: values[metric.name]
@@ -97,6 +137,14 @@ def _bounds(
         .with_columns(**_NO_BOUNDS, method=pl.lit(method))
         for metric, method in methods.items()
     }
+    for metric in list(methods):
+        if own := request.own(metric, evaluator.log, evaluator.how.average):
+            del methods[metric]
+            table = group_table(evaluator.reading, evaluator.how.average)
+            keys = [*evaluator.reading.keys, *["class"] * (evaluator.how.average == "none")]
+            ends = own.ends(evaluator.reading, request.settings.level)
+            ends = run(join(table, ends.lazy(), keys).select(_LOWER, _UPPER))
+            found[metric] = found[metric].with_columns(*ends, method=pl.lit(own.method))
     if closed := [metric for metric, method in methods.items() if method not in RESAMPLED]:
         sizes = sizes_of(evaluator.reading, evaluator.how.average)
         for metric in closed:
@@ -127,7 +175,7 @@ def _bounds(
 
 
 def _closed_form(
-    request: Request, metric: Metric, method: str, values: pl.DataFrame, sizes: Sizes
+    request: Intervals, metric: Metric, method: str, values: pl.DataFrame, sizes: Sizes
 ) -> pl.DataFrame:
     """Under "auto", the groups with unequal weights are left to the bootstrap."""
     if request.method in ("clopper_pearson", *FOR_AUC) and sizes.unequal.any():
@@ -162,3 +210,25 @@ def _sample_rows(reading: Reading, role: str) -> pl.DataFrame:
     positions = [] if log.classes is None else ["actual", "predicted"]
     rows = rows.select(*keys, *positions, *outcomes, "n")
     return with_group(rows, reading.groups.select(keys)).drop(keys)
+
+
+def _for_methods(
+    log: Log, metrics: Sequence[Metric], averages: Sequence[Average], method: str, *, held: bool
+) -> Wanted:
+    """What the methods may need besides the estimates. `held` says that the rows will be there."""
+    design, sums = design_columns(log), {}
+    fits = {m: [bool(closed_forms(m, average)) for average in averages] for m in metrics}
+    if design == ["importance"] and method not in RESAMPLED and any(map(any, fits.values())):
+        sums["weights"] = weight_summary(log)
+    roles = {
+        role_of(metric)
+        for metric in metrics
+        if method in RESAMPLED or (method == "auto" and (design or not all(fits[metric])))
+    }
+    # Rows of many scores are hardly ever equal, so there is no point in merging them.
+    holds = "scores" in roles and (held or log.scoring == "matrix")
+    for role in roles:
+        if design if role == "labels" else not holds:
+            n = pl.col("count").cast(pl.Int64, strict=False) if log.counted else ~pl.col("missing")
+            sums[role] = Sums({"n": Total("sum", n.cast(pl.Int64))}, resampled_columns(log, role))
+    return Wanted(sums, rows=holds)

@@ -208,7 +208,11 @@ def _compare(request: _Request, reading: Reading) -> pl.DataFrame:
     groups = groups.rename(dict(zip(log.row_keys, keys.ids, strict=True)))
     first = TwoModels(evaluator, metric, matched, n_groups, (0, 1), request.paired)
     parts = [
-        _test(request, replace(first, models=(models.index(a), models.index(b))))
+        judge_pair(
+            replace(first, models=(models.index(a), models.index(b))),
+            request.method,
+            request.settings,
+        )
         .with_columns(*groups, model_a=pl.lit(a), model_b=pl.lit(b))
         .with_row_index("group")
         for a, b in pair_up(models, request.baseline)
@@ -223,19 +227,19 @@ def _compare(request: _Request, reading: Reading) -> pl.DataFrame:
     )
 
 
-def _test(request: _Request, pair: TwoModels) -> pl.DataFrame:
+def judge_pair(pair: TwoModels, method: str, settings: Settings) -> pl.DataFrame:
     """Under "auto", the groups with unequal weights are left to the bootstrap."""
-    average, settings = pair.evaluator.how.average, request.settings
-    if request.method in _TESTS:
-        require_closed_test(request.method, pair.metric, average, paired=pair.paired)
+    average = pair.evaluator.how.average
+    if method in _TESTS:
+        require_closed_test(method, pair.metric, average, paired=pair.paired)
     closed = closed_test(pair.metric, average, paired=pair.paired)
     table = pair.tally().with_columns(diff=pair.estimates["diff"])
-    if closed is None or request.method == "bootstrap":
+    if closed is None or method == "bootstrap":
         resampled = pl.repeat(True, pair.n_groups, eager=True)
         table = table.with_columns(pl.lit(None, pl.Float64).alias(n) for n in significance.VERDICT)
     else:
         resampled = pair.has_unequal_weights()
-        if request.method == closed and resampled.any():
+        if method == closed and resampled.any():
             raise no_unequal_weights(closed)
         table = table.hstack(_TESTS[closed](pair, settings.level))
     if resampled.any():
@@ -243,5 +247,5 @@ def _test(request: _Request, pair: TwoModels) -> pl.DataFrame:
 
         verdict = bootstrap_test(pair, resampled, settings)
         table = table.with_columns(v.zip_with(resampled, table[v.name]) for v in verdict)
-    method = pl.when(resampled).then(pl.lit("bootstrap")).otherwise(pl.lit(closed, pl.String))
-    return table.with_columns(method=method)
+    used = pl.when(resampled).then(pl.lit("bootstrap")).otherwise(pl.lit(closed, pl.String))
+    return table.with_columns(method=used)

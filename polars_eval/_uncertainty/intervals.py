@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 import polars as pl
@@ -14,24 +13,18 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._inputs.log import Log
-from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.ranking import roc_auc
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import design_columns, resolve_with
-from polars_eval._results import INTERVALS
-from polars_eval._tables.read import Wanted, read
-from polars_eval._tables.reductions import Sums, Total
-from polars_eval._uncertainty.bounds import Request, find_bounds, resampled_columns, role_of
-from polars_eval._uncertainty.closed_forms import FOR_AUC, PLACEMENT_SPREADS, closed_forms
+from polars_eval._resampling.units import resolve_with
+from polars_eval._tables.read import read
+from polars_eval._uncertainty.bounds import Intervals
+from polars_eval._uncertainty.closed_forms import closed_forms
 from polars_eval._uncertainty.methods import (
     RESAMPLED,
     no_clusters,
-    possible_averages,
     require_closed_form,
 )
-from polars_eval._uncertainty.sizes import weight_summary
 from polars_eval._verb import verb
 
 IntervalMethod: TypeAlias = Literal[
@@ -102,43 +95,14 @@ def intervals(
     single_rows = None if cluster is None else "cluster="
     log = resolve_with(schema, inputs, needs, {"cluster": cluster}, single_rows=single_rows)
     for metric in chosen if is_closed and metrics is not None else []:
-        for asked in averages:
-            require_closed_form(method, metric, "binary" if asked == "auto" else asked)
+        for one in averages:
+            require_closed_form(method, metric, "binary" if one == "auto" else one)
 
-    analytic = cluster is None and roc_auc in chosen and method in ("auto", *FOR_AUC)
-    measures = replace(measures, metrics=[*chosen, *(PLACEMENT_SPREADS if analytic else ())])
-    measures.columns(log)  # for its check on the metrics' names
-    request = Request(
-        metrics=chosen,
-        measures=measures,
-        only_fitting=is_closed and metrics is None,
+    asked = Intervals(
+        replace(measures, metrics=chosen),
+        settings,
         method=method,
-        settings=settings,
-        schema=log.keys.schema | measures.leading(log) | INTERVALS.schema(),
+        only_fitting=is_closed and metrics is None,
     )
-    wanted = measures.wanted(log)
-    wanted |= _for_methods(log, chosen, possible_averages(log, averages), method, held=wanted.rows)
-    step = partial(find_bounds, request)
-    return log.keys.restore(read(frame, log, step, wanted, schema=request.schema))
-
-
-def _for_methods(
-    log: Log, metrics: Sequence[Metric], averages: Sequence[Average], method: str, *, held: bool
-) -> Wanted:
-    """What the methods may need besides the estimates. `held` says that the rows will be there."""
-    design, sums = design_columns(log), {}
-    fits = {m: [bool(closed_forms(m, average)) for average in averages] for m in metrics}
-    if design == ["importance"] and method not in RESAMPLED and any(map(any, fits.values())):
-        sums["weights"] = weight_summary(log)
-    roles = {
-        role_of(metric)
-        for metric in metrics
-        if method in RESAMPLED or (method == "auto" and (design or not all(fits[metric])))
-    }
-    # Rows of many scores are hardly ever equal, so there is no point in merging them.
-    holds = "scores" in roles and (held or log.scoring == "matrix")
-    for role in roles:
-        if design if role == "labels" else not holds:
-            n = pl.col("count").cast(pl.Int64, strict=False) if log.counted else ~pl.col("missing")
-            sums[role] = Sums({"n": Total("sum", n.cast(pl.Int64))}, resampled_columns(log, role))
-    return Wanted(sums, rows=holds)
+    result = read(frame, log, asked.table, asked.wanted(log), schema=asked.schema(log))
+    return log.keys.restore(result)

@@ -23,8 +23,8 @@ def own_name(model: int, column: str) -> str:
 
 
 def outcome_columns(log: Log) -> list[str]:
-    """What the metric reads of each model."""
-    return log.score_columns if log.decision is None else ["pred"]
+    """What the metrics read of each model."""
+    return [*log.score_columns, *["pred"] * (log.decision is not None)]
 
 
 def shared_columns(log: Log) -> list[str]:
