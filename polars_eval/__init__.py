@@ -75,6 +75,7 @@ from polars_eval._metrics.regression import (
 )
 from polars_eval._report import report
 from polars_eval._splits.assignments import bootstrap_samples, folds, split
+from polars_eval._splits.backtest import backtest
 from polars_eval._uncertainty.compare import compare
 from polars_eval._uncertainty.compare_folds import compare_folds
 from polars_eval._uncertainty.cv_metrics import cv_metrics
@@ -91,6 +92,7 @@ __all__ = [
     "accuracy",
     "auc_tie_bound",
     "average_precision",
+    "backtest",
     "balanced_accuracy",
     "best_threshold",
     "bootstrap_632",

@@ -1,6 +1,6 @@
 """From an assigned frame and some models to a prediction log."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -9,7 +9,8 @@ from polars_eval._errors import EvalError, check_size
 from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
 from polars_eval._fitting.features import IntoFeatures
 from polars_eval._inputs.arguments import IntoClasses
-from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.columns import IntoColumn, output_schema, require_column
+from polars_eval._inputs.keys import IntoKeys
 from polars_eval._splits.constraints import parts_of
 from polars_eval._verb import Frame, method, to_lazy
 
@@ -26,17 +27,19 @@ def cross_predict(
     features: IntoFeatures,
     *,
     truth: IntoColumn = "y_true",
+    keep: IntoKeys = None,
     include_train: bool = False,
     classes: IntoClasses = None,
     progress: bool = True,
 ) -> pl.DataFrame:
-    """Fit each model on a frame from `folds`, `split` or `bootstrap_samples`, and log its answers.
+    """Fit each model on a frame whose rows are assigned, and log its answers.
 
-    It predicts each held-out fold; without folds, the validation and test rows; and in a bootstrap,
-    every row of each replicate. Rows without a truth are predicted but never fitted on. A LazyFrame
-    is collected.
+    After `folds` it predicts each held-out fold; after `split`, the validation and test rows; after
+    `backtest`, each period; and after `bootstrap_samples`, every row of each replicate. Rows
+    without a truth are predicted but never fitted on. A LazyFrame is collected.
 
     Args:
+        keep: Features to keep in the log, by name or selector, to evaluate by them later.
         include_train: Also predict the rows that each fit learnt from, with `split` "train" and the
             `fold` that was held out. A bootstrap log always has them, marked in `in_bag`.
 
@@ -53,7 +56,7 @@ def cross_predict(
     dataset = Dataset(table, features, truth, classes=classes)
     rounds = read_rounds(table)
     add_train = include_train and "in_bag" not in table.columns
-    context = _context(table, dataset, add_train=add_train)
+    context = _context(table, dataset, keep, add_train=add_train)
     if add_train:
         check_size(
             len(named) * sum(len(round_.scope) for round_ in rounds),
@@ -75,18 +78,37 @@ def cross_predict(
     return each_fit(named, rounds, predict, progress=progress)
 
 
-def _context(table: pl.DataFrame, dataset: "Dataset", *, add_train: bool) -> pl.DataFrame:
+def _context(
+    table: pl.DataFrame, dataset: "Dataset", keep: IntoKeys, *, add_train: bool
+) -> pl.DataFrame:
     """The columns that each row takes into the log."""
-    dropped = {*dataset.features.columns, *(["y_true"] if dataset.column.name == "y_true" else [])}
-    kept = {column.name: column for column in table if column.name not in dropped}
+    # A feature that is computed from the column of its name is kept as the frame has it.
+    known = table.hstack([c for c in dataset.features if c.name not in table.schema])
+    dropped = set(dataset.features.columns) - set(_kept_names(known.schema, keep))
+    dropped |= {"y_true"} & {dataset.column.name}
+    kept = {column.name: column for column in known if column.name not in dropped}
     _require_free(kept)
     if "in_bag" in kept:
         kept.pop("split", None)
-    elif "split" in kept or add_train:
+    elif "backtest_start" not in kept and ("split" in kept or add_train):
         # `split` says what a row was to its fit, and a held-out fold is its validation set.
         held_out = pl.repeat("validation", len(table), eager=True)
         kept["split"] = held_out if "fold" in kept else parts_of(table)
     return pl.DataFrame({"row": _row_ids(table, kept.pop("row", None)), **kept})
+
+
+def _kept_names(schema: pl.Schema, keep: IntoKeys) -> Iterator[str]:
+    for item in [] if keep is None else keep if isinstance(keep, list | tuple) else [keep]:
+        if isinstance(item, str):
+            require_column(schema, "keep", item)
+            yield item
+        elif isinstance(item, pl.Expr) and item.meta.is_column_selection():
+            yield from output_schema(schema, "keep", item)
+        else:
+            raise EvalError(
+                f"keep= takes the names of features, or a selector such as pl.all(), not {item!r}. "
+                "Add any other column to the frame: what is no feature stays in the log."
+            )
 
 
 def _require_free(names: Collection[str]) -> None:
@@ -100,7 +122,7 @@ def _require_free(names: Collection[str]) -> None:
 
 def _row_ids(table: pl.DataFrame, given: pl.Series | None) -> pl.Series:
     """What identifies a row across the copies of a stack: its own `row`, or its position."""
-    copies = [name for name in ("repeat", "replicate") if name in table.columns]
+    copies = [name for name in ("repeat", "replicate", "backtest_start") if name in table.columns]
     if given is None:
         position = pl.int_range(pl.len(), dtype=pl.Int64)
         return table.select(position.over(copies) if copies else position).to_series()

@@ -16,7 +16,8 @@ IntoFeatures: TypeAlias = IntoColumn | Iterable[IntoColumn]
 def read_features(table: pl.DataFrame, features: IntoFeatures, truth: Column) -> pl.DataFrame:
     """A selector skips the truth and the protocol's columns. Naming one of those is an error."""
     schema = table.schema
-    reserved = dict.fromkeys([*ASSIGNED, *["row"] * ("in_bag" in schema)], "set by the protocol")
+    has_row = "in_bag" in schema or "backtest_start" in schema
+    reserved = dict.fromkeys([*ASSIGNED, *["row"] * has_row], "set by the protocol")
     sources = truth.expr.meta.root_names() or [truth.name]
     if len(set(sources)) == 1:
         reserved[sources[0]] = "the truth"

@@ -48,14 +48,17 @@ def read_rounds(table: pl.DataFrame) -> list[Round]:
     if "in_bag" in table.columns:
         _require_bootstrap(table)
         rounds = list(_replicates(table))
+    elif "backtest_start" in table.columns:
+        _require_backtest(table)
+        rounds = list(_holdouts(table, "fold"))
     elif "fold" in table.columns:
         rounds = list(_folds(table))
     elif "split" in table.columns:
-        rounds = list(_holdouts(table))
+        rounds = list(_holdouts(table, "repeat"))
     else:
         raise EvalError(
             "The frame has no column 'fold', 'split' or 'in_bag', so no rows are held out. "
-            "Call folds(), split() or bootstrap_samples() first."
+            "Call folds(), split(), backtest() or bootstrap_samples() first."
         )
     if not rounds:
         raise EvalError("The frame has no rows outside the test part, so there is nothing to fit.")
@@ -142,17 +145,26 @@ def _folds(table: pl.DataFrame) -> Iterator[Round]:
             yield Round(f"{fold} of {repeat}" if repeat else fold, scope, labels, label)
 
 
-def _holdouts(table: pl.DataFrame) -> Iterator[Round]:
+def _holdouts(table: pl.DataFrame, copies: str) -> Iterator[Round]:
+    """A round for each copy of the data, which its `split` divides."""
     held_out = (parts_of(table) != "train").to_numpy().astype(np.int64)
-    for repeat, scope in _members(table, "repeat", np.arange(len(table))):
+    for copy, scope in _members(table, copies, np.arange(len(table))):
         labels = held_out[scope]
         if labels.all() or not labels.any():
             lacking = "train" if labels.all() else "validation or test"
             raise EvalError(
-                f"The column 'split' has no {lacking} rows{repeat and f' in {repeat}'}. Pass the "
-                "whole frame that split() returned."
+                f"The column 'split' has no {lacking} rows{copy and f' in {copy}'}. Pass the "
+                f"whole frame that {'backtest' if copies == 'fold' else 'split'}() returned."
             )
-        yield Round(repeat or "the holdout", scope, labels, 1)
+        yield Round(copy or "the holdout", scope, labels, 1)
+
+
+def _require_backtest(table: pl.DataFrame) -> None:
+    if "repeat" in table.columns or not {"fold", "split"} <= set(table.columns):
+        raise EvalError(
+            "The column 'backtest_start' marks a backtest, which has the columns 'fold' and "
+            "'split', and no 'repeat'. Pass the whole frame that backtest() returned."
+        )
 
 
 def _require_bootstrap(table: pl.DataFrame) -> None:

@@ -81,6 +81,16 @@ class Windows:
         first, last = span.cast(self.instant).to_physical()
         return starts.filter(starts.to_physical().is_between(first, last)).cast(self.dtype)
 
+    def moved(self, instants: pl.Series, by: Duration, times: pl.Series) -> pl.Series:
+        """Each instant plus so many `times` a duration. Days and longer follow the wall clock."""
+        terms = ((times.abs() * int(n)).cast(pl.String) + u for n, u in re.findall(_TERM, by.text))
+        offset = pl.concat_str(pl.when(times < 0).then(pl.lit("-")).otherwise(pl.lit("")), *terms)
+        start = pl.lit(instants)
+        if not _CALENDAR_UNIT.search(by.text):
+            return pl.select(start.dt.offset_by(offset)).to_series()
+        moved = self._in_zone(start.dt.replace_time_zone(None).dt.offset_by(offset))
+        return pl.select(pl.when(times != 0).then(moved).otherwise(start)).to_series()
+
     def _boundaries(self, first: pl.Expr, last: pl.Expr) -> pl.DataFrame:
         """Each one's instant, `end`, and its `wall` time, from before `first` to after `last`."""
         every = self.every.text
@@ -134,16 +144,16 @@ def resolve_time(schema: pl.Schema, time: IntoColumn) -> Column:
 
 
 def resolve_windows(time: Column, every: IntoDuration, period: IntoDuration | None) -> Windows:
-    step = _resolve_duration(time, "every", every)
+    step = resolve_duration(time, "every", every)
     try:
         pl.Series([datetime(2000, 1, 1)]).dt.truncate(step.text)
     except pl.exceptions.PolarsError as error:
         raise EvalError(f'every={every!r} mixes units. Use one, such as "36h" or "10d".') from error
-    length = step if period is None else _resolve_duration(time, "period", period)
+    length = step if period is None else resolve_duration(time, "period", period)
     return Windows(time.dtype, step, length)
 
 
-def _resolve_duration(time: Column, argument: str, value: object) -> Duration:
+def resolve_duration(time: Column, argument: str, value: object) -> Duration:
     text = value
     if isinstance(value, timedelta):
         text = f"{value // timedelta(microseconds=1)}us" if value % _DAY else f"{value.days}d"

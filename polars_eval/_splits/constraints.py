@@ -10,7 +10,7 @@ from polars_eval._inputs.keys import IntoKeys
 
 PARTS = ("train", "validation", "test")
 # A frame with one of these holds several copies of each row.
-STACKED = ("repeat", "replicate", "in_bag")
+STACKED = ("repeat", "replicate", "in_bag", "backtest_start")
 ASSIGNED = ("split", "fold", *STACKED)
 
 
