@@ -244,7 +244,7 @@ def _panel(title: str | None, result: Frame, **options: Any) -> Chart:
 def _page(rows: Sequence[Sequence[Chart]], title: alt.TitleParams) -> alt.VConcatChart:
     lines = (alt.hconcat(*row, spacing=36).resolve_scale(color="independent") for row in rows)
     apart = alt.Resolve(scale={"color": "independent"})
-    return alt.vconcat(*lines, resolve=apart, spacing=36, title=title, padding=16)
+    return alt.vconcat(*lines, resolve=apart, spacing=36, title=title)
 
 
 def _size(headline: pl.DataFrame) -> str:

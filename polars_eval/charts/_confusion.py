@@ -13,7 +13,7 @@ from polars_eval.charts._mistakes import error_bars
 from polars_eval.charts._options import Options, asked, read_for
 from polars_eval.charts._table import MOST_ROWS, check_room, key_text
 from polars_eval.charts._text import distinct, shortened
-from polars_eval.charts._theme import INK, Chart, alt, axis, categories, legend
+from polars_eval.charts._theme import DARK_INK, PAPER, Chart, alt, axis, categories, legend
 
 _MOST_CLASSES = 120
 _SHADES = ["#f4f8fc", "#9ecae1", "#2b7bba", "#08306b"]
@@ -64,12 +64,12 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
         scale=alt.Scale(domain=[0, darkest], range=_SHADES, type="linear" if has_text else "sqrt"),
         legend=legend(share, format=".3~p", gradientLength=length, labelOffset=4, tickCount=4),
     )
-    cells = base.mark_rect(stroke="white", strokeWidth=min(2, cell / 20), invalid=None)
+    cells = base.mark_rect(stroke=PAPER, strokeWidth=min(2, cell / 20), invalid=None)
     undefined = alt.when("!isValid(datum.rate)").then(alt.value(_UNDEFINED))
     layers = [cells.encode(color=undefined.otherwise(shade))]
     if has_text:
         ink = alt.when(f"datum.rate > {0.55 * darkest}").then(alt.value("white"))
-        text = base.encode(color=ink.otherwise(alt.value(INK)))
+        text = base.encode(color=ink.otherwise(alt.value(DARK_INK)))
         layers += _annotations(figure, text, cell, "weight" if weighted else "n")
     if weighted:
         figure.notes.append("Weighted counts")

@@ -15,7 +15,7 @@ from polars_eval.charts._dots import Dots, figures
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import in_sentence, p_text, shortened, threshold_text
-from polars_eval.charts._theme import INK, Chart, alt, guide_line
+from polars_eval.charts._theme import INK, PAPER, Chart, alt, guide_line
 
 _SIZES = {"n": "Rows", "n_missing": "Rows left out"}
 _ERRORS = {
@@ -86,7 +86,7 @@ def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -
     holes, texts = [], figures(figure.rows, "+")
     if p := next((name for name in ("p_adjusted", "p_value") if name in figure.rows), None):
         texts += pl.Series(f", {p_text(value)}" for value in figure.rows[p])
-        hole = figure.layer("circle", color="white", size=26, aria=False)
+        hole = figure.layer("circle", color=PAPER, size=26, aria=False)
         significant = f"isValid(datum.{p}) && datum.{p} < {float(alpha)}"
         holes.append(hole.encode(x="value:Q").transform_filter(f"!({significant})"))
         adjusted = ", after Holm's adjustment" if p == "p_adjusted" else ""

@@ -15,7 +15,7 @@ from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange
 from polars_eval.charts._table import MOST_ROWS, Table, check_room, mixed_up
 from polars_eval.charts._text import distinct, number, shortened, threshold_text
-from polars_eval.charts._theme import alt, value_axis
+from polars_eval.charts._theme import PAPER, alt, value_axis
 
 _MOST_BYTES = 1_300_000
 _BYTES_PER_ROW = 380  # without its keys
@@ -177,7 +177,7 @@ class Lines(Figure):
         hidden = ((X if left else 1 - X) < across) & (up > Y)
         if across < 0.8 and up < 0.6 and self.rows.filter(hidden).is_empty():
             corner = "bottom-left" if left else "bottom-right"
-            self.legend = {"orient": corner, "fillColor": "white", "padding": 4, "offset": 10}
+            self.legend = {"orient": corner, "fillColor": PAPER, "padding": 4, "offset": 10}
 
     def summarise(self, column: str, name: str, *, left: bool = False) -> list[alt.Chart]:
         """Give each line's figure in the legend, or at the foot of its panel. Call it first."""

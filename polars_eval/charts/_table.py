@@ -193,7 +193,8 @@ def _key_columns(schema: pl.Schema, values: set[str], also_keys: Sequence[str]) 
 
 def _numeric(column: pl.Series) -> pl.Series:
     try:
-        return column.cast(pl.Float64).fill_nan(None)
+        # A Series' methods would read a name like ^a.*$ as a pattern.
+        return column.alias("").cast(pl.Float64).fill_nan(None).alias(column.name)
     except pl.exceptions.PolarsError as error:
         raise EvalError(
             f"The column {column.name!r} must hold numbers to be drawn, but is {column.dtype}."

@@ -22,12 +22,26 @@ __all__ = ["alt"]
 
 Chart: TypeAlias = "alt.LayerChart | alt.FacetChart"
 
+
+def _adaptive(on_light: str, on_dark: str) -> Any:
+    """A colour that Vega picks as it draws, since a theme may be applied only then."""
+    return {"expr": f"luminance(background) < 0.2 ? '{on_dark}' : '{on_light}'"}
+
+
 # Okabe and Ito's colours but for yellow, which is faint on white, then three of Paul Tol's.
-PALETTE = (
-    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"),
-    *("#882255", "#999933", "#332288"),
+PALETTE: tuple[Any, ...] = (
+    _adaptive("#0072b2", "#2f9be0"),
+    *("#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    _adaptive("#56b4e9", "#a8dcf8"),
+    _adaptive("#333333", "#dddddd"),
+    _adaptive("#882255", "#ee6677"),
+    "#999933",
+    _adaptive("#332288", "#9b8cf0"),
 )
-INK, MUTED, GUIDE, GRID = "#1f2933", "#52606d", "#9aa5b1", "#e9edf1"
+DARK_INK = "#1f2933"
+INK, MUTED = _adaptive(DARK_INK, "#f2f4f7"), _adaptive("#52606d", "#c3cbd4")
+GUIDE, GRID = "#9aa5b1", _adaptive("#e9edf1", "#4a5058")
+PAPER: Any = {"expr": "luminance(background) < 0.2 ? background : 'white'"}
 
 # Labels are shortened in the middle beforehand. Vega would cut the end, where names differ.
 _TYPE: dict[str, Any] = {

@@ -24,7 +24,7 @@ from polars_eval.charts._lines import (
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Key, Table, is_rate, mixed_up
 from polars_eval.charts._text import in_sentence, number, readable
-from polars_eval.charts._theme import INK, Chart, alt, value_axis
+from polars_eval.charts._theme import INK, PAPER, Chart, alt, value_axis
 
 _COSTS = ("cost", "total_cost")
 _GROUP = pl.col("group")
@@ -146,7 +146,7 @@ def _verdict(winners: pl.DataFrame, field: str, aim: str) -> str:
 def _marked(figure: Lines, x: alt.X, lines: list[alt.Chart]) -> list[alt.Chart]:
     """A dashed line at each best threshold, and a ring where it meets each metric."""
     best = alt.Chart().encode(x=x).transform_filter("datum.best")
-    rings = best.mark_point(size=70, fill="white", strokeWidth=2).encode(
+    rings = best.mark_point(size=70, fill=PAPER, strokeWidth=2).encode(
         y="y:Q", color=figure.color(), opacity=figure.opacity()
     )
     rule = best.mark_rule(strokeDash=[4, 4], color=INK, aria=False)

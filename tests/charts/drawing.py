@@ -21,9 +21,9 @@ _NUMBER = r"-?[\d.]+(?:e-?\d+)?"
 
 
 class Drawing:
-    def __init__(self, chart):
+    def __init__(self, chart, theme=None):
         self.spec = chart.to_dict()  # with Altair's validation and its limit on rows
-        self._svg = ElementTree.fromstring(vl_convert.vegalite_to_svg(self.spec))
+        self._svg = ElementTree.fromstring(vl_convert.vegalite_to_svg(self.spec, theme=theme))
 
     def _items(self, *classes):
         groups = (g for g in self._svg.iter() if set(classes) <= set(g.get("class", "").split()))
