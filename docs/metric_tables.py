@@ -20,6 +20,7 @@ WITH_A_PARAMETER = {
     "top_k_accuracy(3)": pe.top_k_accuracy(3),
     "cost({(truth, pred): amount})": pe.cost({(1, 0): 1}),
     "total_cost({...})": pe.total_cost({(1, 0): 1}),
+    'mean("grade")': pe.mean("grade"),
 }
 
 

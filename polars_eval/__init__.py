@@ -16,6 +16,7 @@ from polars_eval._fitting.selection import Selection
 from polars_eval._inputs.probabilities import softmax
 from polars_eval._kinds.confusion import ConfusionMetric
 from polars_eval._kinds.metric import Metric
+from polars_eval._kinds.row_mean import RowMetric
 from polars_eval._measure.compact import compact
 from polars_eval._measure.confusion import confusion
 from polars_eval._measure.group_metrics import group_metrics
@@ -73,6 +74,7 @@ from polars_eval._metrics.regression import (
     r2,
     rmse,
 )
+from polars_eval._metrics.without_truth import mean, mean_score, selected, selection_rate
 from polars_eval._report import report
 from polars_eval._splits.assignments import bootstrap_samples, folds, split
 from polars_eval._splits.backtest import backtest
@@ -88,6 +90,7 @@ __all__ = [
     "EvalError",
     "EvalWarning",
     "Metric",
+    "RowMetric",
     "Selection",
     "accuracy",
     "auc_tie_bound",
@@ -139,8 +142,10 @@ __all__ = [
     "mape",
     "max_error",
     "mcc",
+    "mean",
     "mean_error",
     "mean_precision_recall",
+    "mean_score",
     "median_absolute_error",
     "mse",
     "npv",
@@ -161,6 +166,8 @@ __all__ = [
     "roc_auc",
     "roc_auc_ovo",
     "select_model",
+    "selected",
+    "selection_rate",
     "softmax",
     "specificity",
     "split",

@@ -59,6 +59,7 @@ def along_sweep(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
 
 def traced(trace: Trace, reading: Reading) -> pl.DataFrame:
     """The result, with the keys under their working names."""
+    reading = reading.with_unlabelled or reading
     curves = len(reading.groups) * (len(reading.classes) if reading.positive is None else 1)
     check_size(
         curves * trace.grid,
@@ -122,12 +123,14 @@ def _spilled(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
     values = dict.fromkeys(["positives", "negatives", *trace.formulas], pl.Float64())
     step, schema = partial(_totals, trace), {**values, "mark": pl.Int64()}
     totals = own_pass(read(frame, log, step, Wanted(rows=True), schema=schema)).cache()
-    rows = same_rows(log.source(frame), totals).filter(~pl.col("missing"))
+    source, log = same_rows(log.source(frame), totals), log.with_unlabelled or log
+    rows = log.models[0].rows(source).filter(~pl.col("missing"))
     scored = positive_against_rest(log, rows).with_columns(**trace.sums)
     return trace.build(spilled_sweep(scored, [], list(trace.sums), totals.drop("mark")), [])
 
 
 def _totals(trace: Trace, reading: Reading) -> pl.DataFrame:
-    [(_, rows)] = reading.rows
-    values = group_values(positive_against_rest(reading.log, rows), [], trace.formulas)
+    swept = reading.with_unlabelled or reading
+    [(_, rows)] = swept.rows
+    values = group_values(positive_against_rest(swept.log, rows), [], trace.formulas)
     return values.hstack(reading.joint["marks"].sum())

@@ -16,8 +16,10 @@ from polars_eval._curves.operating_points import (
     resolve_costed_log,
     resolve_shown,
     resolve_value,
+    swept_amounts,
     values_along,
     with_nothing_flagged,
+    with_totals,
 )
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
@@ -71,7 +73,8 @@ def best_threshold(
         maximize: The aim: a metric of the confusion family, or one's own. Default: "f1".
         minimize: The aim, if lower is better. Default with any cost: "cost".
         at_least: Lower limits by metric, such as `{"precision": 0.9}`.
-        at_most: Upper limits, such as `{"fpr": 0.01}`.
+        at_most: Upper limits, such as `{"fpr": 0.01}`. A limit on "selected" or "selection_rate"
+            counts the rows whose truth is null too.
         cost_fp: What a false alarm costs: a number, a column or an expression. Default: 0.
         cost_fn: What a missed positive costs, likewise.
         cost_tp: What a found positive costs. A negative cost is a benefit.
@@ -92,12 +95,14 @@ def best_threshold(
         *_resolve_limits("at_most", at_most, costs),
     ]
     asked = [goal.value for goal in (aim, *limits) if isinstance(goal.value, Metric)]
-    values = values_along([*resolve_shown(metrics, costs), *asked], costs)
+    shown = [*resolve_shown(metrics, costs), *asked]
+    values = values_along(shown, costs)
     merit = aim.of(values)
     if limits:
         merit = pl.when(limit.is_met(values) for limit in limits).then(merit)
-    log = resolve_costed_log(frame.collect_schema(), inputs, costs, "best_threshold")
-    trace = Trace(partial(_search, costs, merit, values), at_thresholds(values), costs.amounts(log))
+    log = resolve_costed_log(frame.collect_schema(), inputs, costs, shown, "best_threshold")
+    search = partial(_search, costs, merit, values)
+    trace = Trace(search, at_thresholds(values), swept_amounts(log, costs))
     schema = {**log.keys.schema, **label_column(log), **trace.columns, **BEST_THRESHOLD.schema()}
     step = partial(_for_every_group, trace)
     return log.keys.restore(read(frame, log, step, Wanted(rows=True), schema=schema))
@@ -164,7 +169,7 @@ def _search(
     keys: Sequence[str],
 ) -> pl.LazyFrame:
     """Each sweep's best row, if it has one."""
-    table = table.with_columns(costs.group_totals(keys))
+    table = with_totals(table, keys, costs)
     # Flagging nothing joins a short list, which spares a copy of the sweep. It needs the top row.
     is_top = pl.int_range(pl.len()) == 0
     short = table.with_columns(merit=merit).filter(over(_is_best() | is_top, keys))

@@ -33,18 +33,20 @@ def in_buckets(
     `build` takes those sums, which have `weight` too, and their keys. It gives the keys and
     `columns`, in order. Classes are as in `along_sweep`.
     """
+    swept = log.with_unlabelled or log
     by_class = [] if log.positive is not None else ["class"]
     read_too = {name for amount in amounts.values() for name in amount.meta.root_names()}
     keep = sorted({*log.weight_columns, *read_too} - {"is_positive", "score"})
     sums = Sums(
         {name: Total("sum", amount) for name, amount in amounts.items()},
         [*by_class, "bucket"],
-        partial(_with_buckets, log, pl.Series(edges, dtype=pl.Float64), keep),
+        partial(_with_buckets, swept, pl.Series(edges, dtype=pl.Float64), keep),
         log.n_scored if by_class else 1,
     )
     schema = {**log.keys.schema, **label_column(log), **columns}
     step = partial(_finish, build, [*log.keys.ids, *by_class])
-    return log.keys.restore(read(frame, log, step, Wanted({"buckets": sums}), schema=schema))
+    wanted = Wanted({"buckets": sums}).of(log, swept)
+    return log.keys.restore(read(frame, log, step, wanted, schema=schema))
 
 
 def _with_buckets(
@@ -67,4 +69,5 @@ def _as_thresholds(edges: pl.Series, score: pl.DataType) -> pl.Series:
 
 
 def _finish(build: Build, keys: Sequence[str], reading: Reading) -> pl.DataFrame:
+    reading = reading.with_unlabelled or reading
     return with_labels(reading, run(build(run(reading.sums["buckets"]), keys)))

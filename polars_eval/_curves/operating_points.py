@@ -22,14 +22,43 @@ _COST_COLUMNS = ("cost", "total_cost")
 _TP, _FP = pl.col("tp"), pl.col("fp")
 _COUNTS = Counts(_TP, _FP, pl.col("positives") - _TP, pl.col("negatives") - _FP)
 _TOTAL = pl.col("positives") + pl.col("negatives")
+# Where a metric needs no truth, the sweep is of all rows, and carries the labelled ones as sums.
+_LABELLED = {"tp": "labelled_tp", "fp": "labelled_fp"}
+_FLAGGED, _NONE = pl.col("flagged"), pl.lit(0.0)
+_OF_ALL_ROWS = Counts(_FLAGGED, _NONE, _NONE, pl.col("all_rows") - _FLAGGED)
 _RESERVED = {"label", *_COST_COLUMNS, *BEST_THRESHOLD.names}.difference(COUNTS)
 
 
-def resolve_costed_log(schema: pl.Schema, inputs: Inputs, costs: Costs, verb: str) -> Log:
-    needs = Needs(scores=verb)
-    log = resolve_log(schema, inputs, needs, extra=costs.per_row, extra_checks=costs.checks)
+def resolve_costed_log(
+    schema: pl.Schema, inputs: Inputs, costs: Costs, metrics: Sequence[Metric], verb: str
+) -> Log:
+    all_need_truth = all(metric.needs_truth for metric in metrics)
+    needs = Needs(scores=verb, without_truth=None if all_need_truth else "some")
+    log = resolve_log(
+        schema, inputs, needs, extra=costs.per_row, extra_checks=costs.checks, with_truth=costs.sums
+    )
     return (
         log if log.positive is None else log.with_checks(*costs.lost_class_checks(log.is_positive))
+    )
+
+
+def swept_amounts(log: Log, costs: Costs) -> dict[str, pl.Expr]:
+    """What the sweep is to accumulate besides its counts."""
+    if log.with_unlabelled is None:
+        return costs.amounts(log)
+    sides = map(log.weighed, (pl.col("is_positive"), ~pl.col("is_positive")))
+    amounts = costs.amounts(log) | dict(zip(_LABELLED.values(), sides, strict=True))
+    return {name: pl.when("unlabelled").then(0.0).otherwise(x) for name, x in amounts.items()}
+
+
+def with_totals(table: pl.LazyFrame, keys: Sequence[str], costs: Costs) -> pl.LazyFrame:
+    """From a sweep of `swept_amounts` to the columns that `values_along` reads."""
+    table = table.with_columns(costs.group_totals(keys))
+    if _LABELLED["tp"] not in table.collect_schema():
+        return table
+    positives, negatives = (over(pl.col(name).last(), keys) for name in _LABELLED.values())
+    return table.with_columns(
+        **_LABELLED, positives=positives, negatives=negatives, flagged=_TP + _FP, all_rows=_TOTAL
     )
 
 
@@ -41,8 +70,10 @@ def at_thresholds(values: Mapping[str, pl.Expr]) -> dict[str, pl.DataType]:
 def with_nothing_flagged(table: pl.LazyFrame, keys: Sequence[str], costs: Costs) -> pl.LazyFrame:
     """Start each sweep at infinity, unless a score is infinite: then no threshold flags nothing."""
     is_infinite = pl.col("threshold") == inf
-    table = with_origin(table, keys, costs.sums)
-    return table.filter(~(is_infinite & (_TP + _FP == 0) & (over(is_infinite.sum(), keys) > 1)))
+    has_unlabelled = "flagged" in table.collect_schema()
+    table = with_origin(table, keys, [*costs.sums, *["flagged"] * has_unlabelled])
+    is_origin = (_FLAGGED if has_unlabelled else _TP + _FP) == 0
+    return table.filter(~(is_infinite & is_origin & (over(is_infinite.sum(), keys) > 1)))
 
 
 def resolve_value(value: object, costs: Costs) -> Metric | str:
@@ -82,7 +113,7 @@ def values_along(metrics: Sequence[Metric], costs: Costs) -> dict[str, pl.Expr]:
 
 
 def _formula(metric: Metric) -> pl.Expr:
-    value = metric.of(_COUNTS)
+    value = metric.of(_COUNTS if metric.needs_truth else _OF_ALL_ROWS)
     if metric.name in _RESERVED:
         raise EvalError(f"The metric {metric.name!r} has the name of a result column. Rename it.")
     return value

@@ -14,8 +14,10 @@ from polars_eval._curves.operating_points import (
     at_thresholds,
     resolve_costed_log,
     resolve_shown,
+    swept_amounts,
     values_along,
     with_nothing_flagged,
+    with_totals,
 )
 from polars_eval._errors import EvalError, bounded_list, check_size
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
@@ -68,10 +70,11 @@ def thresholds(
     costs = resolve_costs(
         schema, cost_fp=cost_fp, cost_fn=cost_fn, cost_tp=cost_tp, cost_tn=cost_tn
     )
-    values = values_along(resolve_shown(metrics, costs), costs)
+    shown = resolve_shown(metrics, costs)
+    values = values_along(shown, costs)
     edges = None if at is None else _resolve_at(at)
-    log = resolve_costed_log(schema, inputs, costs, "thresholds")
-    columns, amounts = at_thresholds(values), costs.amounts(log)
+    log = resolve_costed_log(schema, inputs, costs, shown, "thresholds")
+    columns, amounts = at_thresholds(values), swept_amounts(log, costs)
     if edges is None:
         return along_sweep(frame, log, Trace(partial(_at_scores, costs, values), columns, amounts))
     is_positive = pl.col("is_positive")
@@ -93,7 +96,7 @@ def _resolve_at(at: float | Iterable[float]) -> list[float]:
 def _at_scores(
     costs: Costs, values: Mapping[str, pl.Expr], table: pl.LazyFrame, keys: Sequence[str]
 ) -> pl.LazyFrame:
-    table = with_nothing_flagged(table.with_columns(costs.group_totals(keys)), keys, costs)
+    table = with_nothing_flagged(with_totals(table, keys, costs), keys, costs)
     return table.select(*keys, "threshold", *(value.alias(name) for name, value in values.items()))
 
 
@@ -115,15 +118,16 @@ def _at_edges(
             "Use fewer keys, or fewer thresholds in at=.",
         )
         grid = join(in_order(groups.lazy(), keys), grid, [])
-    running = pl.col("tp", "fp", *costs.sums).fill_null(0).cum_sum()
+    running = pl.exclude(*keys, "bucket", "threshold").fill_null(0).cum_sum()
     return (
         join(grid, buckets.lazy(), [*keys, "bucket"])
         .with_columns(over(running, keys))
         .with_columns(
-            *costs.group_totals(keys),
             positives=over(pl.col("tp").last(), keys),
             negatives=over(pl.col("fp").last(), keys),
         )
-        .filter(pl.col("bucket") > 0, pl.col("positives") + pl.col("negatives") > 0)
+        .filter(pl.col("positives") + pl.col("negatives") > 0)
+        .pipe(with_totals, keys, costs)
+        .filter(pl.col("bucket") > 0)
         .select(*keys, "threshold", *(value.alias(name) for name, value in values.items()))
     )

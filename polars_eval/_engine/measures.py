@@ -1,22 +1,25 @@
 """The table of metrics per group and average, which several verbs present in their own way."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing
+from polars_eval._errors import EvalError, listing, warn
 from polars_eval._inputs.arguments import Inputs, Needs
-from polars_eval._inputs.averages import Average, Averaging, resolve_averages
+from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging, resolve_averages
 from polars_eval._inputs.columns import named
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric, needs_of
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
-from polars_eval._plans import nan_to_null, run
+from polars_eval._plans import join, nan_to_null, run
 from polars_eval._results import GROUP_METRICS
 from polars_eval._tables.counts import group_table
 from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
+
+Part = TypeVar("Part", Log, Reading)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +35,36 @@ class Measures:
 
     def wanted(self, log: Log) -> Wanted:
         wanted = Wanted()
-        for kind, metrics in self._by_kind():
-            for metric in metrics.values():
-                metric.require_fit(log)
-            wanted |= kind.wanted(log, metrics, self.averages)
+        for measures, part in self.parts(log):
+            for kind, metrics in measures._by_kind():
+                for metric in metrics.values():
+                    metric.require_fit(part)
+                wanted |= kind.wanted(part, metrics, self.averages).of(log, part)
         return wanted
+
+    def parts(self, whole: Part) -> list[tuple["Measures", Part]]:
+        """The metrics that count the same rows, each set with the log or reading of those rows."""
+        if whole.with_unlabelled is None:
+            return [(self, whole)]
+        shares = (
+            (replace(self, metrics=[m for m in self.metrics if m.needs_truth is labelled]), part)
+            for labelled, part in ((True, whole), (False, whole.with_unlabelled))
+        )
+        return [(measures, part) for measures, part in shares if measures.metrics]
+
+    def long(
+        self, step: Callable[["Measures", Reading], pl.DataFrame], reading: Reading
+    ) -> pl.DataFrame:
+        """A table with a row per `metric`, in which each has the counts of its own rows.
+
+        `step` makes it for one of the `parts`, with the metrics as the innermost key.
+        """
+        tables = [(step(m, part), len(m.metrics)) for m, part in self.parts(reading)]
+        if len(tables) == 1:
+            return tables[0][0]
+        places = pl.concat(pl.int_range(len(t), eager=True) // width for t, width in tables)
+        names = pl.col("metric").cast(pl.Enum([metric.name for metric in self.metrics]))
+        return pl.concat(table for table, _ in tables).sort(pl.lit(places), names)
 
     def leading(self, log: Log) -> dict[str, pl.DataType]:
         """The columns that tell a group's rows apart."""
@@ -63,7 +91,9 @@ class Measures:
 
     def table(self, reading: Reading) -> pl.DataFrame:
         """The result of `group_metrics`, with the keys still under their working names."""
-        parts = [self._labelled(reading, how) for how in self.settled(reading)]
+        settled = self.settled(reading)
+        self._warn_of_averaged(settled)
+        parts = [self._labelled(reading, how) for how in settled]
         result = parts[0] if len(parts) == 1 else pl.concat(parts)
         if len(parts) > 1 and reading.keys:
             result = result.sort(reading.keys, nulls_last=True, maintain_order=True)
@@ -71,13 +101,30 @@ class Measures:
 
     def values(self, reading: Reading, how: Averaging) -> tuple[pl.LazyFrame, list[pl.Expr]]:
         """A row per group, or per group and class, and each metric as an expression over it."""
-        table = group_table(reading, how.average)
-        for kind, metrics in self._by_kind():
-            table = kind.add_values(table, reading, metrics, how)
-        return table, [
-            pl.when(pl.col("weight") > 0).then(nan_to_null(pl.col(_column(index)))).alias(m.name)
-            for index, m in enumerate(self.metrics)
-        ]
+        table, values = group_table(reading, how.average), {}
+        if not reading.log.has_truth and reading.log.classes is not None:
+            table = table.with_columns(support=pl.lit(None, pl.Float64))
+        for measures, part in self.parts(reading):
+            if part is not reading:
+                own, found = measures.values(part, how)
+                keys = [*reading.keys, *["class"] * (how.average == "none")]
+                slots = (v.alias(m.slot) for m, v in zip(measures.metrics, found, strict=True))
+                table = join(table, own.select(*keys, *slots), keys)
+                values |= {metric: pl.col(metric.slot) for metric in measures.metrics}
+                continue
+            for kind, metrics in measures._by_kind():
+                table = kind.add_values(table, reading, metrics, how)
+                for name, metric in metrics.items():
+                    values[metric] = pl.when(pl.col("weight") > 0).then(nan_to_null(pl.col(name)))
+        return table, [values[metric].alias(metric.name) for metric in self.metrics]
+
+    def _warn_of_averaged(self, settled: Sequence[Averaging]) -> None:
+        of_one_class = [m.name for m in self.metrics if m.per_class and not m.needs_truth]
+        if of_one_class and not any(how.average in ONE_CLASS for how in settled):
+            warn(
+                f"{of_one_class[0]} is null under the {settled[0].average} average, since the "
+                'shares of all classes always sum to 1. Pass average="none" for a row per class.'
+            )
 
     def _by_kind(self) -> Iterator[tuple[type[Metric], Mapping[str, Metric]]]:
         kinds: dict[type[Metric], dict[str, Metric]] = {}

@@ -21,7 +21,7 @@ class Evaluator:
     def __init__(self, reading: Reading, how: Averaging) -> None:
         self.reading, self.how = reading, how
         # Whatever the log had, the rows given here are in memory and have weights.
-        self.log = replace(reading.log, weighted=True, low_memory=False)
+        self.log = replace(reading.log, weighted=True, low_memory=False, with_unlabelled=None)
 
     @cached_property
     def classes(self) -> Sequence[int | None]:
@@ -54,4 +54,4 @@ class Evaluator:
             for name, sums in measures.wanted(self.log).sums.items()
         }
         tables = {"groups": groups, "cells": cells, "sums": sums, "rows": [([], rows.lazy())]}
-        return replace(self.reading, log=self.log, keys=[_KEY], **tables)  # type: ignore[arg-type]
+        return replace(self.reading, log=self.log, keys=[_KEY], with_unlabelled=None, **tables)  # type: ignore[arg-type]

@@ -75,6 +75,7 @@ class Call:
     Attributes:
         score: The positive class's score in its own dtype, if there is a single one.
         scores: A List of Float64 with a score per class, if there is one.
+        values: The further numbers that the metric reads, as Float64.
         complete: Whether a row has all its inputs.
         weight: Null where the row is not complete. None where every row counts once.
         refusals: The checks so far.
@@ -94,7 +95,9 @@ class Call:
         self._unlisted = (
             per_class and inputs.classes is None and not isinstance(inputs.score, Mapping)
         )
-        self.log = log = resolve_log(pl.Schema(), self._stand_ins(per_class), needs)
+        stand_ins = self._stand_ins(per_class)
+        numbers = dict.fromkeys(needs.values, ("value", pl.lit(None, pl.Float64)))
+        self.log = log = resolve_log(pl.Schema(), stand_ins, replace(needs, values=numbers))
         settled: Average = "macro" if log.positive is None else "binary"
         self.how = replace(how, average=settled) if how.average == "auto" else how
         self.refusals: list[pl.Expr] = []
@@ -109,6 +112,11 @@ class Call:
             read.append(self.pred)
         if needs.numbers:
             self.truth, self.pred = (self._number(column, checks.finite) for column in read)
+        for domain in needs.domains:
+            self.refusals += map(guards.refuse_failed, domain(self.truth, self.pred))
+        given = {name: self._read(_column(*value), name) for name, value in needs.values.items()}
+        self.values = {name: self._number(c, checks.finite).expr for name, c in given.items()}
+        read += given.values()
         present = [column.expr.is_not_null() for column in read]
         if log.scoring == "single" or log.decision == "threshold":
             self.score = self._single_score(needs)

@@ -1,15 +1,16 @@
 """What a verb was given, and what it needs of that."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from math import isnan
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.columns import IntoColumn, advice, has_default
+from polars_eval._inputs.checks import Check
+from polars_eval._inputs.columns import Column, IntoColumn, advice, has_default
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
@@ -33,6 +34,10 @@ class Needs:
         near_unit_sum: What is only doubtful there, likewise.
         per_row: The columns of `class_scores.summarise` to derive from a score per class.
         numbers: Truth and prediction as numbers, not classes.
+        domains: From those two columns to further checks on them.
+        values: Further numbers that metrics read, by their name in the rows: what a message calls
+            each, and the column.
+        without_truth: Whether "some" or "all" of the metrics need no truth.
         binary: A positive class, even where the arguments do not ask for one.
         all_classes: Every class, so `positive=` alone does not make the question binary.
         auto: Whatever the arguments imply as well, so `positive=` does after all.
@@ -47,6 +52,9 @@ class Needs:
     near_unit_sum: str | None = None
     per_row: frozenset[str] = frozenset()
     numbers: bool = False
+    domains: tuple[Callable[[Column, Column], list[Check]], ...] = ()
+    values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
+    without_truth: Literal["some", "all"] | None = None
     binary: bool = False
     all_classes: bool = False
     auto: bool = False
@@ -54,7 +62,14 @@ class Needs:
     def __or__(self, other: "Needs") -> "Needs":
         either = {name: value or getattr(other, name) for name, value in vars(self).items()}
         either["per_row"] = self.per_row | other.per_row
+        either["domains"] = self.domains + other.domains
+        either["values"] = {**self.values, **other.values}
         return Needs(**either)
+
+    @property
+    def only_values(self) -> bool:
+        """Whether it reads no truth and no model's output."""
+        return self.without_truth == "all" and not (self.labels or self.scores or self.numbers)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,6 +99,14 @@ class Inputs:
     def predictions(self, schema: pl.Schema, needs: Needs) -> tuple[IntoPreds, IntoScores]:
         """The `pred` and `score` to read, with the default columns filled in."""
         pred, score = self.pred, self.score
+        if needs.only_values:
+            if any(given is not None for given in (pred, score, self.threshold)):
+                raise EvalError(
+                    "pe.mean reads only its own column, so pred=, score= and threshold= would go "
+                    "unused. Leave them out. Models are told apart by a column 'model': stack a "
+                    'column per model with unpivot(variable_name="model").'
+                )
+            return None, None
         if self.threshold is not None:
             if not isinstance(self.threshold, Real) or isnan(self.threshold):
                 raise EvalError(f"threshold={self.threshold!r} must be a number.")

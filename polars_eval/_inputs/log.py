@@ -32,7 +32,8 @@ class Model:
     columns: Mapping[str, str]
 
     def rows(self, source: pl.LazyFrame) -> pl.LazyFrame:
-        return source if self.name is None else source.select(**self.columns)
+        is_renamed = any(name != own for name, own in self.columns.items())
+        return source.select(**self.columns) if self.name is not None or is_renamed else source
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,9 @@ class Log:
         weighted: Whether the rows have `weight`.
         counted: Whether they have `count`.
         within: The verb's own keys, such as the fold.
+        has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
+        value_columns: The further numbers that its metrics read.
+        with_unlabelled: The same log for the metrics that need no truth, where others need one.
     """
 
     keys: Keys
@@ -59,6 +63,9 @@ class Log:
     counted: bool
     low_memory: bool
     within: tuple[Column, ...] = ()
+    has_truth: bool = True
+    value_columns: tuple[str, ...] = ()
+    with_unlabelled: "Log | None" = None
 
     @property
     def side_by_side(self) -> bool:
@@ -79,8 +86,8 @@ class Log:
 
     @property
     def score_columns(self) -> list[str]:
-        """All that a metric of the score may read of a model."""
-        names = ("score", "scores", "own", "above", "tied", "squared_error")
+        """All that a metric may read of a model, but for `pred`."""
+        names = ("score", "scores", "own", "above", "tied", "squared_error", *self.value_columns)
         return [name for name in names if self.has(name)]
 
     @property
@@ -97,9 +104,12 @@ class Log:
     def is_positive(self) -> pl.Expr:
         assert self.classes is not None
         assert self.positive is not None
+        truth, positive = pl.col("truth"), self.classes.literal(self.positive)
+        if not self.has_truth:
+            return truth.eq_missing(positive)
         if self.classes.truth.dtype == pl.Boolean:
-            return pl.col("truth") if self.positive else ~pl.col("truth")
-        return pl.col("truth") == self.classes.literal(self.positive)
+            return truth if self.positive else ~truth
+        return truth == positive
 
     @property
     def positive_score(self) -> pl.Expr:
@@ -117,6 +127,14 @@ class Log:
 
     def with_checks(self, *more: Check) -> "Log":
         return replace(self, models=tuple(replace(m, checks=m.checks + more) for m in self.models))
+
+    def counting_unlabelled(self) -> "Log":
+        """With its twin, whose rows say in `unlabelled` whether they are missing here."""
+        twins = []
+        for model in self.models:
+            moved = {"missing": model.columns["unusable"], "unlabelled": model.columns["missing"]}
+            twins.append(replace(model, checks=(), columns={**model.columns, **moved}))
+        return replace(self, with_unlabelled=replace(self, models=tuple(twins), has_truth=False))
 
     def model_key(self, model: Model) -> list[pl.Expr]:
         """The key that tells this model's table from the others', if there are others."""

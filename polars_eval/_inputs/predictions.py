@@ -1,7 +1,7 @@
 """The truth and each model's output, and the question that they pose together."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal, TypeAlias
 
@@ -18,6 +18,8 @@ from polars_eval._inputs.scores import IntoScore, Score, as_float, cast, resolve
 # position of the highest-scoring class.
 Decision: TypeAlias = Literal["given", "threshold", "highest"]
 Scoring: TypeAlias = Literal["single", "matrix"]
+
+_NO_TRUTH = Column("truth", "y_true", pl.repeat(None, pl.len()), pl.Null())
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Predictions:
 
     @property
     def names(self) -> list[str]:
-        return [source.name for source in self.preds or self.scores]
+        return [source.name for source in self.preds or self.scores or [self.truth]]
 
     @property
     def columns(self) -> list[Column]:
@@ -52,8 +54,16 @@ def resolve_predictions(schema: pl.Schema, inputs: Inputs, needs: Needs) -> Pred
     pred, score = inputs.predictions(schema, needs)
     side_by_side = any(isinstance(value, list | tuple) for value in (pred, score))
     models = pair_models(pred, score)
-    truth = resolve_column(schema, "truth", inputs.truth)
+    has_truth = needs.without_truth != "all"
+    truth = resolve_column(schema, "truth", inputs.truth) if has_truth else _NO_TRUTH
     preds = [resolve_column(schema, "pred", pred) for pred, _ in models if pred is not None]
+    if not has_truth:
+        if not isinstance(inputs.truth, str) or inputs.truth != "y_true":
+            resolve_column(schema, "truth", inputs.truth)  # unused, but a wrong name is a mistake
+        if needs.only_values:
+            return Predictions(as_float(truth), [], [], False, None, None, None)
+        if preds:  # the classes are then theirs, and messages say so
+            truth = replace(truth, argument="pred", name=preds[0].name)
     if needs.numbers:
         truth, preds = _as_numbers(truth, preds, inputs)
         return Predictions(truth, preds, [], side_by_side, None, "given", None)

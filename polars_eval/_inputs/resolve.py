@@ -1,6 +1,7 @@
 """From a schema and a verb's arguments to a `Log`."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -8,11 +9,12 @@ from polars_eval._errors import EvalError, listing
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import Column
+from polars_eval._inputs.columns import Column, resolve_column
 from polars_eval._inputs.keys import Keys, resolve_keys
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.predictions import Predictions, resolve_predictions
 from polars_eval._inputs.row_builder import RowBuilder, Source
+from polars_eval._inputs.scores import as_float
 
 
 def resolve_log(
@@ -23,6 +25,7 @@ def resolve_log(
     within: Sequence[Column] = (),
     extra: Mapping[str, Column] | None = None,
     extra_checks: Sequence[Check] = (),
+    with_truth: Collection[str] = (),
     consumed: Collection[str] = (),
 ) -> Log:
     """Resolve and check all that the schema can show.
@@ -31,6 +34,7 @@ def resolve_log(
         within: The verb's own keys, such as the fold. They come last, and a null one is missing.
         extra: The verb's own inputs, by the name each gets in the rows. A null one is missing.
         extra_checks: Checks on those, by the same names.
+        with_truth: Those of them that a row needs only where it needs a truth.
         consumed: Columns that the verb reads itself, which are therefore not keys unasked.
     """
     if "in_bag" in schema and "in_bag" not in consumed:
@@ -47,7 +51,10 @@ def resolve_log(
     shared = RowBuilder()
     for id_, key in list(zip(keys.ids, keys.columns, strict=True))[given.side_by_side :]:
         shared.add(id_, key, required=key in within)
-    truth = shared.add("truth", given.truth)
+    truth = shared.add("truth", given.truth, required=needs.without_truth != "all")
+    for name, (argument, value) in needs.values.items():
+        column = as_float(resolve_column(schema, argument, value))
+        shared.checks += checks.finite(shared.add(name, column))
     for name, column in extra.items():
         shared.add(name, column)
     shared.checks += extra_checks
@@ -59,6 +66,9 @@ def resolve_log(
         _rows_of_model(shared, given, index, needs, inputs.threshold)
         for index in range(len(given.names))
     ]
+    if needs.without_truth == "some":
+        for rows in builders:
+            rows.mark_unusable(but_for=["truth", *with_truth])
     models = (
         Model(
             name if given.side_by_side else None,
@@ -68,7 +78,7 @@ def resolve_log(
         )
         for index, (name, rows) in enumerate(zip(given.names, builders, strict=True))
     )
-    return Log(
+    log = Log(
         keys,
         given.classes,
         tuple(models),
@@ -79,7 +89,10 @@ def resolve_log(
         counted="count" in shared.names,
         low_memory=inputs.low_memory,
         within=tuple(within),
+        has_truth=needs.without_truth != "all",
+        value_columns=tuple(needs.values),
     )
+    return log.counting_unlabelled() if needs.without_truth == "some" else log
 
 
 def _rows_of_model(
@@ -94,6 +107,8 @@ def _rows_of_model(
     if given.decision == "given":
         pred = rows.add("pred", given.preds[index])
         rows.checks += checks.finite(pred) if needs.numbers else []
+        for domain in needs.domains:
+            rows.checks += domain(replace(given.truth, expr=pl.col("truth")), pred)
     elif given.decision == "threshold":
         assert given.classes is not None
         rows.add_decision(given.scores[index], given.classes.positive, threshold)

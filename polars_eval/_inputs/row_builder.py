@@ -117,8 +117,13 @@ class RowBuilder:
         self.derived[self._claim("pred")] = reaches(column.expr, column.dtype, limit)
 
     def mark_missing(self) -> None:
-        missing = pl.any_horizontal(pl.col(name).is_null() for name in self.required)
-        self.derived[self._claim("missing")] = missing
+        self.derived[self._claim("missing")] = _any_null(self.required)
+
+    def mark_unusable(self, but_for: Sequence[str]) -> None:
+        """Add `unusable`: whether the row is missing even for a metric that needs none of these."""
+        spared = {self.names[name] for name in but_for}
+        required = [name for name in self.required if name not in spared]
+        self.derived[self._claim("unusable")] = _any_null(required)
 
     def _refuse_misfits(self, score: Score) -> None:
         if score.misfit is None:
@@ -158,6 +163,10 @@ class Source:
         if self.packed:
             rows = rows.with_columns(**self.packed).unnest(list(self.packed))
         return rows.with_columns(**self.derived)
+
+
+def _any_null(names: Sequence[str]) -> pl.Expr:
+    return pl.any_horizontal(pl.col(name).is_null() for name in names)
 
 
 def reaches(score: pl.Expr, dtype: pl.DataType, threshold: float) -> pl.Expr:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from functools import lru_cache, partial
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import lru_cache, partial, reduce
+from operator import or_
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias
 
 import polars as pl
@@ -83,6 +84,8 @@ class Metric:
             raise EvalError(f"A metric's name is the name of its column, so not {self.name!r}.")
         if re.fullmatch(r"key_\d+", self.name):
             raise EvalError(f"The name {self.name!r} is kept for working columns. Choose another.")
+        if self.higher_is_better not in (None, True, False):
+            raise EvalError(f"higher_is_better={self.higher_is_better!r} must be True or False.")
         if isinstance(self.aliases, str):
             object.__setattr__(self, "aliases", (self.aliases,))
         if self.doc:  # what help() shows
@@ -113,6 +116,16 @@ class Metric:
         return self.range is not None and self.range[0] >= -1 and self.range[1] <= 1
 
     @property
+    def needs_truth(self) -> bool:
+        """If not, it counts the rows whose truth is null too."""
+        return True
+
+    @property
+    def slot(self) -> str:
+        """Its name, made safe for a working column."""
+        return f"of_{self.name.encode().hex()}"
+
+    @property
     def named_classes(self) -> Sequence[Label]:
         """The classes that its formula mentions."""
         return ()
@@ -123,7 +136,7 @@ class Metric:
         """What it reads of a log."""
         raise EvalError(
             f"The metric {self.name!r} has no formula: pe.Metric is only what all metrics share. "
-            "Declare your own with pe.ConfusionMetric."
+            "Declare your own with pe.ConfusionMetric, pe.RowMetric or pe.mean."
         )
 
     @classmethod
@@ -189,24 +202,25 @@ def needs_of(
     metrics: Sequence[Metric], averages: Sequence[Average], labels: object = None
 ) -> Needs:
     """What these metrics read under these averages. `labels` is the argument of that name."""
-    each = [metric.needs(averages) for metric in metrics]
-    if each[0].numbers:
+    needs = reduce(or_, (metric.needs(averages) for metric in metrics))
+    if spared := sum(not metric.needs_truth for metric in metrics):
+        needs = replace(needs, without_truth="all" if spared == len(metrics) else "some")
+    if needs.only_values and (list(averages) != ["auto"] or labels is not None):
+        raise EvalError("pe.mean has no classes to average over. Leave out average= and labels=.")
+    if needs.numbers or needs.only_values:
         if list(averages) != ["auto"] and labels is None:
             raise EvalError("Regression has no classes to average over. Leave out average=.")
-        return each[0]
+        return needs
     if labels is not None and (whole := [metric.name for metric in metrics if metric.overall]):
         raise EvalError(
             f"{whole[0]} comes from all classes at once, so labels= cannot narrow it. Ask for it "
             "in a call without labels=, or filter the rows by their truth first."
         )
-    needs = Needs(
+    return needs | Needs(
         binary="binary" in averages,
         all_classes=not {"auto", "binary"}.issuperset(averages),
         auto="auto" in averages,
     )
-    for own in each:
-        needs |= own
-    return needs
 
 
 def _expression(metric: Metric, **arguments: Any) -> pl.Expr:

@@ -10,7 +10,14 @@ import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
 from polars_eval._kinds.metric import BUILT_IN, DECLARED, Metric
-from polars_eval._metrics import confusion, mistakes, probability, ranking, regression
+from polars_eval._metrics import (
+    confusion,
+    mistakes,
+    probability,
+    ranking,
+    regression,
+    without_truth,
+)
 
 IntoMetric: TypeAlias = str | Metric
 IntoMetrics: TypeAlias = IntoMetric | Sequence[IntoMetric] | None
@@ -29,7 +36,7 @@ def _by_name(metrics: Iterable[Metric]) -> dict[str, Metric]:
     return {name: metric for metric in metrics for name in (metric.name, *metric.aliases)}
 
 
-BUILT_IN.update(_declared_in(confusion, ranking, probability, regression, mistakes))
+BUILT_IN.update(_declared_in(confusion, ranking, probability, regression, mistakes, without_truth))
 
 # Programs count on a family's columns, so no metric joins one.
 FAMILIES = {
@@ -59,6 +66,7 @@ _MAKERS: dict[Callable[[Any], Metric], tuple[str, str | None]] = {
     ranking.partial_auc: ("0.1", f"partial_auc_{_NUMBER}"),
     ranking.precision_at_k: ("100", r"precision_at_(\d+)"),
     probability.top_k_accuracy: ("3", r"top_(\d+)_accuracy"),
+    without_truth.mean: ('"grade"', None),
     mistakes.cost: ("{(truth, pred): amount}", None),
     mistakes.total_cost: ("{(truth, pred): amount}", None),
 }
@@ -104,7 +112,8 @@ def resolve_metric(value: object) -> Metric:
     if not isinstance(value, str):
         raise EvalError(
             f'A metric is given by name or as the object, like "f1" or pe.f1, not as '
-            f"{type(value).__name__}. Declare your own with pe.ConfusionMetric."
+            f"{type(value).__name__}. Declare your own with pe.ConfusionMetric, pe.RowMetric or "
+            "pe.mean."
         )
     if value in FAMILIES:
         members = listing(metric.name for metric in FAMILIES[value])
@@ -132,8 +141,9 @@ def resolve_metrics(value: IntoMetrics, *, has_score: bool, by_class: bool = Fal
                 raise EvalError(f"Two metrics are named {metric.name!r}. Drop or rename one.")
     if not found:
         raise EvalError("metrics= is empty. Name at least one, or leave it out for the defaults.")
-    numeric = [name for name, metric in found.items() if metric.needs(["auto"]).numbers]
-    if numeric and len(numeric) < len(found):
+    needs = {name: metric.needs(["auto"]) for name, metric in found.items()}
+    numeric = [name for name, own in needs.items() if own.numbers]
+    if numeric and any(own.labels or own.scores for own in needs.values()):
         raise EvalError(
             f"{listing(numeric)} read numbers and the other metrics read classes. "
             "Ask for them in separate calls."

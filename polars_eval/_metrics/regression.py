@@ -4,9 +4,16 @@ from math import inf
 
 import polars as pl
 
+from polars_eval._inputs.checks import Check
+from polars_eval._inputs.columns import Column
 from polars_eval._kinds.regression import RegressionMetric
+from polars_eval._kinds.row_mean import RowMetric
 from polars_eval._plans import ratio
 from polars_eval._tables.row_sums import Rows
+
+
+def _any_numbers(truth: Column, pred: Column) -> list[Check]:
+    return []
 
 
 def _median_absolute_error(r: Rows) -> pl.Expr:
@@ -19,11 +26,10 @@ def _median_absolute_error(r: Rows) -> pl.Expr:
     return (ordered.filter(below >= half).first() + ordered.filter(below > half).first()) / 2
 
 
-mse = RegressionMetric(
+mse = RowMetric(
     "mse",
-    lambda r: r.mean(r.error**2),
-    higher_is_better=False,
-    is_row_mean=True,
+    lambda truth, pred: (pred - truth) ** 2,
+    domain=_any_numbers,
     title="MSE",
     range=(0, inf),
     doc="Mean squared error.",
@@ -31,18 +37,17 @@ mse = RegressionMetric(
 )
 rmse = RegressionMetric(
     "rmse",
-    lambda r: mse.formula(r).sqrt(),
+    lambda r: r.mean(r.error**2).sqrt(),
     higher_is_better=False,
     title="RMSE",
     range=(0, inf),
     doc="Root mean squared error.",
     definition="√mse",
 )
-mae = RegressionMetric(
+mae = RowMetric(
     "mae",
-    lambda r: r.mean(r.error.abs()),
-    higher_is_better=False,
-    is_row_mean=True,
+    lambda truth, pred: (pred - truth).abs(),
+    domain=_any_numbers,
     title="MAE",
     range=(0, inf),
     doc="Mean absolute error.",
@@ -57,11 +62,10 @@ r2 = RegressionMetric(
     definition="1 − mse / variance of the truth",
     undefined="the truth is constant",
 )
-mape = RegressionMetric(
+mape = RowMetric(
     "mape",
-    lambda r: r.mean(pl.when(r.error == 0).then(0.0).otherwise((r.error / r.truth).abs())),
-    higher_is_better=False,
-    is_row_mean=True,
+    lambda truth, pred: pl.when(pred == truth).then(0.0).otherwise(((pred - truth) / truth).abs()),
+    domain=_any_numbers,
     title="MAPE",
     range=(0, inf),
     doc="Mean absolute error relative to the truth, as a fraction.",
@@ -75,11 +79,11 @@ max_error = RegressionMetric(
     doc="The largest error.",
     definition="max abs(pred − truth)",
 )
-mean_error = RegressionMetric(
+mean_error = RowMetric(
     "mean_error",
-    lambda r: r.mean(r.error),
+    lambda truth, pred: pred - truth,
+    domain=_any_numbers,
     higher_is_better=None,
-    is_row_mean=True,
     range=(-inf, inf),
     doc="Bias: above 0 when predictions run high.",
     definition="mean of (pred − truth)",

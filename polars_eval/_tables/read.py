@@ -1,6 +1,6 @@
 """The one read of a log's source, on which every evaluating verb is built."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval._inputs.log import Log
 from polars_eval._plans import Schema, deferred
 from polars_eval._tables.passes import MARKS, same_rows
-from polars_eval._tables.reading import Reading, judge_tallies
+from polars_eval._tables.reading import Reading, counting_unlabelled, judge_tallies
 from polars_eval._tables.reductions import Reduction, Split, Sums, reduce_together
 from polars_eval._tables.tally import Tally
 
@@ -23,16 +23,26 @@ class Wanted:
         joint: Tables of all models' columns at once, likewise.
         rows: Whether it reads the rows themselves, as a sort does. They are held in memory, or
             with `low_memory` read again.
+        with_unlabelled: The `sums` and `joint` tables of `Log.with_unlabelled`, if there is one.
     """
 
     sums: Mapping[str, Sums] = field(default_factory=dict)
     joint: Mapping[str, Reduction] = field(default_factory=dict)
     rows: bool = False
+    with_unlabelled: "Wanted | None" = None
 
     def __or__(self, other: "Wanted") -> "Wanted":
+        mine, theirs = self.with_unlabelled, other.with_unlabelled
         return Wanted(
-            {**self.sums, **other.sums}, {**self.joint, **other.joint}, self.rows or other.rows
+            {**self.sums, **other.sums},
+            {**self.joint, **other.joint},
+            self.rows or other.rows,
+            mine | theirs if mine and theirs else mine or theirs,
         )
+
+    def of(self, log: Log, part: Log) -> "Wanted":
+        """What is wanted of `part`, which is `log` or its twin, as the read of `log` takes it."""
+        return self if part is log else Wanted(rows=self.rows, with_unlabelled=self)
 
 
 def read(
@@ -85,7 +95,13 @@ class _Reader:
             for table, sums in self._riding.items()
             for name, total in sums.totals.items()
         }
-        return [Tally(self.log, model, riders) for model in self.log.models]
+        own = [Tally(self.log, model, riders) for model in self.log.models]
+        return own + (self._twin.tallies if self._twin else [])
+
+    @cached_property
+    def _twin(self) -> "_Reader | None":
+        log, wanted = self.log.with_unlabelled, self.wanted.with_unlabelled
+        return log and _Reader(log, wanted or Wanted(), self.ride)
 
     @property
     def others(self) -> list[Reduction]:
@@ -95,22 +111,31 @@ class _Reader:
             for sums in self._apart.values()
             for model in log.models
         )
-        return [*own, *self.wanted.joint.values()]
+        return [*own, *self.wanted.joint.values(), *(self._twin.others if self._twin else [])]
 
     def reading(self, tables: Sequence[pl.DataFrame]) -> Reading:
         """From the tables of `tallies` and `others`, in order."""
-        log, remaining = self.log, iter(tables)
+        remaining = iter(tables)
+        tallies = self._of_each_model(remaining)
+        if self._twin is None:
+            return self._with_sums(judge_tallies(self.log, tallies), tallies, remaining)
+        of_all = self._of_each_model(remaining)
+        reading = self._with_sums(judge_tallies(self.log, tallies, of_all), tallies, remaining)
+        twin = self._twin._with_sums(counting_unlabelled(reading, of_all), of_all, remaining)
+        return replace(reading, with_unlabelled=twin)
 
-        def of_each_model() -> list[pl.DataFrame]:
-            if not log.side_by_side:
-                return [next(remaining)]
-            return [next(remaining).with_columns(log.model_key(model)) for model in log.models]
+    def _of_each_model(self, remaining: Iterator[pl.DataFrame]) -> list[pl.DataFrame]:
+        log = self.log
+        if not log.side_by_side:
+            return [next(remaining)]
+        return [next(remaining).with_columns(log.model_key(model)) for model in log.models]
 
-        tallies = of_each_model()
-        reading = judge_tallies(log, tallies)
-        sums = {}
+    def _with_sums(
+        self, reading: Reading, tallies: Sequence[pl.DataFrame], remaining: Iterator[pl.DataFrame]
+    ) -> Reading:
+        log, sums = self.log, {}
         for table, apart in self._apart.items():
-            parts = of_each_model()
+            parts = self._of_each_model(remaining)
             if (
                 "truth" in apart.by and log.classes is not None
             ):  # the models' labels differ in dtype
@@ -120,7 +145,7 @@ class _Reader:
             totals = {name: f"{table}:{name}" for name in riding.totals}
             complete = (tally.filter(~tally["missing"]) for tally in tallies)
             sums[table] = pl.concat(t.select(*log.keys.ids, "weight", **totals) for t in complete)
-        joint = dict(zip(self.wanted.joint, remaining, strict=True))
+        joint = {name: next(remaining) for name in self.wanted.joint}
         return replace(reading, sums={name: t.lazy() for name, t in sums.items()}, joint=joint)
 
 

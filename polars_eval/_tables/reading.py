@@ -28,6 +28,7 @@ class Reading:
         joint: The tables of `Wanted.joint`.
         rows: Each model's complete rows, after the key that tells it from the others, if any.
         source: All rows, with every model's columns.
+        with_unlabelled: The reading of `Log.with_unlabelled`. It has the same groups and classes.
     """
 
     log: Log
@@ -40,6 +41,7 @@ class Reading:
     joint: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     rows: Sequence[tuple[Sequence[pl.Expr], pl.LazyFrame]] = ()
     source: pl.LazyFrame | None = None
+    with_unlabelled: "Reading | None" = None
     _kept: dict[Hashable, pl.LazyFrame] = field(default_factory=dict, init=False)
 
     @property
@@ -69,7 +71,8 @@ class Reading:
     def with_source(self, source: pl.LazyFrame) -> "Reading":
         log, is_complete = self.log, ~pl.col("missing")
         rows = [(log.model_key(m), m.rows(source).filter(is_complete)) for m in log.models]
-        return replace(self, rows=rows, source=source)
+        twin = self.with_unlabelled and self.with_unlabelled.with_source(source)
+        return replace(self, rows=rows, source=source, with_unlabelled=twin)
 
     def per_model(self, reduce: Callable[[pl.LazyFrame], pl.DataFrame]) -> pl.DataFrame:
         """Reduce each model's complete rows, and stack the tables in the order of the models."""
@@ -95,13 +98,15 @@ class Reading:
             cells=merged(cells, [*keys, "truth", "pred"], "n", "weight") if cells.width else cells,
             sums={name: move(table) for name, table in self.sums.items()},
             rows=[(key, move(rows)) for key, rows in self.rows],
+            with_unlabelled=self.with_unlabelled and self.with_unlabelled.regrouped(keys, move),
         )
 
     def with_positions(self, table: pl.DataFrame) -> pl.DataFrame:
         """Add `actual` and `predicted`, the positions of `truth` and, if it is there, `pred`."""
         if self.log.classes is None:
             return table
-        actual = _positions(table["truth"], self.classes)
+        truth = table["truth"] if self.log.has_truth else pl.repeat(None, len(table), eager=True)
+        actual = _positions(truth, self.classes)
         if self.log.decision is None or "pred" not in table:
             predicted = actual
         elif self.log.decision == "given":
@@ -110,24 +115,29 @@ class Reading:
             predicted = (table["pred"] == (self.positive == 1)).cast(pl.UInt32)
         else:
             predicted = table["pred"]
+        actual = actual if self.log.has_truth else predicted
         own = [actual.alias("actual"), predicted.alias("predicted")]
         return table.drop("actual", strict=False).hstack(own)
 
 
-def judge_tallies(log: Log, tallies: Sequence[pl.DataFrame]) -> Reading:
-    """Judge each model's tally, and settle the classes."""
+def judge_tallies(
+    log: Log, tallies: Sequence[pl.DataFrame], with_unlabelled: Sequence[pl.DataFrame] = ()
+) -> Reading:
+    """Judge each model's tally, and settle the classes. Those predicted for any row count."""
     for model, table in zip(log.models, tallies, strict=True):
         judge_checks(model, table)
     keys = log.keys.ids
-    groups = _groups(pl.concat(t[:, [*keys, "missing", "n", "weight"]] for t in tallies), keys)
+    groups = _groups(tallies, keys)
     log.check_keys(groups)
     if log.classes is None:
         return Reading(log, keys, groups, pl.DataFrame(), [], None)
 
     complete = [table.filter(~table["missing"]) for table in tallies]
-    truths = pl.concat(table["truth"] for table in complete)
+    no_truth = log.classes.series([])
+    truths = pl.concat(table.get_column("truth", default=no_truth) for table in complete)
     seen = {log.classes.truth: distinct_labels(log.classes.truth, truths)}
-    for model, table in zip(log.models, complete, strict=True):
+    predicted = [table.filter(~table["missing"]) for table in with_unlabelled] or complete
+    for model, table in zip(log.models, predicted, strict=True):
         if model.pred is not None:
             seen[model.pred] = distinct_labels(model.pred, table["pred"])
     classes, positive = log.classes.settle(seen)
@@ -138,7 +148,21 @@ def judge_tallies(log: Log, tallies: Sequence[pl.DataFrame]) -> Reading:
     if log.decision == "threshold" and len(classes) > 2:
         classes = [None, positive]
     at = None if positive is None else classes.index(positive)
-    reading = Reading(log, keys, groups, pl.DataFrame(), classes, at)
+    return _with_cells(Reading(log, keys, groups, pl.DataFrame(), classes, at), complete)
+
+
+def counting_unlabelled(labelled: Reading, tallies: Sequence[pl.DataFrame]) -> Reading:
+    """The reading of `Log.with_unlabelled` from its tallies, under the classes of `labelled`."""
+    log = labelled.log.with_unlabelled
+    assert log is not None
+    reading = replace(labelled, log=log, groups=_groups(tallies, labelled.keys))
+    if log.classes is None:
+        return reading
+    return _with_cells(reading, [table.filter(~table["missing"]) for table in tallies])
+
+
+def _with_cells(reading: Reading, complete: Sequence[pl.DataFrame]) -> Reading:
+    keys = reading.keys
     numbered = (reading.with_positions(table) for table in complete)
     cells = pl.concat(table[:, [*keys, "actual", "predicted", "n", "weight"]] for table in numbered)
     cells.columns = [*keys, *_CELL]
@@ -151,7 +175,8 @@ def judge_checks(model: Model, table: pl.DataFrame) -> None:
         check.judge(getattr(table[f"check_{index}"], check.reduce)())
 
 
-def _groups(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+def _groups(tallies: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
+    table = pl.concat(tally[:, [*keys, "missing", "n", "weight"]] for tally in tallies)
     missing = pl.col("missing")
     totals = [
         (pl.col("n") * ~missing).sum(),

@@ -33,7 +33,7 @@ class Rows:
         return self.truth.count().cast(pl.Float64) if self.weight is None else self.weight.sum()
 
     def sum(self, values: pl.Expr) -> pl.Expr:
-        return self._reduce("sum", self._weighed(values))
+        return self._reduce("sum", self.weighed(values))
 
     def mean(self, values: pl.Expr) -> pl.Expr:
         return ratio(self.sum(values), self.total)
@@ -46,7 +46,7 @@ class Rows:
         offset = self.truth - self._counted(self.truth).min()
         return self.sum((offset - self.mean(offset)) ** 2)
 
-    def _weighed(self, values: pl.Expr) -> pl.Expr:
+    def weighed(self, values: pl.Expr) -> pl.Expr:
         # An infinite value on a row of weight 0 must not turn the sum into NaN.
         return values if self.weight is None else values * self._counted(self.weight)
 
@@ -79,7 +79,7 @@ class TracedRows(Rows):
 
     def spread_of_truth(self) -> pl.Expr:
         offset = self.truth - pl.col("anchor")
-        first, second = (self._note("sum", self._weighed(offset**power)) for power in (1, 2))
+        first, second = (self._note("sum", self.weighed(offset**power)) for power in (1, 2))
         anchor, weight = pl.col("anchor") - pl.col("anchor").min(), pl.col("weight")
         shift = anchor - ratio((first + weight * anchor).sum(), self.total)
         return (second + shift * (2 * first + weight * shift)).sum()

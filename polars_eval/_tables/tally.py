@@ -62,7 +62,7 @@ class Tally:
     def _labels(self) -> list[str]:
         if self.log.classes is None:
             return []
-        return ["truth"] if self.log.decision is None else ["truth", "pred"]
+        return ["truth"] * self.log.has_truth + ["pred"] * (self.log.decision is not None)
 
     @property
     def _cell(self) -> list[str]:

@@ -59,6 +59,12 @@ class Intervals:
     def wanted(self, log: Log) -> Wanted:
         """All that `table` needs, for the estimates too."""
         self.measures.columns(log)  # for its check on the metrics' names
+        wanted = Wanted()
+        for measures, part in self.measures.parts(log):
+            wanted |= replace(self, measures=measures)._of_part(part).of(log, part)
+        return wanted
+
+    def _of_part(self, log: Log) -> Wanted:
         wanted, metrics = self._measures(log).wanted(log), self.measures.metrics
         averages = possible_averages(log, self.measures.averages)
         for metric, average in product(metrics, averages):
@@ -71,7 +77,9 @@ class Intervals:
 
     def table(self, reading: Reading) -> pl.DataFrame:
         """The result of `intervals` under the reading's keys: by group, average, then metric."""
-        return find_bounds(self, reading)
+        return self.measures.long(
+            lambda m, own: find_bounds(replace(self, measures=m), own), reading
+        )
 
     def own(self, metric: Metric, log: Log, average: Average) -> OwnInterval | None:
         return metric.own_interval(log, average) if self.method == "auto" else None
@@ -88,7 +96,8 @@ def role_of(metric: Metric) -> str:
 
 
 def resampled_columns(log: Log, role: str) -> list[str]:
-    outcomes = log.score_columns if role == "scores" and log.classes is not None else ["pred"]
+    is_numeric = log.classes is None and log.decision is not None
+    outcomes = ["pred"] * is_numeric + log.score_columns if role == "scores" else ["pred"]
     return ["truth", *outcomes, *design_columns(log)]
 
 
@@ -207,6 +216,8 @@ def _sample_rows(reading: Reading, role: str) -> pl.DataFrame:
         read = [*reading.row_keys, *columns, row_count(log)]
         rows = reading.per_model(lambda own: reading.with_positions(own.select(read).collect()))
     outcomes = columns[2:] if role == "labels" else columns
+    if not log.has_truth and role != "labels":  # lest the draws depend on which labels have come
+        rows = rows.with_columns(pl.when(False).then("truth"))
     positions = [] if log.classes is None else ["actual", "predicted"]
     rows = rows.select(*keys, *positions, *outcomes, "n")
     return with_group(rows, reading.groups.select(keys)).drop(keys)

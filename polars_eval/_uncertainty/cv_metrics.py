@@ -76,12 +76,12 @@ def cv_metrics(
     keys = log.keys.without_last(len(within))
     measures.columns(log)  # for its check on the metrics' names
     columns = keys.schema | measures.leading(log) | CV_METRICS.schema()
-    step = partial(_summarise, measures, level, test_train_ratio)
+    step = partial(measures.long, partial(_summarise, level, test_train_ratio))
     return keys.restore(read(frame, log, step, measures.wanted(log), schema=columns))
 
 
 def _summarise(
-    measures: Measures, level: float, test_train_ratio: float | None, reading: Reading
+    level: float, test_train_ratio: float | None, measures: Measures, reading: Reading
 ) -> pl.DataFrame:
     within = [column.argument for column in reading.log.within]
     keys, ids = (

@@ -22,7 +22,7 @@ from polars_eval._resampling.sample import Units
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes
 
 OF_CLASSES = [
-    *(metric for metric in BUILT_IN.values() if metric not in FAMILIES["regression"]),
+    *(metric for metric in BUILT_IN.values() if not metric.needs(["auto"]).numbers),
     *(pe.fbeta(2), pe.partial_auc(0.3), pe.precision_at_k(40)),
 ]
 TWO_CLASSES = [*OF_CLASSES, pe.cost({(1, 0): 5, (0, 1): 1}), pe.total_cost({(1, 0): 5})]

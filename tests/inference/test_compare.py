@@ -11,7 +11,6 @@ from scipy import stats
 
 import polars_eval as pe
 from polars_eval._kinds.metric import BUILT_IN
-from polars_eval._metrics.registry import FAMILIES
 from tests.inference.logs import (
     binary,
     ends,
@@ -131,7 +130,7 @@ def test_copies_within_a_cluster_add_no_evidence():
 
 def test_every_metric_s_difference_is_that_of_its_estimates():
     for metric in [*BUILT_IN.values(), pe.ConfusionMetric("lead", lambda c: c.tp - c.fp)]:
-        is_numeric = metric in FAMILIES["regression"]
+        is_numeric = metric.needs(["auto"]).numbers
         log, models = (
             (numbers(), {"pred": ["y_pred", "other"]})
             if is_numeric

@@ -1,5 +1,6 @@
 """What holds for every metric. A new built-in metric is covered without being named here."""
 
+import inspect
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval._kinds.labelled import LabelMetric
 from polars_eval._kinds.metric import BUILT_IN
-from polars_eval._kinds.regression import RegressionMetric
-from polars_eval._kinds.scored import ScoreMetric
 from tests.logs import random_log
 
 COSTS = {(1, 0): 5, (0, 1): 1, (1, 1): -0.5}
@@ -22,15 +20,18 @@ MADE = {
     pe.top_k_accuracy: 2,
     pe.cost: COSTS,
     pe.total_cost: COSTS,
+    pe.mean: (pl.col("g").fill_null(7) + pl.col("w")).alias("grade"),
 }
 G_MEAN = pe.ConfusionMetric(
     "g_mean", lambda c: (c.tp / (c.tp + c.fn) * c.tn / (c.tn + c.fp)).sqrt()
 )
-METRICS = [*BUILT_IN.values(), *(make(parameter) for make, parameter in MADE.items()), G_MEAN]
-OF_NUMBERS = [metric for metric in METRICS if isinstance(metric, RegressionMetric)]
+CUBED = pe.RowMetric("cubed", lambda truth, pred: (pred - truth).abs() ** 3)
+METRICS = [*BUILT_IN.values(), *(make(value) for make, value in MADE.items()), G_MEAN, CUBED]
+OF_NUMBERS = [metric for metric in METRICS if metric.needs(["auto"]).numbers]
 OF_CLASSES = [metric for metric in METRICS if metric not in OF_NUMBERS]
 OF_ONE_SCORE = [metric for metric in OF_CLASSES if metric.name != "top_2_accuracy"]
-AMOUNTS = ["tp", "fp", "fn", "tn", "total_cost", "precision_at_4", "support"]
+AMOUNTS = ["tp", "fp", "fn", "tn", "total_cost", "precision_at_4", "selected", "support"]
+WITHOUT_TRUTH = [metric.name for metric in METRICS if not metric.needs_truth]
 
 
 @dataclass
@@ -116,9 +117,19 @@ def test_group_equals_its_rows_alone(task, result):
 
 
 def test_metric_alone_equals_metric_among_others(task, result):
-    for metric in task.metrics[::7]:
+    for metric in [m for m in task.metrics if m.needs_truth][::7]:
         alone = task.run(metrics=metric)
         assert_same(alone, result.select(alone.columns))
+
+
+def test_truth_does_not_matter_to_a_metric_that_needs_none():
+    task = make_task("binary", "w")
+    result = task.run().select(WITHOUT_TRUTH)
+    late = task.log.with_columns(pl.when(pl.col("w") > 1).then("y"))
+    assert_same(task.run(late).select(WITHOUT_TRUTH), result)
+    metrics = [metric for metric in METRICS if not metric.needs_truth]
+    found = pe.group_metrics(task.log.drop("y"), metrics=metrics, by="g", **task.arguments)
+    assert_same(found.select(WITHOUT_TRUTH), result)
 
 
 def test_count_equals_repeated_rows(task):
@@ -143,7 +154,7 @@ def test_scale_of_weights(task, result, factor):
 def test_null_rows_change_only_n_missing(task, result):
     holes = [task.log.with_columns(pl.lit(None, task.log[n].dtype).alias(n)) for n in "yp"]
     found = task.run(pl.concat([task.log, *holes]))
-    assert_same(found, result, apart_from=["n_missing"])
+    assert_same(found, result, apart_from=["n_missing", "selected"])
     assert found["n_missing"].equals(2 * result["n"])
 
 
@@ -157,7 +168,7 @@ def test_no_weight_gives_null(task):
 @pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
 def test_each_metric_of_no_rows_is_one_null(kind):
     task = make_task(kind, "w")
-    for metric in task.metrics:
+    for metric in (m for m in task.metrics if m.needs_truth):
         found = task.run(task.log.clear(), by=None, metrics=metric, average="auto")
         assert found[metric.name].to_list() == [None], metric
 
@@ -185,15 +196,15 @@ def test_relabelling(kind, dtype):
 
 def test_expression_equals_verb(task, result):
     def expression(metric, average):
-        unused = "score" if isinstance(metric, LabelMetric) else "pred"
-        arguments = task.arguments | ({"average": average} if average else {})
-        if isinstance(metric, LabelMetric | ScoreMetric):
-            del arguments[unused]
-        return metric("y", **arguments)
+        given = {"truth": "y", **task.arguments, "average": average}
+        taken = set(inspect.signature(metric).parameters)
+        taken -= {"score"} if "pred" in taken else set()
+        return metric(**{name: value for name, value in given.items() if name in taken})
 
     for (average,), rows in result.partition_by("average", as_dict=True).items():
         if average != "none":
-            found = task.log.group_by("g").agg(expression(m, average) for m in task.metrics)
+            defined = (m for m in task.metrics if m.needs_truth or m.overall or average == "binary")
+            found = task.log.group_by("g").agg(expression(m, average) for m in defined)
             assert_same(found.sort("g", nulls_last=True), rows.select(found.columns))
 
 
@@ -202,12 +213,13 @@ def test_better_prediction_moves_each_metric_its_declared_way():
     good = pl.Series([1, 0] + [0, 1] * 9)
     bad = pl.Series([1, 0] * 7 + [0, 1] * 3)
     log = pl.DataFrame({"y": truth, "good": good, "bad": bad})
-    for rows, metrics, score in (
+    for rows, of_kind, score in (
         (log, OF_ONE_SCORE, ["good", "bad"]),
         (log + 1, OF_NUMBERS, None),
     ):
+        metrics = [metric for metric in of_kind if metric.higher_is_better is not None]
         result = rows.eval.group_metrics("y", ["good", "bad"], score=score, metrics=metrics)
         for metric in metrics:
             better, worse = result[metric.name]
-            if metric.higher_is_better is not None and metric is not pe.max_error:
+            if metric is not pe.max_error:
                 assert better > worse if metric.higher_is_better else better < worse, metric
