@@ -1,17 +1,24 @@
 """The one exception, the one warning, and the pieces that their messages share."""
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+from functools import partial
 from itertools import islice
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
+# From a problem, as a sentence without its full stop, and what to do about it.
+Warn: TypeAlias = Callable[[str, str], None]
 
 MOST_DENSE_ROWS = 25_000_000
 MOST_LISTED = 1_000_000
 _MOST_SHOWN = 8
+
+_TOLD: ContextVar[set[str] | None] = ContextVar("told", default=None)
 
 
 class EvalError(ValueError):
@@ -25,6 +32,29 @@ class EvalWarning(UserWarning):
 def warn(message: str) -> None:
     # A plan step runs on one of Polars' threads, whose stack has no line of the user's.
     warnings.warn(message, EvalWarning, stacklevel=1)
+
+
+@contextmanager
+def one_warning_each() -> Iterator[None]:
+    """Within this, the plans that are built tell each problem once between them."""
+    told = _TOLD.get()
+    token = _TOLD.set(set() if told is None else told)
+    try:
+        yield
+    finally:
+        _TOLD.reset(token)
+
+
+def warner() -> Warn:
+    """What a plan keeps to warn with, since it may run later and on another thread."""
+    told = _TOLD.get()
+    return partial(_warn_once, set() if told is None else told)
+
+
+def _warn_once(told: set[str], problem: str, fix: str) -> None:
+    if problem not in told:
+        warn(f"{problem}. {fix}")
+        told.add(problem)  # only now, so that a warning that is an error raises every time
 
 
 def listing(values: Iterable[object]) -> str:

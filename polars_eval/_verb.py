@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, ca
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, one_warning_each
 from polars_eval._plans import FEW_ROWS, run
 
 P = ParamSpec("P")
@@ -89,6 +89,7 @@ def to_lazy(frame: Frame) -> pl.LazyFrame:
 def method(function: FunctionT) -> FunctionT:
     """Also offer `function(frame, ...)` as `frame.eval.function(...)`, with the same help."""
     function.__doc__ = _with_shared_arguments(function)
+    function = one_warning_each()(function)
 
     @functools.wraps(function)
     def forward(self: FrameNamespace, /, *args: Any, **kwargs: Any) -> Any:

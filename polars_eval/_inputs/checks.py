@@ -4,16 +4,18 @@ A check is one more aggregate of the reduction, judged on the small table. So it
 its own and holds no rows.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import polars as pl
 
-from polars_eval._errors import EvalError, warn
+from polars_eval._errors import EvalError, Warn
 from polars_eval._inputs.columns import Column
 
 _LARGEST = 1.7976931348623157e308
 _EXACT = 2**53 - 1  # Float64 holds every integer up to here
+_MOST_ROWS = 9e18  # what an Int64 holds, less room for the rounding of a sum
 
 # How far above 1 a row of probabilities may sum. Half-precision floats alone can add 0.4%.
 SUM_TOLERANCE = 0.01
@@ -22,31 +24,49 @@ ROUNDINGS = {1: 0.05, 2: 0.005, 3: 0.0005, 4: 0.00005}
 
 
 @dataclass(frozen=True, eq=False)
-class Check:
-    """Fails when the minimum of `values` is below `limit`, or their maximum or sum above it."""
+class Aggregate:
+    """One number of all the rows, which the reduction gathers on its way."""
 
     values: pl.Expr
     reduce: Literal["min", "max", "sum"]
-    limit: float
-    problem: str
-    fix: str
-    only_warns: bool = False
 
     def reduced(self, values: pl.Expr) -> pl.Expr:
         """Reduce the rows' values, or earlier reductions of them."""
         reduced: pl.Expr = getattr(values, self.reduce)()
         return reduced.cast(pl.Float64)
 
-    def judge(self, found: float | None) -> None:
+
+@dataclass(frozen=True, eq=False)
+class Check(Aggregate):
+    """Fails when the minimum of `values` is below `limit`, or their maximum or sum above it.
+
+    Attributes:
+        detail: How a message shows what was found. By default a sum is a number of rows.
+    """
+
+    limit: float
+    problem: str
+    fix: str
+    only_warns: bool = False
+    detail: str | None = None
+
+    def judge(self, found: float | None, warn: Warn) -> None:
         if found is None or not (
             found < self.limit if self.reduce == "min" else found > self.limit
         ):
-            return
-        detail = f"in {found:,.0f} of its rows" if self.reduce == "sum" else f"such as {found!r}"
-        message = f"{self.problem}, {detail}. {self.fix}"
-        if not self.only_warns:
-            raise EvalError(message)
-        warn(message)
+            return None
+        if self.only_warns:  # without the detail, which would make each panel's warning a new one
+            return warn(self.problem, self.fix)
+        usual = "in {:,.0f} of its rows" if self.reduce == "sum" else "such as {!r}"
+        raise EvalError(f"{self.problem}, {(self.detail or usual).format(found)}. {self.fix}")
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """`judge` gets the number of rows and the aggregates, unless one of them is null."""
+
+    aggregates: Sequence[Aggregate]
+    judge: Callable[[int, list[float], Warn], None]
 
 
 def no_nan(column: Column) -> list[Check]:
@@ -72,7 +92,27 @@ def within(column: Column, low: float, high: float, problem: str, fix: str) -> l
     ]
 
 
+def exact_in_float(column: Column) -> list[Check]:
+    """Whole numbers that Float64 would round, so that their differences are lost."""
+    fix = (
+        "Subtract one offset from truth and prediction while they are whole numbers, or accept the "
+        f"rounding with {column.code}.cast(pl.Float64)."
+    )
+    return within(column, -_EXACT, _EXACT, "has numbers too large for Float64 to hold exactly", fix)
+
+
+def digits_apart(column: Column, exact: pl.Expr) -> Check:
+    """Decimal scores that Float64 would tie. Only all the rows at once can show that."""
+    scores = pl.concat_arr(exact).explode(empty_as_null=False)
+    lost = scores.n_unique() - scores.cast(pl.Float64).n_unique()
+    problem = f"The {column} has values that differ only past the digits of a Float64"
+    fix = f"Pass {column.code}.rank() to keep them apart, or .cast(pl.Float64) to let them tie."
+    return Check(lost, "sum", 0, problem, fix)
+
+
 def finite(column: Column) -> list[Check]:
+    if column.exact is not None:
+        return exact_in_float(column)
     if not column.dtype.is_float():
         return []
     fix = f"Correct those rows, or drop them with filter({column.code}.is_finite())."
@@ -82,13 +122,20 @@ def finite(column: Column) -> list[Check]:
 
 def valid_weight(column: Column) -> list[Check]:
     fix = f"A {column.argument} is finite and at least 0: correct those rows, or filter them out."
-    return [*no_nan(column), *within(column, 0, _LARGEST, "has negative or infinite values", fix)]
+    negative = Check(column.expr, "min", 0, f"The {column} has negative or infinite values", fix)
+    problem = f"The {column} has negative or infinite values, or is too large to add up"
+    return [*no_nan(column), negative, _sum_below(column, _LARGEST / 8, problem, fix)]
+
+
+def _sum_below(column: Column, limit: float, problem: str, fix: str) -> Check:
+    return Check(column.expr.cast(pl.Float64), "sum", limit, problem, fix, detail="{:.3g} in all")
 
 
 def valid_count(column: Column) -> list[Check]:
     checks = valid_weight(column)
     too_large = f"The {column} is too large for a count of rows"
     checks.append(Check(column.expr, "max", _EXACT, too_large, "Pass it as weight=."))
+    checks.append(_sum_below(column, _MOST_ROWS, too_large, "Pass it as weight=."))
     if column.dtype.is_float():
         fix = "A count is a whole number of rows. Pass fractions as weight=."
         checks.append(Check(column.expr % 1 > 0, "sum", 0, f"The {column} has fractions", fix))

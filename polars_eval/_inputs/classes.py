@@ -44,6 +44,14 @@ class Classes:
     def literal(self, label: Label) -> pl.Expr:
         return pl.lit(label, dtype=self.truth.dtype)
 
+    def is_positive(self, labels: Column) -> pl.Expr:
+        """For a column of the truth's kind, whatever its dtype."""
+        if isinstance(self.positive, str):
+            return labels.expr.cast(pl.String) == self.positive
+        if labels.dtype == pl.Boolean and self.positive in (0, 1):
+            return labels.expr if self.positive else ~labels.expr
+        return labels.expr == int(self.positive or 0)
+
     def position(self, labels: pl.Expr) -> pl.Expr:
         """Each label's position among the declared classes, as UInt32. Null for any other."""
         assert self.declared is not None

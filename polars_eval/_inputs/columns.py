@@ -5,16 +5,23 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, suggestion
+from polars_eval._errors import EvalError, listing, suggestion
 
 IntoColumn: TypeAlias = str | pl.Expr
+
+OTHER_LENGTH = (
+    "Each input needs one value for each row. To leave rows out, filter the frame, or make them "
+    "null with pl.when(...).then(...)."
+)
+_DEFAULT_NAMES = ("y_true", "y_pred", "y_score", "y_weight", "y_count")
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     """An input: what it is called, how to compute it, and its dtype.
 
-    `narrowed` marks 128-bit integers read as Float64, since NumPy has none.
+    `narrowed` marks 128-bit integers read as Float64, since NumPy has none. `exact` is
+    the column as it came, where it has been cast to Float64 and may have had more digits.
     """
 
     argument: str
@@ -22,6 +29,7 @@ class Column:
     expr: pl.Expr
     dtype: pl.DataType
     narrowed: bool = False
+    exact: pl.Expr | None = None
 
     def __str__(self) -> str:
         return f"{self.argument} column {self.name!r}"
@@ -51,6 +59,17 @@ def named(name: str) -> pl.Expr:
     """The column of exactly this name. `pl.col` would read `*` and `^...$` as patterns."""
     is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
     return pl.col(f"^{pl.escape_regex(name)}$") if is_pattern else pl.col(name)
+
+
+def may_change_length(value: pl.Expr, schema: pl.Schema | None = None) -> bool:
+    """Polars 1.44 cannot tell, and leaves a length that differs to its own ShapeError."""
+    meta = value.meta
+    if meta.is_column() or not hasattr(meta, "is_length_preserving"):
+        return False
+    try:
+        return not (meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema))
+    except pl.exceptions.PolarsError:  # without a schema, some expressions cannot be resolved
+        return False
 
 
 def fields_of(struct: pl.Expr, count: int) -> list[pl.Expr]:
@@ -97,7 +116,7 @@ def advice(schema: pl.Schema, name: str) -> str:
     names = schema.names()
     if len(names) == 1 and any(mark in names[0] for mark in ";\t|"):
         return f"Its only column is {names[0]!r}: give read_csv the right separator=."
-    nearest = suggestion(name, names)
+    nearest = _nearest(name, names)
     if any("\r" in column for column in names):
         return f'{nearest} A name holds a line break: give read_csv eol_char="\\r".'
     if name in map(str.strip, names):
@@ -105,6 +124,15 @@ def advice(schema: pl.Schema, name: str) -> str:
     if "_duplicated_0" in names:
         return f"{nearest} If a title stands above the header, give read_csv skip_rows=."
     return nearest
+
+
+def _nearest(name: str, names: list[str]) -> str:
+    """'y_pred' is spelt much like 'y_true', but in its place would make any model perfect."""
+    if name not in _DEFAULT_NAMES:
+        return suggestion(name, names)
+    others = tuple(default for default in _DEFAULT_NAMES if default != name)
+    free = [column for column in names if not column.strip().casefold().startswith(others)]
+    return suggestion(name, free) if free else f"Its columns are {listing(names)}."
 
 
 def has_default(schema: pl.Schema, name: str) -> bool:

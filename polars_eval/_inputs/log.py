@@ -1,11 +1,12 @@
 """What a call knows of a prediction log before any row is read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from polars_eval._inputs.checks import Check
+from polars_eval._errors import Warn, warner
+from polars_eval._inputs.checks import Aggregate, Check, Doubt
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.keys import Keys
@@ -30,6 +31,13 @@ class Model:
     pred: Column | None
     checks: tuple[Check, ...]
     columns: Mapping[str, str]
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def aggregates(self) -> dict[str, Aggregate]:
+        """What a reduction must gather for the checks and the doubts, by its column."""
+        every = [*self.checks, *(one for doubt in self.doubts for one in doubt.aggregates)]
+        return {f"check_{index}": aggregate for index, aggregate in enumerate(every)}
 
     def rows(self, source: pl.LazyFrame) -> pl.LazyFrame:
         is_renamed = any(name != own for name, own in self.columns.items())
@@ -51,6 +59,7 @@ class Log:
         has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
         value_columns: The further numbers that its metrics read.
         with_unlabelled: The same log for the metrics that need no truth, where others need one.
+        warn: Tells of a problem, unless the call has done so already.
     """
 
     keys: Keys
@@ -66,6 +75,7 @@ class Log:
     has_truth: bool = True
     value_columns: tuple[str, ...] = ()
     with_unlabelled: "Log | None" = None
+    warn: Warn = field(default_factory=warner)
 
     @property
     def side_by_side(self) -> bool:
@@ -133,7 +143,7 @@ class Log:
         twins = []
         for model in self.models:
             moved = {"missing": model.columns["unusable"], "unlabelled": model.columns["missing"]}
-            twins.append(replace(model, checks=(), columns={**model.columns, **moved}))
+            twins.append(replace(model, checks=(), doubts=(), columns={**model.columns, **moved}))
         return replace(self, with_unlabelled=replace(self, models=tuple(twins), has_truth=False))
 
     def model_key(self, model: Model) -> list[pl.Expr]:

@@ -1,10 +1,14 @@
 """The columns that a call may read, for whatever must fetch them before it calls a verb."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import polars as pl
 
+from polars_eval._errors import EvalError
+from polars_eval._inputs.columns import OTHER_LENGTH, may_change_length, named
 from polars_eval._inputs.keys import IMPLICIT_KEYS
+from polars_eval._plans import deferred
 
 _READ_UNASKED = ("y_pred", "y_score", "y_weight", "y_count", "in_bag", *IMPLICIT_KEYS)
 
@@ -24,6 +28,24 @@ def columns_read(schema: pl.Schema, *arguments: object) -> list[str]:
         return schema.names()  # so that the message can suggest the right one
     # Misspelt defaults too, so that they are refused and not passed over.
     return [name for name in schema if name in names or name.strip().casefold() in _READ_UNASKED]
+
+
+def select_aligned(frame: pl.LazyFrame, inputs: Mapping[str, pl.Expr]) -> pl.LazyFrame:
+    """`frame.select`, but with our message where the inputs turn out to differ in length."""
+    rows, schema = frame.select(**inputs), frame.collect_schema()
+    doubtful = [value for value in inputs.values() if may_change_length(value, schema)]
+    if not doubtful:
+        return rows
+    read = frame.select(map(named, columns_read(schema, *inputs.values())))
+    return deferred(partial(_select, inputs, str(doubtful[0])), read, schema=rows.collect_schema())
+
+
+def _select(inputs: Mapping[str, pl.Expr], suspect: str, rows: pl.DataFrame) -> pl.DataFrame:
+    try:
+        return rows.select(**inputs)
+    except pl.exceptions.ShapeError as error:
+        problem = f"{suspect[:200]} has another length than the other inputs"
+        raise EvalError(f"The expression {problem}. {OTHER_LENGTH}") from error
 
 
 def _flattened(value: object) -> Iterator[object]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs import checks
+from polars_eval._inputs import checks, doubts
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column, resolve_column
@@ -75,6 +75,7 @@ def resolve_log(
             given.preds[index] if given.decision == "given" else None,
             tuple(rows.checks),
             rows.names,
+            tuple(rows.doubts),
         )
         for index, (name, rows) in enumerate(zip(given.names, builders, strict=True))
     )
@@ -109,6 +110,10 @@ def _rows_of_model(
         rows.checks += checks.finite(pred) if needs.numbers else []
         for domain in needs.domains:
             rows.checks += domain(replace(given.truth, expr=pl.col("truth")), pred)
+        if given.scoring == "single" and not given.scores[index].is_picked:
+            assert given.classes is not None
+            flagged = given.classes.is_positive(pred)
+            rows.doubts.append(doubts.score_against_pred(given.scores[index].column, pred, flagged))
     elif given.decision == "threshold":
         assert given.classes is not None
         rows.add_decision(given.scores[index], given.classes.positive, threshold)

@@ -7,12 +7,13 @@ from math import ceil
 
 import polars as pl
 
-from polars_eval._inputs import checks
+from polars_eval._inputs import checks, doubts
 from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.checks import Check
+from polars_eval._inputs.checks import Check, Doubt
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column, IntoColumn, has_default, instance, resolve_column
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.projection import select_aligned
 from polars_eval._inputs.scores import Score, item_of, sortable
 
 _SUMMARY_DTYPES = {"pred": pl.UInt32, "excessive": pl.Boolean}
@@ -26,12 +27,15 @@ class RowBuilder:
         prefix: What sets a model's own columns apart in the source.
         names: The source's name for each column of the rows.
         required: The source's columns in which a null makes the row missing.
+        held_checks: Checks on the source that need all rows, so only a verb that sorts has them.
     """
 
     prefix: str = ""
     names: dict[str, str] = field(default_factory=dict)
     required: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    held_checks: list[Check] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     selected: dict[str, pl.Expr] = field(default_factory=dict)
     packed: dict[str, pl.Expr] = field(default_factory=dict)
     derived: dict[str, pl.Expr] = field(default_factory=dict)
@@ -113,6 +117,7 @@ class RowBuilder:
             column = item_of(matrix, score.classes.index(positive))
         if threshold is None:
             self.checks += checks.fit_default_threshold(replace(column, expr=pl.col("score")))
+            self.doubts += [] if score.is_picked else [doubts.all_flagged(column)]
         limit = 0.5 if threshold is None else threshold
         self.derived[self._claim("pred")] = reaches(column.expr, column.dtype, limit)
 
@@ -126,6 +131,10 @@ class RowBuilder:
         self.derived[self._claim("unusable")] = _any_null(required)
 
     def _refuse_misfits(self, score: Score) -> None:
+        for index, column in enumerate(score.columns):
+            if column.exact is not None and not column.narrowed:
+                self.selected[name := f"{self.prefix}exact_{index}"] = column.exact
+                self.held_checks.append(checks.digits_apart(column, pl.col(name)))
         if score.misfit is None:
             return
         self.selected[self._claim("misfit")] = score.misfit
@@ -148,6 +157,7 @@ class Source:
     selected: Mapping[str, pl.Expr]
     packed: Mapping[str, pl.Expr]
     derived: Mapping[str, pl.Expr]
+    held_checks: Sequence[Check]
 
     @classmethod
     def of(cls, shared: RowBuilder, models: Sequence[RowBuilder]) -> "Source":
@@ -156,10 +166,11 @@ class Source:
             {name: value for b in builders for name, value in b.selected.items()},
             {name: value for b in builders for name, value in b.packed.items()},
             {name: value for b in builders for name, value in b.derived.items()},
+            [check for b in builders for check in b.held_checks],
         )
 
     def __call__(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        rows = frame.select(**self.selected)
+        rows = select_aligned(frame, self.selected)
         if self.packed:
             rows = rows.with_columns(**self.packed).unnest(list(self.packed))
         return rows.with_columns(**self.derived)

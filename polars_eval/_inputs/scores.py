@@ -115,7 +115,16 @@ def as_float(column: Column) -> Column:
 def cast(column: Column, dtype: pl.DataType) -> Column:
     if column.dtype == dtype:
         return column
-    return replace(column, expr=column.expr.cast(dtype), dtype=dtype)
+    exact = column.expr if _outgrows_float(column.dtype) else None
+    return replace(column, expr=column.expr.cast(dtype), dtype=dtype, exact=exact)
+
+
+def _outgrows_float(dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.Array):
+        return _outgrows_float(instance(dtype.inner))
+    if isinstance(dtype, pl.Decimal):
+        return (dtype.precision or 38) > 15
+    return dtype in (pl.Int64, pl.UInt64, pl.Int128, pl.UInt128)
 
 
 def _implied_classes(column: Column, size: int, truth: Column) -> Sequence[Label]:

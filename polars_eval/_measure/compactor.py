@@ -15,7 +15,7 @@ from polars_eval._inputs.labels import distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._measure.compact_grid import MANTISSA_BITS, score_on_grid, weight_band
-from polars_eval._tables.reading import judge_checks
+from polars_eval._tables.judging import doubt_labels, judge_checks
 from polars_eval._tables.reductions import Merge, Reduction
 
 
@@ -68,7 +68,7 @@ class Compactor:
 
     @property
     def reduction(self) -> Reduction:
-        checks = {f"check_{i}": check.reduce for i, check in enumerate(self.model.checks)}
+        checks = {name: one.reduce for name, one in self.model.aggregates.items()}
         own: dict[str, Merge] = {"n": "sum", "total": "sum", "lightest": "min", "heaviest": "max"}
         return Reduction(self._reduce, own | checks).after(self.model.rows)
 
@@ -89,10 +89,7 @@ class Compactor:
             "total": pl.col("weight").sum() if self.log.weighted else pl.len().cast(pl.Float64),
             "lightest": importance.min(),
             "heaviest": importance.max(),
-            **{
-                f"check_{i}": check.reduced(check.values)
-                for i, check in enumerate(self.model.checks)
-            },
+            **{name: one.reduced(one.values) for name, one in self.model.aggregates.items()},
         }
         # The checks read the scores as they came, so the cell's columns take other names at first.
         grouped = rows.with_columns(**{f"cell_{name}": value for name, value in cell.items()})
@@ -114,7 +111,7 @@ class Compactor:
         }
 
     def finish(self, sums: pl.DataFrame) -> pl.DataFrame:
-        judge_checks(self.model, sums)
+        judge_checks(self.log, self.model, sums)
         # Kept within its rows' range, so that equal weights come out equal to the last bit.
         mean = (pl.col("total") / pl.col("n")).fill_nan(0).clip("lightest", "heaviest")
         columns = {
@@ -143,6 +140,7 @@ class Compactor:
         if self.model.pred is not None:
             seen[self.model.pred] = distinct_labels(self.model.pred, complete["pred"])
         labels, positive = classes.settle(seen)
+        doubt_labels(self.log, self.model, complete, seen)
         if self.log.decision == "given":
             plain = pred.cast(
                 pl.String if is_text(classes.truth.dtype) else pl.Int128, strict=False

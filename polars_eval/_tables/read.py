@@ -152,6 +152,8 @@ class _Reader:
 def _hold(
     reader: _Reader, step: Callable[[Reading], pl.DataFrame], source: pl.DataFrame
 ) -> pl.DataFrame:
+    for check in reader.log.source.held_checks:
+        check.judge(source.select(check.values).item(), reader.log.warn)
     tables = [tally.of(source) for tally in reader.tallies]
     tables += [reduction.of(source) for reduction in reader.others]
     return step(reader.reading(tables).with_source(source.lazy()))

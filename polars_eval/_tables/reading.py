@@ -7,8 +7,9 @@ import polars as pl
 
 from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.labels import Label, distinct_labels
-from polars_eval._inputs.log import Log, Model
+from polars_eval._inputs.log import Log
 from polars_eval._plans import aggregate, in_order, run
+from polars_eval._tables.judging import doubt_labels, judge_checks
 
 _CELL = ("truth", "pred", "n", "weight")
 
@@ -125,7 +126,7 @@ def judge_tallies(
 ) -> Reading:
     """Judge each model's tally, and settle the classes. Those predicted for any row count."""
     for model, table in zip(log.models, tallies, strict=True):
-        judge_checks(model, table)
+        judge_checks(log, model, table)
     keys = log.keys.ids
     groups = _groups(tallies, keys)
     log.check_keys(groups)
@@ -141,6 +142,8 @@ def judge_tallies(
         if model.pred is not None:
             seen[model.pred] = distinct_labels(model.pred, table["pred"])
     classes, positive = log.classes.settle(seen)
+    for model, table in zip(log.models, complete, strict=True):
+        doubt_labels(log, model, table, seen)
     if len(truths):
         require_chosen(log.classes.chosen, classes)
     elif absent := [label for label in log.classes.chosen or () if label not in classes]:
@@ -167,12 +170,6 @@ def _with_cells(reading: Reading, complete: Sequence[pl.DataFrame]) -> Reading:
     cells = pl.concat(table[:, [*keys, "actual", "predicted", "n", "weight"]] for table in numbered)
     cells.columns = [*keys, *_CELL]
     return replace(reading, cells=cells)
-
-
-def judge_checks(model: Model, table: pl.DataFrame) -> None:
-    """Raise or warn, given a table that has `check_0`, `check_1`, ..."""
-    for index, check in enumerate(model.checks):
-        check.judge(getattr(table[f"check_{index}"], check.reduce)())
 
 
 def _groups(tallies: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:

@@ -44,7 +44,7 @@ class Tally:
     def reduction(self) -> Reduction:
         merges: dict[str, Merge] = {"n": "sum", "weight": "sum"}
         merges |= {name: total.merge for name, total in self.riders.items()}
-        merges |= {f"check_{i}": check.reduce for i, check in enumerate(self.model.checks)}
+        merges |= {name: one.reduce for name, one in self.model.aggregates.items()}
         return Reduction(self._plan, merges).after(self.model.rows)
 
     def of(self, source: pl.DataFrame) -> pl.DataFrame:
@@ -70,7 +70,7 @@ class Tally:
 
     @cached_property
     def _checks(self) -> list[pl.Expr]:
-        return [c.reduced(c.values).alias(f"check_{i}") for i, c in enumerate(self.model.checks)]
+        return [a.reduced(a.values).alias(name) for name, a in self.model.aggregates.items()]
 
     def _grouped(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         log = self.log

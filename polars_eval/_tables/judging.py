@@ -1,0 +1,42 @@
+"""Raises or warns, from what a reduction has gathered for a model's checks and doubts."""
+
+from collections.abc import Collection, Mapping
+from itertools import islice
+
+import polars as pl
+
+from polars_eval._inputs.columns import Column
+from polars_eval._inputs.doubts import doubt_coding, doubt_markers
+from polars_eval._inputs.labels import Label, distinct_labels
+from polars_eval._inputs.log import Log, Model
+
+
+def judge_checks(log: Log, model: Model, table: pl.DataFrame) -> None:
+    """`table` has `n` and the model's `aggregates`."""
+    found = (getattr(table[name], one.reduce)() for name, one in model.aggregates.items())
+    for check in model.checks:
+        check.judge(next(found), log.warn)
+    for doubt in model.doubts:
+        values = list(islice(found, len(doubt.aggregates)))
+        if None not in values:
+            doubt.judge(int(table["n"].sum()), values, log.warn)
+
+
+def doubt_labels(
+    log: Log, model: Model, cells: pl.DataFrame, seen: Mapping[Column, Collection[Label]]
+) -> None:
+    """`cells` are the model's complete ones, and `seen` has the labels of each column."""
+    if log.classes is None or log.classes.listed:
+        return
+    if log.classes.declared is None:
+        doubt_markers(seen, log.warn)
+    truth, pred = log.classes.truth, model.pred
+    if pred is None or not log.has_truth or len({*seen[truth], *seen[pred]}) < 3:
+        return
+    # Among models in rows, the others' labels would hide those of the odd one.
+    names = zip(log.keys.names, log.keys.ids, strict=True)
+    stacked = [id_ for name, id_ in names if name == "model" and not log.side_by_side]
+    for own in cells.partition_by(stacked) if stacked else [cells]:
+        actual = set(distinct_labels(truth, own["truth"]) if stacked else seen[truth])
+        predicted = set(distinct_labels(pred, own["pred"]) if stacked else seen[pred])
+        doubt_coding(truth, pred, actual, predicted, int(own["n"].sum()), log.warn)
