@@ -10,6 +10,7 @@ from polars_eval._expressions.binding import field, record, with_records, with_t
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.guards import as_float
 from polars_eval._expressions.labels import refuse_unnamed
+from polars_eval._tables.bins import top_label_of_two
 from polars_eval._tables.row_sums import ClassScores, Rows
 from polars_eval._tables.sweep import Sweep
 
@@ -72,6 +73,17 @@ def of_classes(
         return with_table(classes.filter(_CLASS.is_first_distinct()), body)
 
     return _with_each_class(call, averaged, on_scale=on_scale)
+
+
+def of_top_label(call: Call, value: Value) -> pl.Expr:
+    """Of each row's highest score, against whether that class is right."""
+    if call.log.scoring == "single":
+        return of_positive(
+            call, lambda r: value(replace(r, **top_label_of_two(r.is_positive, as_float(r.score))))
+        )
+    _check_truth(call)
+    is_right = call.masked(call.scores.list.arg_max() == call.position)
+    return value(Scored(is_right, call.scores.list.max(), call.weight, pl.lit(None)))
 
 
 def of_all_classes(call: Call, formula: Callable[[ClassScores], pl.Expr]) -> pl.Expr:

@@ -1,6 +1,7 @@
 """The ranking family: formulas over the sweep."""
 
 from collections.abc import Callable
+from numbers import Real
 
 import polars as pl
 
@@ -9,6 +10,8 @@ from polars_eval._kinds.metric import SHARE
 from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._plans import ratio
 from polars_eval._tables.sweep import Sweep
+
+_ROUNDING = 1e-13  # a limit that is missed by less is met
 
 
 def _share_of_pairs(s: Sweep, negatives: pl.Expr) -> pl.Expr:
@@ -142,3 +145,48 @@ def precision_at_k(k: int) -> RankingMetric:
         doc="Share of positives among the highest scores.",
         definition="positives in the top k / min(k, n)",
     )
+
+
+def recall_at_fpr(max_fpr: float) -> RankingMetric:
+    """The highest recall at a false positive rate of at most this, named like `recall_at_fpr_0.01`.
+
+    It is that of a threshold, as from `best_threshold`, and is not interpolated across ties.
+    """
+    _check_limit("recall_at_fpr", "a false positive rate", max_fpr, example=0.01)
+    return RankingMetric(
+        f"recall_at_fpr_{max_fpr:g}",
+        lambda s: pl.when(s.negatives > 0).then(
+            _highest_recall(s, s.fp <= max_fpr * (1 + _ROUNDING) * s.per_entry.negatives)
+        ),
+        title=f"Recall at FPR {max_fpr:g}",
+        range=SHARE,
+        doc="Recall within a budget of false alarms.",
+        definition="highest recall of a threshold whose fpr is at most the limit",
+        undefined="one class",
+    )
+
+
+def recall_at_precision(min_precision: float) -> RankingMetric:
+    """The highest recall at a precision of at least this, named like `recall_at_precision_0.9`.
+
+    It is 0 where no threshold is that precise.
+    """
+    _check_limit("recall_at_precision", "a precision", min_precision, example=0.9)
+    return RankingMetric(
+        f"recall_at_precision_{min_precision:g}",
+        lambda s: _highest_recall(s, s.tp >= min_precision * (1 - _ROUNDING) * (s.tp + s.fp)),
+        title=f"Recall at precision {min_precision:g}",
+        range=SHARE,
+        doc="Recall while the flags stay trustworthy.",
+        definition="highest recall of a threshold whose precision is at least the limit, else 0",
+        undefined="no positives",
+    )
+
+
+def _highest_recall(s: Sweep, meets_limit: pl.Expr) -> pl.Expr:
+    return ratio((s.tp * meets_limit).max(), s.positives)
+
+
+def _check_limit(name: str, what: str, limit: object, *, example: float) -> None:
+    if isinstance(limit, bool) or not isinstance(limit, Real) or not 0 <= float(limit) <= 1:
+        raise EvalError(f"{name} takes {what} from 0 to 1, such as {example}, not {limit!r}.")

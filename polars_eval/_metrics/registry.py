@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
 from polars_eval._kinds.metric import BUILT_IN, DECLARED, Metric
 from polars_eval._metrics import (
+    calibration,
     confusion,
     mistakes,
     probability,
@@ -36,7 +37,9 @@ def _by_name(metrics: Iterable[Metric]) -> dict[str, Metric]:
     return {name: metric for metric in metrics for name in (metric.name, *metric.aliases)}
 
 
-BUILT_IN.update(_declared_in(confusion, ranking, probability, regression, mistakes, without_truth))
+BUILT_IN.update(
+    _declared_in(confusion, ranking, probability, calibration, regression, mistakes, without_truth)
+)
 
 # Programs count on a family's columns, so no metric joins one.
 FAMILIES = {
@@ -61,10 +64,16 @@ SCORE_DEFAULTS = ("roc_auc", "average_precision")
 
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[+-]\d+)?)"
 # Each function that makes a metric: an example of its argument, and the name that it gives.
-_MAKERS: dict[Callable[[Any], Metric], tuple[str, str | None]] = {
+_MAKERS: dict[Callable[..., Metric], tuple[str, str | None]] = {
     confusion.fbeta: ("2", f"fbeta_{_NUMBER}"),
     ranking.partial_auc: ("0.1", f"partial_auc_{_NUMBER}"),
     ranking.precision_at_k: ("100", r"precision_at_(\d+)"),
+    ranking.recall_at_fpr: ("0.01", f"recall_at_fpr_{_NUMBER}"),
+    ranking.recall_at_precision: ("0.9", f"recall_at_precision_{_NUMBER}"),
+    calibration.binned_ece: (
+        "15",
+        r"binned_ece_(\d+)(?:_(?P<strategy>quantile))?(?P<top_label>_top_label)?",
+    ),
     probability.top_k_accuracy: ("3", r"top_(\d+)_accuracy"),
     without_truth.mean: ('"grade"', None),
     mistakes.cost: ("{(truth, pred): amount}", None),
@@ -159,5 +168,6 @@ def _find(name: str) -> Metric | None:
 def _made(name: str) -> Metric | None:
     for maker, (_, pattern) in _MAKERS.items():
         if pattern and (match := re.fullmatch(pattern, name)):
-            return maker(*(int(x) if x.isdecimal() else float(x) for x in match.groups()))
+            options = {option: text for option, text in match.groupdict().items() if text}
+            return maker(int(match[1]) if match[1].isdecimal() else float(match[1]), **options)
     return None

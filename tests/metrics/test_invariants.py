@@ -9,6 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
+from polars_eval._kinds.calibration import FittedMetric
 from polars_eval._kinds.metric import BUILT_IN
 from tests.logs import random_log
 
@@ -17,6 +18,9 @@ MADE = {
     pe.fbeta: 2,
     pe.partial_auc: 0.3,
     pe.precision_at_k: 4,
+    pe.recall_at_fpr: 0.3,
+    pe.recall_at_precision: 0.6,
+    pe.binned_ece: 7,
     pe.top_k_accuracy: 2,
     pe.cost: COSTS,
     pe.total_cost: COSTS,
@@ -27,6 +31,7 @@ G_MEAN = pe.ConfusionMetric(
 )
 CUBED = pe.RowMetric("cubed", lambda truth, pred: (pred - truth).abs() ** 3)
 METRICS = [*BUILT_IN.values(), *(make(value) for make, value in MADE.items()), G_MEAN, CUBED]
+METRICS += [pe.binned_ece(4, strategy="quantile"), pe.binned_ece(5, top_label=True)]
 OF_NUMBERS = [metric for metric in METRICS if metric.needs(["auto"]).numbers]
 OF_CLASSES = [metric for metric in METRICS if metric not in OF_NUMBERS]
 OF_ONE_SCORE = [metric for metric in OF_CLASSES if metric.name != "top_2_accuracy"]
@@ -141,7 +146,7 @@ def test_count_equals_repeated_rows(task):
 def test_whole_weight_equals_count_but_for_n(task):
     log = task.log.with_columns(times=pl.int_range(pl.len()) % 3)
     weighted, counted = task.run(log, weight="times"), task.run(log, weight=None, count="times")
-    assert_same(weighted, counted, apart_from=["n"])
+    assert_same(weighted, counted, apart_from=["n", "ici"])  # its curve follows the evidence
     assert set(weighted["n"]) == {len(log) // 4}
 
 
@@ -204,6 +209,7 @@ def test_expression_equals_verb(task, result):
     for (average,), rows in result.partition_by("average", as_dict=True).items():
         if average != "none":
             defined = (m for m in task.metrics if m.needs_truth or m.overall or average == "binary")
+            defined = (m for m in defined if not isinstance(m, FittedMetric))
             found = task.log.group_by("g").agg(expression(m, average) for m in defined)
             assert_same(found.sort("g", nulls_last=True), rows.select(found.columns))
 

@@ -1,0 +1,166 @@
+"""The sums in `LOGIT_BINS` as arrays, so that many groups are fitted at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.special import stdtrit
+
+from polars_eval._plans import aggregate, join, over, run
+from polars_eval._statistics import normal_quantile
+from polars_eval._tables.bins import FARTHEST_LOGIT, LOGIT_BINS, WEIGHT, Question, keys_of
+from polars_eval._tables.reading import Reading
+
+Array: TypeAlias = NDArray[Any]
+
+_FEWEST_KNOTS, _MOST_KNOTS = 4, 40
+_CELLS_AT_ONCE = 2**15
+_LOGIT = pl.col("logit")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A line per group, by rising logit, padded with weightless copies of its last cell.
+
+    A row of the group's rarer class weighs about 1, so that class weighs its effective size.
+
+    Attributes:
+        groups: The keys of each line.
+        knots: How many knots a spline through these groups can afford.
+        certain: Whether the cell's score is 0 or 1.
+        clusters: For each line, the weight of each cluster in each cell, if there are clusters.
+    """
+
+    groups: pl.DataFrame
+    knots: int
+    logit: Array
+    score: Array
+    outcome: Array
+    weight: Array
+    squares: Array
+    certain: Array
+    clusters: Sequence[csr_array] | None
+
+    @cached_property
+    def total(self) -> Array:
+        return np.asarray(self.weight.sum(axis=1, keepdims=True))
+
+    def mean(self, values: Array) -> Array:
+        """As a column."""
+        return np.asarray((self.weight * values).sum(axis=1, keepdims=True) / self.total)
+
+    def expected_variance(self, rate: Array) -> Array:
+        """Of each cell's weighted residual, were its rows independent and positive at this rate."""
+        positive, negative = (
+            self.mean(side * self.squares / np.maximum(self.weight, 1e-300)) / self.mean(side)
+            for side in (self.outcome, 1 - self.outcome)
+        )
+        typical = (1 - rate) * positive + rate * negative
+        return np.asarray(self.weight * rate * (1 - rate) * typical)
+
+    def covariance(self, values: Array, rate: Array, level: float) -> Array:
+        """Of the weighted sums of `values`, a vector per cell whose sum is 0, as the rows show it.
+
+        A cluster hides its share of the information from the residuals, and few clusters need
+        Student's t. Both are in the result, so it goes with the normal quantile.
+        """
+        if self.clusters is None:
+            return outer_sum(values, self.squares)
+        found = np.empty((len(values), values.shape[2], values.shape[2]))
+        for line, members in enumerate(self.clusters):
+            information = members @ (rate[line] * (1 - rate[line]))
+            share = information / information.sum()
+            sums = members @ values[line] / (1 - share)[:, None]
+            quantile = stdtrit(1 / (share**2).sum() - 1, (1 + level) / 2)
+            found[line] = sums.T @ sums * (quantile / normal_quantile(level)) ** 2
+        return found
+
+
+def outer_sum(vectors: Array, weight: Array) -> Array:
+    return np.asarray((vectors * weight[..., None]).swapaxes(1, 2) @ vectors)
+
+
+def logit_cells(reading: Reading, question: Question, by: Sequence[str] = ()) -> Iterator[Cells]:
+    """The groups that have both classes, in batches of like size. `by` names the cluster."""
+    keys = keys_of(reading, question)
+    cells = run(_placed(LOGIT_BINS.sums(reading, question), keys))
+    groups = _groups(cells, keys)
+    members = _members(reading, question, by, cells) if by else None
+    columns = {name: cells[name].to_numpy() for name in cells.drop(*keys, "bucket").columns}
+    likeness = groups.with_columns(width=pl.col("size").log(2).ceil())
+    for (knots, width), alike in likeness.group_by("knots", "width", maintain_order=True):
+        for batch in alike.iter_slices(max(1, _CELLS_AT_ONCE >> int(width))):
+            first, size, unit = (batch[n].to_numpy()[:, None] for n in ("first", "size", "unit"))
+            place = np.arange(size.max())
+            lines = {n: c[first + np.minimum(place, size - 1)] for n, c in columns.items()}
+            lines["weight"] *= (place < size) / unit
+            lines["squares"] *= (place < size) / unit**2
+            clusters = None
+            if members is not None:
+                spans = batch.select("first", "size", "unit").iter_rows()
+                clusters = [_matrix(members, *span, len(place)) for span in spans]
+            yield Cells(batch.select(keys), int(knots), clusters=clusters, **lines)
+
+
+def _placed(sums: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    """A score of 0 gets half the odds of the group's lowest other score, and 1 likewise."""
+    certain = _LOGIT.abs() > FARTHEST_LOGIT + 0.5
+    others = pl.when(~certain).then(_LOGIT)
+    lowest, highest = (over(end, keys).fill_null(0) for end in (others.min(), others.max()))
+    return (
+        sums.with_columns(logit=pl.col("logits") / WEIGHT)
+        .select(
+            *keys,
+            "bucket",
+            logit=_LOGIT.clip(lowest - log(2), highest + log(2)),
+            score=pl.col("scores") / WEIGHT,
+            outcome=(pl.col("positives") > 0).cast(pl.Float64),
+            weight=WEIGHT,
+            squares=pl.col("positive_squares") + pl.col("negative_squares"),
+            certain=certain,
+        )
+        .sort(*keys, "bucket", nulls_last=True)
+    )
+
+
+def _groups(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """The `first` cell and `size` of each, what a row of its rarer class weighs, and `knots`."""
+    sides = pl.col("outcome"), 1 - pl.col("outcome")
+    weights = [(pl.col("weight") * side).sum() for side in sides]
+    units = [(pl.col("squares") * side).sum() / w for side, w in zip(sides, weights, strict=True)]
+    positives, negatives = (weight / unit for weight, unit in zip(weights, units, strict=True))
+    knots = (1 + pl.min_horizontal(positives, negatives) ** 0.25).round()
+    values = {
+        "first": pl.col("index").min().cast(pl.Int64),
+        "size": pl.len().cast(pl.Int64),
+        "unit": pl.when(positives <= negatives * (1 + 1e-9)).then(units[0]).otherwise(units[1]),
+        "knots": knots.clip(_FEWEST_KNOTS, _MOST_KNOTS),
+        "has_both": pl.col("outcome").n_unique() == 2,
+    }
+    table = aggregate(cells.lazy().with_row_index(), keys, (v.alias(n) for n, v in values.items()))
+    return run(table.filter("has_both").sort("first"))
+
+
+def _members(
+    reading: Reading, question: Question, by: Sequence[str], cells: pl.DataFrame
+) -> list[Array]:
+    """The position in `cells`, the cluster and the weight of each part of a cell, in order."""
+    on = [*keys_of(reading, question), "bucket"]
+    parts = join(
+        LOGIT_BINS.sums(reading, question, by), cells.lazy().select(on).with_row_index(), on
+    )
+    parts = parts.select(pl.col("index").cast(pl.Int64), pl.col(by).rank("dense"), WEIGHT)
+    return [column.to_numpy() for column in run(parts.sort("index"))]
+
+
+def _matrix(members: Sequence[Array], first: int, size: int, unit: float, width: int) -> csr_array:
+    span = slice(*members[0].searchsorted([first, first + size]))
+    cell, cluster, weight = (column[span] for column in members)
+    clusters, line = np.unique(cluster, return_inverse=True)
+    return csr_array((weight / unit, (line, cell - first)), shape=(len(clusters), width))

@@ -1,0 +1,79 @@
+"""What is read off the logistic fits, and how sure it is.
+
+Each function gives a column per group: the estimate, and with a level the two ends too.
+"""
+
+from collections.abc import Callable
+from math import pi, sqrt
+
+import numpy as np
+import polars as pl
+
+from polars_eval._statistics import normal_quantile
+from polars_eval._tables import logistic
+from polars_eval._tables.bins import LOGIT_BINS, Question, cluster_of, keys_of
+from polars_eval._tables.logit_cells import Array, Cells, logit_cells
+from polars_eval._tables.reading import Reading
+
+# A gap of so many standard errors has its sign for sure, so noise no longer inflates it.
+CLEAR_GAP = 3
+NOISE_GAP = sqrt(2 / pi)  # the mean size of a standard normal
+
+
+def table(
+    value: Callable[[Cells, float | None], list[Array]],
+    reading: Reading,
+    question: Question,
+    level: float | None,
+) -> pl.DataFrame:
+    """The keys, `estimate`, and with a level `lower` and `upper`, of groups with both classes."""
+    names = ["estimate"] if level is None else ["estimate", "lower", "upper"]
+    keys, sums = keys_of(reading, question), LOGIT_BINS.sums(reading, question).collect_schema()
+    parts = [pl.DataFrame(schema={k: sums[k] for k in keys} | dict.fromkeys(names, pl.Float64))]
+    with np.errstate(all="ignore"):  # what is undefined is NaN throughout
+        for cells in logit_cells(reading, question, cluster_of(reading.log) if level else ()):
+            found = pl.DataFrame(np.hstack(value(cells, level)), names, orient="row")
+            parts.append(pl.DataFrame([*cells.groups, *found.fill_nan(None)]))
+    found = pl.concat(parts)
+    return found if keys or len(found) else found.clear(1)
+
+
+def slope(cells: Cells, level: float | None) -> list[Array]:
+    return _last_coefficient(logistic.line(cells), level)
+
+
+def intercept(cells: Cells, level: float | None) -> list[Array]:
+    return _last_coefficient(logistic.shift(cells), level)
+
+
+def _last_coefficient(fit: logistic.Fit, level: float | None) -> list[Array]:
+    estimate = fit.coefficients[:, -1:]
+    if level is None:
+        return [estimate]
+    last = np.eye(fit.coefficients.shape[1])[None, -1:]
+    margin = normal_quantile(level) * fit.standard_errors(last, level)
+    return [estimate, estimate - margin, estimate + margin]
+
+
+def ici(cells: Cells, level: float | None) -> list[Array]:
+    """Noise only adds to the gaps, so the lower end gives up what noise alone would make."""
+    fit = logistic.Spline(cells).fit
+    rate = fit.rate + 0 * fit.coefficients[:, :1]
+    gap, steepness = rate - cells.score, rate * (1 - rate)
+    estimate = cells.mean(np.abs(gap))
+    if level is None:
+        return [estimate]
+    noise = steepness * fit.standard_errors(fit.design, level)
+    inflation = NOISE_GAP * cells.mean(noise * (np.abs(gap) <= CLEAR_GAP * noise))
+
+    # The signs of the true gaps are unknown. Try those seen, and one sign throughout.
+    signs = np.stack([np.sign(gap), np.ones_like(gap)], axis=1)
+    means = signs * (cells.weight * steepness / cells.total)[:, None] @ fit.design
+    influence = fit.influence @ means[:, 0, :, None]
+    influence += ((np.abs(gap) - estimate) / cells.total)[..., None]
+    error = np.maximum(
+        fit.standard_errors(means, level).max(axis=1, keepdims=True),
+        np.sqrt(cells.covariance(influence, rate, level)[:, 0]),
+    )
+    margin = normal_quantile(level) * error
+    return [estimate, (estimate - inflation - margin).clip(0), (estimate + margin).clip(max=1)]
