@@ -40,7 +40,8 @@ class FrameNamespace:
 
 
 _SHARED_ARGUMENTS = {
-    "truth": "The actual class or number. Default: `y_true`.",
+    "truth": "The actual class or number; for several labels a row, a List of them, or a multi-hot "
+    "Array or Struct. Default: `y_true`.",
     "pred": "The predicted class or number; a list compares models. Default: `y_pred`.",
     "score": "Higher means more positive; a list compares models. A score per class is a "
     "`{class: column}` mapping, a Struct, an Array, or a List with `classes`. Default: `y_score`.",
@@ -49,9 +50,11 @@ _SHARED_ARGUMENTS = {
     "count": "How many identical rows each row stands for. Default: `y_count`, likewise.",
     "positive": "The positive class. Implied for Boolean, 0/1 and -1/1 labels.",
     "classes": "All classes, in order. Any other label raises.",
-    "threshold": "Predict positive where `score >= threshold`. Default: 0.5.",
+    "threshold": "Predict positive where `score >= threshold`: a number, a column, or a result "
+    "of `best_threshold`, matched on its keys. Default: 0.5.",
     "metrics": "Metrics, their names or aliases, or the name of a family.",
-    "average": '"auto", "binary", "micro", "macro", "weighted", or "none" for a row per class.',
+    "average": '"auto", "binary", "micro", "macro", "weighted", "none" for a row per class, or for '
+    'a multilabel log "samples".',
     "labels": "Average and list only these classes. Other rows still make errors against them.",
     "skip_undefined": "Leave an undefined precision or recall out of averages; else it counts 0.",
     "across": 'Average the curves over these columns, such as "fold", on a grid of x.',

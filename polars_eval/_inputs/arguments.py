@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from math import isnan
-from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import polars as pl
@@ -14,6 +12,7 @@ from polars_eval._inputs.columns import Column, IntoColumn, advice, has_default
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
+from polars_eval._inputs.thresholds import IntoThreshold
 
 IntoPreds: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
 IntoScores: TypeAlias = IntoScore | Sequence[IntoScore] | None
@@ -41,6 +40,8 @@ class Needs:
         binary: A positive class, even where the arguments do not ask for one.
         all_classes: Every class, so `positive=` alone does not make the question binary.
         auto: Whatever the arguments imply as well, so `positive=` does after all.
+        one_label: What cannot judge a multilabel log, by the name that a message should give it.
+        label_sets: A multilabel log, for an average over its rows.
     """
 
     labels: bool = False
@@ -58,6 +59,8 @@ class Needs:
     binary: bool = False
     all_classes: bool = False
     auto: bool = False
+    one_label: str | None = None
+    label_sets: bool = False
 
     def __or__(self, other: "Needs") -> "Needs":
         either = {name: value or getattr(other, name) for name, value in vars(self).items()}
@@ -85,7 +88,7 @@ class Inputs:
     positive: Label | None = None
     classes: IntoClasses = None
     labels: IntoClasses = None
-    threshold: float | None = None
+    threshold: IntoThreshold = None
     low_memory: bool = False
 
     @classmethod
@@ -108,8 +111,6 @@ class Inputs:
                 )
             return None, None
         if self.threshold is not None:
-            if not isinstance(self.threshold, Real) or isnan(self.threshold):
-                raise EvalError(f"threshold={self.threshold!r} must be a number.")
             if pred is not None or needs.numbers:
                 raise EvalError(
                     "threshold= turns a score into a prediction, so it does not go with pred= or "

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from polars_eval._errors import EvalError, check_option
 
-Average: TypeAlias = Literal["auto", "binary", "micro", "macro", "weighted", "none"]
+Average: TypeAlias = Literal["auto", "binary", "micro", "macro", "weighted", "samples", "none"]
 
 # Under these, a row of the result is about one class against the rest.
 ONE_CLASS = ("binary", "none")

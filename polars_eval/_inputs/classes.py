@@ -21,6 +21,7 @@ class Classes:
         assumed: Whether `positive` is 1 on condition that the labels are 0/1 or -1/1.
         two_only: Whether a third class is an error.
         chosen: The classes in `labels=`.
+        multilabel: Whether a row has a List of them. `truth` then has the dtype of one.
     """
 
     truth: Column
@@ -30,6 +31,7 @@ class Classes:
     assumed: bool
     two_only: bool
     chosen: tuple[Label, ...] | None = None
+    multilabel: bool = False
 
     @property
     def order(self) -> tuple[Label, ...] | None:
@@ -74,6 +76,8 @@ class Classes:
             also = None if self.positive is None else str(self.positive)
             require_clean({str(label) for label in labels}, list(seen), also=also)
         self._require_known(seen)
+        if self.multilabel:
+            return list(sorted(labels) if self.order is None else self.order), None
         if self.declared is not None and len(self.declared) > 1:
             return list(self.declared), self.positive
         positive = self.positive
@@ -153,6 +157,17 @@ def resolve_classes(
     if declared is not None:
         require_chosen(labels, declared)
     return Classes(truth, declared, listed is not None, positive, assumed, two_only, labels)
+
+
+def resolve_labels(
+    label: Column, declared: Sequence[Label] | None, chosen: Iterable[Label] | None, *, listed: bool
+) -> Classes:
+    """The classes of a multilabel log, which has no positive one."""
+    labels = _list_of(label, "labels", chosen, at_least=1)
+    if declared is not None:
+        require_chosen(labels, declared)
+    order = None if declared is None else tuple(declared)
+    return Classes(label, order, listed, None, False, False, labels, multilabel=True)
 
 
 def declare(truth: Column, classes: Iterable[Label] | None) -> tuple[Label, ...] | None:

@@ -73,13 +73,13 @@ def text_of(label: Label) -> str:
     return label if isinstance(label, str) else str(int(label))
 
 
-def label_of_field(truth: Column, field: str) -> Label:
+def label_of_field(truth: Column, field: str, of: str = "the score") -> Label:
     """The class that a Struct field is named after."""
     if kind_of(truth) == "text":
-        return as_label(truth, field, "the score's fields")
+        return as_label(truth, field, f"{of}'s fields")
     digits = {"true": "1", "false": "0"}.get(field.lower(), field.removesuffix(".0"))
     is_number = digits.removeprefix("-").isdecimal()
-    return as_label(truth, int(digits) if is_number else field, "the score's fields")
+    return as_label(truth, int(digits) if is_number else field, f"{of}'s fields")
 
 
 def fits(dtype: pl.DataType, label: Label) -> bool:

@@ -10,6 +10,7 @@ from polars_eval._inputs.checks import Aggregate, Check, Doubt
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.keys import Keys
+from polars_eval._inputs.label_sets import LabelSets
 from polars_eval._inputs.labels import Label, require_distinct_folds
 from polars_eval._inputs.predictions import Decision, Scoring
 from polars_eval._inputs.row_builder import Source
@@ -24,6 +25,7 @@ class Model:
 
     - `pred`: see `Decision`
     - `score`; or the Array `scores`, the position of the `actual` class in it, and `Needs.per_row`
+    - in a multilabel log, `truth` and `pred` are Lists of labels, and `actual` one of positions
     - `importance` and `count`, as given, and `weight`, their product as Float64
     """
 
@@ -55,6 +57,7 @@ class Log:
         scoring: None where no score is used.
         weighted: Whether the rows have `weight`.
         counted: Whether they have `count`.
+        label_sets: The columns of a multilabel log, as they were given.
         within: The verb's own keys, such as the fold.
         has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
         value_columns: The further numbers that its metrics read.
@@ -71,6 +74,7 @@ class Log:
     weighted: bool
     counted: bool
     low_memory: bool
+    label_sets: LabelSets | None
     within: tuple[Column, ...] = ()
     has_truth: bool = True
     value_columns: tuple[str, ...] = ()
@@ -80,6 +84,10 @@ class Log:
     @property
     def side_by_side(self) -> bool:
         return self.models[0].name is not None
+
+    @property
+    def multilabel(self) -> bool:
+        return self.label_sets is not None
 
     @property
     def row_keys(self) -> list[str]:

@@ -7,12 +7,14 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, bounded_list
 from polars_eval._inputs.arguments import Inputs, Needs, pair_models
-from polars_eval._inputs.classes import Classes, declare, resolve_classes
+from polars_eval._inputs.classes import Classes, declare, resolve_classes, resolve_labels
 from polars_eval._inputs.columns import Column, resolve_column
+from polars_eval._inputs.label_sets import LabelSets, as_set, is_label_set
 from polars_eval._inputs.labels import Label, kind_of, require_comparable
 from polars_eval._inputs.scores import IntoScore, Score, as_float, cast, resolve_score
+from polars_eval._inputs.thresholds import Threshold, ThresholdTable
 
 # Where `pred` comes from: the user's own column, whether the score reaches the threshold, or the
 # position of the highest-scoring class.
@@ -31,6 +33,7 @@ class Predictions:
         classes: None for regression.
         decision: None where no predicted class or number is used.
         scoring: None where no score is used.
+        label_sets: For a multilabel log, `truth` and `preds` before they became Lists.
     """
 
     truth: Column
@@ -40,6 +43,7 @@ class Predictions:
     classes: Classes | None
     decision: Decision | None
     scoring: Scoring | None
+    label_sets: LabelSets | None = None
 
     @property
     def names(self) -> list[str]:
@@ -50,7 +54,9 @@ class Predictions:
         return [self.truth, *self.preds, *(c for score in self.scores for c in score.columns)]
 
 
-def resolve_predictions(schema: pl.Schema, inputs: Inputs, needs: Needs) -> Predictions:
+def resolve_predictions(
+    schema: pl.Schema, inputs: Inputs, needs: Needs, threshold: Threshold
+) -> Predictions:
     pred, score = inputs.predictions(schema, needs)
     side_by_side = any(isinstance(value, list | tuple) for value in (pred, score))
     models = pair_models(pred, score)
@@ -68,10 +74,25 @@ def resolve_predictions(schema: pl.Schema, inputs: Inputs, needs: Needs) -> Pred
         truth, preds = _as_numbers(truth, preds, inputs)
         return Predictions(truth, preds, [], side_by_side, None, "given", None)
 
+    if any(map(is_label_set, (truth, *preds))):
+        sets = LabelSets(truth, preds)
+        sets.require_fit(inputs.positive, needs)
+        return _of_label_sets(schema, inputs, needs, sets, [s for _, s in models], side_by_side)
     truth, preds = _as_labels(truth, preds, _named_labels(schema, inputs, models[0][1]))
     listed = declare(truth, inputs.classes)
     scores = [resolve_score(schema, s, truth, listed) for _, s in models if s is not None]
     scored = _scored_classes(scores)
+    is_by_label = isinstance(threshold, ThresholdTable) and "label" in threshold.keys
+    if is_by_label and scored is not None and inputs.positive is None and not needs.binary:
+        # With a threshold each, the classes are binary questions, as a multilabel log's are.
+        sets = LabelSets(as_set(truth), [], was_one_class=True)
+        sets.require_fit(None, needs)
+        return _of_label_sets(schema, inputs, needs, sets, [s for _, s in models], side_by_side)
+    if needs.label_sets:
+        raise EvalError(
+            f'average="samples" averages over rows that have several labels each, and the {truth} '
+            'has one class a row. Use "micro", "macro" or "weighted".'
+        )
     named_positive = inputs.positive is not None and (needs.auto or not needs.all_classes)
     thresholds = needs.labels and inputs.threshold is not None
     single = bool(scores) and scored is None
@@ -101,6 +122,48 @@ def resolve_predictions(schema: pl.Schema, inputs: Inputs, needs: Needs) -> Pred
     is_scored = bool(scores) and bool(needs.scores or decision != "given")
     scoring: Scoring | None = None if not is_scored else "single" if single else "matrix"
     return Predictions(truth, preds, scores, side_by_side, classes, decision, scoring)
+
+
+def _of_label_sets(
+    schema: pl.Schema,
+    inputs: Inputs,
+    needs: Needs,
+    sets: LabelSets,
+    given: Sequence[IntoScore | None],
+    side_by_side: bool,
+) -> Predictions:
+    # An iterator in classes= or labels= can be read only once, and its first label is a hint.
+    classes, chosen = (
+        list(bounded_list(name, value)) if isinstance(value, Iterator) else value
+        for name, value in (("classes", inputs.classes), ("labels", inputs.labels))
+    )
+    label = sets.label(
+        _named_labels(schema, replace(inputs, classes=classes, labels=chosen), given[0])
+    )
+    sets.require_no_marks(label, classes)
+    listed = declare(label, classes)
+    declared = sets.declared(label, listed)
+    scores = []
+    for value in (value for value in given if value is not None):
+        is_positional = not isinstance(value, Mapping) and resolve_column(
+            schema, "score", value
+        ).dtype in (pl.List, pl.Array)
+        # The order of a Struct's fields is no promise about that of an Array.
+        known = listed if is_positional and kind_of(label) == "text" else declared
+        scores.append(resolve_score(schema, value, label, known))
+    if scores and (scored := _scored_classes(scores)) is None:
+        raise EvalError(
+            f"The {sets.truth} is multilabel, so it needs a score for each label, and the "
+            f"{scores[0].column} has one a row. Pass an Array, a Struct or {{label: column}}."
+        )
+    declared = declared or (tuple(scored or ()) if scores else None)
+    found = resolve_labels(label, declared, chosen, listed=listed is not None)
+    scores = [score.in_order(declared or ()) for score in scores]
+    truth, *preds = sets.as_lists(found)
+    decision: Decision | None = None if not needs.labels else "given" if preds else "threshold"
+    is_scored = bool(scores) and bool(needs.scores or decision != "given")
+    scoring: Scoring | None = "matrix" if is_scored else None
+    return Predictions(truth, preds, scores, side_by_side, found, decision, scoring, sets)
 
 
 def _as_numbers(truth: Column, preds: list[Column], inputs: Inputs) -> tuple[Column, list[Column]]:

@@ -11,9 +11,11 @@ from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column, resolve_column
 from polars_eval._inputs.keys import Keys, resolve_keys
+from polars_eval._inputs.label_rows import add_label_decision, add_label_scores
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.predictions import Predictions, resolve_predictions
 from polars_eval._inputs.row_builder import RowBuilder, Source
+from polars_eval._inputs.thresholds import Threshold, ThresholdTable, resolve_threshold
 from polars_eval._inputs.scores import as_float
 
 
@@ -42,7 +44,8 @@ def resolve_log(
             "The column 'in_bag' marks a bootstrap log, which mixes training rows with held-out "
             "ones. Use bootstrap_632, or filter(pl.col('in_bag') == 0).drop('in_bag') first."
         )
-    given = resolve_predictions(schema, inputs, needs)
+    threshold = resolve_threshold(schema, inputs.threshold)
+    given = resolve_predictions(schema, inputs, needs, threshold)
     extra = extra or {}
     consumed = [*consumed, *_read_as_inputs(inputs, given.columns, within, extra.values())]
     keys = resolve_keys(schema, inputs.by, consumed=consumed)
@@ -63,7 +66,7 @@ def resolve_log(
         shared.checks += checks.finite(truth)
 
     builders = [
-        _rows_of_model(shared, given, index, needs, inputs.threshold)
+        _rows_of_model(shared, given, index, needs, _own(threshold, schema, keys, given, index))
         for index in range(len(given.names))
     ]
     if needs.without_truth == "some":
@@ -89,6 +92,7 @@ def resolve_log(
         weighted="weight" in shared.names,
         counted="count" in shared.names,
         low_memory=inputs.low_memory,
+        label_sets=given.label_sets,
         within=tuple(within),
         has_truth=needs.without_truth != "all",
         value_columns=tuple(needs.values),
@@ -97,10 +101,14 @@ def resolve_log(
 
 
 def _rows_of_model(
-    shared: RowBuilder, given: Predictions, index: int, needs: Needs, threshold: float | None
+    shared: RowBuilder, given: Predictions, index: int, needs: Needs, threshold: Threshold
 ) -> RowBuilder:
     rows = shared.branch(f"{index}:" if len(given.names) > 1 else "")
-    if given.scoring == "matrix":
+    if given.label_sets is not None and given.scoring:
+        assert given.classes is not None
+        at_default = given.decision == "threshold" and threshold is None
+        add_label_scores(rows, given.scores[index], given.classes, needs, at_default=at_default)
+    elif given.scoring == "matrix":
         assert given.classes is not None
         rows.add_matrix(given.scores[index], given.classes, needs, given.decision == "highest")
     elif given.scoring == "single":
@@ -116,9 +124,30 @@ def _rows_of_model(
             rows.doubts.append(doubts.score_against_pred(given.scores[index].column, pred, flagged))
     elif given.decision == "threshold":
         assert given.classes is not None
-        rows.add_decision(given.scores[index], given.classes.positive, threshold)
+        if given.classes.multilabel:
+            add_label_decision(rows, given.scores[index], given.classes, threshold)
+        else:
+            rows.add_decision(given.scores[index], given.classes.positive, threshold)
     rows.mark_missing()
     return rows
+
+
+def _own(
+    threshold: Threshold, schema: pl.Schema, keys: Keys, given: Predictions, index: int
+) -> Threshold:
+    """Of a table of thresholds, this model's, with the columns that give their keys."""
+    if not isinstance(threshold, ThresholdTable) or given.decision != "threshold":
+        return threshold
+    assert given.classes is not None
+    of_rows = keys.columns[given.side_by_side :]
+    columns = {*schema, *(key.name for key in of_rows)} - {given.truth.source}
+    if given.side_by_side or "model" not in columns:
+        threshold = threshold.only("model", given.names[index])
+    if given.classes.multilabel and "label" in threshold.keys:
+        threshold = threshold.by_label(given.classes)
+    elif "label" not in columns or given.scoring == "matrix" or given.scores[index].is_picked:
+        threshold = threshold.only("label", given.classes.positive)
+    return threshold.matched(schema, of_rows)
 
 
 def _read_as_inputs(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import ceil
 
 import polars as pl
 
@@ -15,6 +14,7 @@ from polars_eval._inputs.columns import Column, IntoColumn, has_default, instanc
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.projection import select_aligned
 from polars_eval._inputs.scores import Score, item_of, sortable
+from polars_eval._inputs.thresholds import Threshold, ThresholdTable, least_reaching, reaches
 
 _SUMMARY_DTYPES = {"pred": pl.UInt32, "excessive": pl.Boolean}
 
@@ -92,8 +92,12 @@ class RowBuilder:
         summaries = [*sorted(needs.per_row), *(name for name in wanted if wanted[name])]
         names = {name: self._claim(name) for name in summaries}
         dtype = pl.Struct({names[n]: _SUMMARY_DTYPES.get(n, pl.Float64) for n in summaries})
-        actual = self.derived[self._claim("actual")] = classes.position(pl.col("truth"))
-        self.packed[f"{self.prefix}summaries"] = pl.struct(self._own("scores"), actual).map_batches(
+        if classes.multilabel:
+            self.derive("actual", pl.col("truth").list.eval(classes.position(pl.element())))
+            actual = pl.lit(0, pl.UInt32)
+        else:
+            actual = self.derived[self._claim("actual")] = classes.position(pl.col("truth"))
+        self.packed[f"{self.prefix}summaries"] = pl.struct(self.own("scores"), actual).map_batches(
             partial(summarise, names, dtype), dtype, is_elementwise=True
         )
         self.required.append(names["highest"])
@@ -108,18 +112,37 @@ class RowBuilder:
             excessive, only_warns = pl.col("excessive"), not needs.unit_sum
             self.checks.append(checks.unit_sum(excessive, item, summed_for, only_warns=only_warns))
 
-    def add_decision(self, score: Score, positive: Label | None, threshold: float | None) -> None:
+    def add_decision(self, score: Score, positive: Label | None, threshold: Threshold) -> None:
         """Add `pred`: whether the positive class's score reaches the threshold."""
         if score.classes is None:
-            column = replace(score.column, expr=self._own("score"))
+            column = replace(score.column, expr=self.own("score"))
         else:
-            matrix = replace(score.column, expr=self._own("scores"))
+            matrix = replace(score.column, expr=self.own("scores"))
             column = item_of(matrix, score.classes.index(positive))
         if threshold is None:
             self.checks += checks.fit_default_threshold(replace(column, expr=pl.col("score")))
             self.doubts += [] if score.is_picked else [doubts.all_flagged(column)]
-        limit = 0.5 if threshold is None else threshold
-        self.derived[self._claim("pred")] = reaches(column.expr, column.dtype, limit)
+        if isinstance(threshold, Column | ThresholdTable):
+            limits = least_reaching(self.limits(threshold, column.expr), column.dtype)
+            self.derive("pred", column.expr >= limits)
+        else:
+            limit = 0.5 if threshold is None else threshold
+            self.derive("pred", reaches(column.expr, column.dtype, limit))
+
+    def limits(self, threshold: Threshold, score: pl.Expr) -> pl.Expr:
+        """Each row's threshold, for a column that is derived. It reads what that takes."""
+        if isinstance(threshold, ThresholdTable):
+            names = [f"threshold_key_{index}" for index in range(len(threshold.columns))]
+            for name, column in zip(names, threshold.columns, strict=True):
+                self.add(name, column, required=False)
+            return threshold.look_up(score, [self.own(name) for name in names])
+        if isinstance(threshold, Column):
+            self.checks += checks.valid_score(self.add("limit", threshold))
+            return self.own("limit")
+        return pl.lit(0.5 if threshold is None else float(threshold), pl.Float64)
+
+    def derive(self, name: str, value: pl.Expr) -> None:
+        self.derived[self._claim(name)] = value
 
     def mark_missing(self) -> None:
         self.derived[self._claim("missing")] = _any_null(self.required)
@@ -146,7 +169,7 @@ class RowBuilder:
         self.names[name] = self.prefix + name
         return self.names[name]
 
-    def _own(self, name: str) -> pl.Expr:
+    def own(self, name: str) -> pl.Expr:
         return pl.col(self.names[name])
 
 
@@ -178,10 +201,3 @@ class Source:
 
 def _any_null(names: Sequence[str]) -> pl.Expr:
     return pl.any_horizontal(pl.col(name).is_null() for name in names)
-
-
-def reaches(score: pl.Expr, dtype: pl.DataType, threshold: float) -> pl.Expr:
-    """`score >= threshold`, for a float in its own dtype and for an integer without rounding."""
-    if dtype.is_float():
-        return score >= pl.lit(float(threshold)).cast(dtype)
-    return score >= (float(threshold) if abs(threshold) > 2**64 else ceil(threshold))

@@ -1,6 +1,6 @@
 """The kind of metric that is a formula over TP, FP, FN and TN."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from typing import Self
@@ -11,6 +11,7 @@ from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.label_values import of_counts
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
+from polars_eval._inputs.log import Log
 from polars_eval._kinds.labelled import LabelMetric
 from polars_eval._kinds.metric import DECLARED, Scarcity
 from polars_eval._plans import aggregate, join, nan_to_null
@@ -21,7 +22,11 @@ from polars_eval._tables.counts import (
     class_counts,
     corners,
     mean_of_classes,
+    pooled_counts,
+    row_counts,
 )
+from polars_eval._tables.label_sums import row_outcomes
+from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
 
 
@@ -35,6 +40,7 @@ class ConfusionMetric(LabelMetric):
         trials: For a proportion, its denominator. That gives it Wilson's and the exact intervals.
         all_classes: A formula that replaces averaging. It aggregates the counts of all classes.
         is_class_mean: Whether that formula counts every class alike, however rare.
+        of_label_set: What replaces averaging in a multilabel log: a row's value from its own counts.
 
     Examples:
         >>> g_mean = ConfusionMetric(
@@ -48,6 +54,7 @@ class ConfusionMetric(LabelMetric):
     trials: Callable[[Counts], pl.Expr] | None = None
     all_classes: Callable[[Counts], pl.Expr] | None = None
     is_class_mean: bool = False
+    of_label_set: Callable[[Counts], pl.Expr] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,10 +84,34 @@ class ConfusionMetric(LabelMetric):
             return self.all_classes(classes)
         if how.average == "micro":
             return self.of(Counts(*(getattr(classes, name).sum() for name in COUNTS)))
-        values = self.of(classes)
-        if self.undefined_as is not None and not how.skip_undefined:
-            values = values.fill_null(self.undefined_as)
-        return mean_of_classes(values, classes.tp + classes.fn, how.average)
+        return self.over_labels(how, classes)
+
+    def over_labels(self, how: Averaging, labels: Counts) -> pl.Expr:
+        """The macro or the weighted mean of binary questions."""
+        return mean_of_classes(self._counted(how, labels), labels.tp + labels.fn, how.average)
+
+    def of_row(self, how: Averaging, row: Counts) -> pl.Expr:
+        """What a row of a multilabel log adds to a mean over rows, from its own counts."""
+        if self.of_label_set is None:
+            return self._counted(how, row)
+        return self.of_label_set(row).cast(pl.Float64)
+
+    def over_rows(self, how: Averaging, rows: Counts, weight: pl.Expr) -> pl.Expr:
+        return mean_of_classes(self.of_row(how, rows), weight, "weighted")
+
+    def is_over_rows(self, average: Average) -> bool:
+        """Whether its value for a multilabel log is a mean over the rows."""
+        return average == "samples" or (self.of_label_set is not None and average != "none")
+
+    def _counted(self, how: Averaging, counts: Counts) -> pl.Expr:
+        if self.undefined_as is None or how.skip_undefined:
+            return self.of(counts)
+        return self.of(counts).fill_null(self.undefined_as)
+
+    @classmethod
+    def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
+        by_row = any(m.is_over_rows(average) for m in metrics.values() for average in averages)
+        return Wanted({"rows": row_outcomes(log)} if log.multilabel and by_row else {})
 
     @classmethod
     def add_values(
@@ -88,8 +119,29 @@ class ConfusionMetric(LabelMetric):
     ) -> pl.LazyFrame:
         if how.average in ONE_CLASS:
             return table.with_columns(**{n: m.of(COUNT_COLUMNS) for n, m in metrics.items()})
+        if reading.log.multilabel:
+            return cls._add_for_label_sets(table, reading, metrics, how)
         values = [m.averaged(how, COUNT_COLUMNS).alias(name) for name, m in metrics.items()]
         return join(table, aggregate(class_counts(reading), reading.keys, values), reading.keys)
+
+    @classmethod
+    def _add_for_label_sets(
+        cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
+    ) -> pl.LazyFrame:
+        """Each label is a binary question, so a formula of exclusive classes does not apply."""
+        keys, c = reading.keys, COUNT_COLUMNS
+        by_row = {name: m for name, m in metrics.items() if m.is_over_rows(how.average)}
+        by_label = {name: m for name, m in metrics.items() if name not in by_row}
+        if by_row:
+            values = [m.over_rows(how, c, pl.col("weight")).alias(n) for n, m in by_row.items()]
+            table = join(table, aggregate(row_counts(reading), keys, values), keys)
+        if by_label and how.average == "micro":
+            values = [m.of(c).alias(name) for name, m in by_label.items()]
+            table = join(table, pooled_counts(reading).select(*keys, *values), keys)
+        elif by_label:
+            values = [m.over_labels(how, c).alias(name) for name, m in by_label.items()]
+            table = join(table, aggregate(class_counts(reading), keys, values), keys)
+        return table
 
     def expression(self, call: Call) -> pl.Expr:
         return of_counts(call, self.of, partial(self.averaged, call.how))

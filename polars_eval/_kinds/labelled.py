@@ -9,6 +9,7 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._kinds.metric import Metric, Rebuilt
 
 
@@ -21,7 +22,7 @@ class LabelMetric(Metric):
         pred: IntoColumn | None = None,
         *,
         score: IntoScore | None = None,
-        threshold: float | None = None,
+        threshold: IntoThreshold = None,
         average: Average | None = None,
         labels: IntoClasses = None,
         skip_undefined: bool = False,

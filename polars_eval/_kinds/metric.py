@@ -220,6 +220,7 @@ def needs_of(
         binary="binary" in averages,
         all_classes=not {"auto", "binary"}.issuperset(averages),
         auto="auto" in averages,
+        label_sets="samples" in averages,
     )
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from polars_eval._errors import EvalError, listing
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.label_values import of_mistakes
+from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.labels import Label, as_label, kind_of
 from polars_eval._inputs.log import Log
@@ -40,6 +41,9 @@ class MistakeMetric(LabelMetric):
     @property
     def named_classes(self) -> Sequence[Label]:
         return self.labels
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return super().needs(averages) | Needs(one_label=self.name)
 
     def require_fit(self, log: Log) -> None:
         assert log.classes is not None

@@ -9,11 +9,12 @@ import polars as pl
 
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.score_values import Scored, of_classes, of_pool, of_positive, of_sweep
+from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Rebuilt, Scarcity
 from polars_eval._kinds.scored import Scope, ScoreMetric
-from polars_eval._plans import aggregate, join
+from polars_eval._plans import aggregate, deferred, join, nan_to_null, ratio, run
 from polars_eval._tables.against_rest import (
     blocks_of_classes,
     each_against_rest,
@@ -23,6 +24,7 @@ from polars_eval._tables.against_rest import (
 from polars_eval._tables.counts import class_support, mean_of_classes
 from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
+from polars_eval._tables.reductions import Sums, Total
 from polars_eval._tables.sweep import Formulas, Sweep, summarise
 
 _SUPPORT = pl.col("support")
@@ -49,7 +51,14 @@ class RankingMetric(ScoreMetric):
 
     @classmethod
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
-        return Wanted(rows=True)
+        sums = {"ranked": _by_row(log, metrics)} if "samples" in averages else {}
+        return Wanted(sums, rows=set(averages) != {"samples"})
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return super().needs(averages) | Needs(one_label=self.name if self.pairwise else None)
+
+    def _scope_of_samples(self) -> Scope:
+        return "rows"
 
     @classmethod
     def add_values(
@@ -66,6 +75,9 @@ class RankingMetric(ScoreMetric):
         cls, reading: Reading, metrics: Mapping[str, Self], scope: Scope, average: Average
     ) -> pl.LazyFrame:
         formulas = {name: metric.formula for name, metric in metrics.items()}
+        if scope == "rows":
+            means = (ratio(pl.sum(n), pl.sum(f"weight_{n}")).alias(n) for n in metrics)
+            return aggregate(reading.sums["ranked"], reading.keys, means)
         if scope == "overall":
             return _over_pairs(reading, formulas, average)
         reduce = {"positive": _of_positive, "pooled": _of_pool, "classes": _of_classes}[scope]
@@ -106,6 +118,39 @@ class RankingMetric(ScoreMetric):
     def _or_fallback(self, s: Sweep) -> pl.Expr:
         fallback = pl.when(s.negatives > 0).then(pl.lit(self.without_positives, pl.Float64))
         return pl.when(s.positives > 0).then(self.formula(s)).otherwise(fallback)
+
+
+def _by_row(log: Log, metrics: Mapping[str, RankingMetric]) -> Sums:
+    """The sum of each row's value over its own labels, and the weight of the rows that have one."""
+    totals = {}
+    for name in metrics:
+        totals[name] = Total("sum", log.weighed(pl.col(name)))
+        totals[f"weight_{name}"] = Total("sum", log.weighed(pl.col(name).is_not_null()))
+    return Sums(totals, prepare=partial(_with_row_values, log, metrics), width=log.n_scored)
+
+
+def _with_row_values(
+    log: Log, metrics: Mapping[str, RankingMetric], rows: pl.LazyFrame, keys: Sequence[str]
+) -> pl.LazyFrame:
+    kept = rows.select(*keys, *log.weight_columns, "actual", "scores")
+    schema = dict(kept.collect_schema()) | dict.fromkeys(metrics, pl.Float64())
+    return deferred(partial(row_values, log, metrics), kept, schema=schema)
+
+
+def row_values(log: Log, metrics: Mapping[str, RankingMetric], rows: pl.DataFrame) -> pl.DataFrame:
+    """Add each row's metrics of how its scores rank its chosen labels."""
+    assert log.classes is not None
+    place = {label: index for index, label in enumerate(log.classes.declared or ())}
+    chosen = [place[label] for label in log.classes.chosen or place]
+    numbered = rows.lazy().with_row_index("row")
+    formulas = {name: metric.formula for name, metric in metrics.items()}
+    found = summarise(each_against_rest(log, numbered, chosen, ["row"]), ["row"], formulas)
+    has_positives = pl.col("actual").list.eval(pl.element().is_in(chosen)).list.any()
+    values = (
+        pl.when(has_positives).then(nan_to_null(pl.col(n))).otherwise(m.without_positives).alias(n)
+        for n, m in metrics.items()
+    )
+    return run(join(numbered, found.lazy(), ["row"]).select(*rows.columns, *values))
 
 
 def _of_positive(reading: Reading, formulas: Formulas, rows: pl.LazyFrame) -> pl.DataFrame:

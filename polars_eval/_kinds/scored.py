@@ -6,6 +6,7 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
+from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import IntoClasses, Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.columns import IntoColumn
@@ -18,8 +19,8 @@ from polars_eval._tables.counts import class_support, mean_of_classes
 from polars_eval._tables.reading import Reading
 
 # The positive class against the rest; each class against the rest; all pairs of a row and a class
-# as one binary question; or all classes at once.
-Scope: TypeAlias = Literal["positive", "classes", "pooled", "overall"]
+# as one binary question; all classes at once; or each row's labels, in a multilabel log.
+Scope: TypeAlias = Literal["positive", "classes", "pooled", "overall", "rows"]
 
 
 class ScoreMetric(Metric):
@@ -52,9 +53,21 @@ class ScoreMetric(Metric):
             average = "macro" if log.positive is None else "binary"
         if average == "none":
             return "classes" if self.per_class else None
+        if average == "samples":
+            return self._scope_of_samples()
+        if log.multilabel:  # whose labels are not exclusive, as a formula of all classes assumes
+            return "pooled" if average == "micro" else "classes"
         if (average == "binary" and self.per_class) or (log.scoring == "single" and self.overall):
             return "positive"
         return "overall" if self.overall else "pooled" if average == "micro" else "classes"
+
+    def _scope_of_samples(self) -> Scope:
+        if not self.is_row_mean:
+            raise EvalError(
+                f'{self.name} needs many rows, so it has no value for each to average with "samples". '
+                'Use "micro" or "macro".'
+            )
+        return "pooled"  # every row has as many labels
 
     @classmethod
     def values(

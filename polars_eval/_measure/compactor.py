@@ -5,6 +5,7 @@
 """
 
 from dataclasses import dataclass
+from numbers import Real
 
 import polars as pl
 
@@ -27,7 +28,7 @@ def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> l
                 f"bits={bits} is more than Float64 has. Pass bits=None to keep the scores."
             )
     scores = "compact" if inputs.has_score(schema) else None
-    log = resolve_log(schema, inputs, Needs(labels=True, scores=scores))
+    log = resolve_log(schema, inputs, Needs(labels=True, scores=scores, one_label="compact"))
     assert log.classes is not None
     if log.scoring and not log.classes.two_only:
         truth, label = log.classes.truth, (log.classes.declared or ())[-1]
@@ -44,7 +45,8 @@ def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> l
                 f"bits=None keeps the scores in one column, and the models' are {listing(dtypes)}. "
                 "Cast them to one dtype, or compact each model on its own."
             )
-    return [Compactor(log, model, bits, inputs.threshold) for model in log.models]
+    fixed = float(inputs.threshold) if isinstance(inputs.threshold, Real) else None
+    return [Compactor(log, model, bits, fixed) for model in log.models]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The confusion matrix."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -11,11 +12,14 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import join, over, run, share
-from polars_eval._results import CONFUSION
+from polars_eval._plans import in_order, join, over, run, share
+from polars_eval._results import CONFUSION, COUNTS
+from polars_eval._tables.counts import group_table, label_counts
 from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
+
+_WEIGHT = pl.col("weight")
 
 
 @verb
@@ -44,7 +48,8 @@ def confusion(
 
     Returns:
         Every cell, zeros too: the keys, `truth`, `pred`, `n`, `weight` and `rate`. A null class is
-        "not the positive class", where no single label names that.
+        "not the positive class", where no single label names that. A multilabel log has four
+        cells for each `label`, whose `truth` and `pred` are Boolean.
     """
     check_option("normalize", normalize, ("truth", "pred", "all"))
     inputs = Inputs.among(locals())
@@ -52,25 +57,70 @@ def confusion(
         check_whole("top", top, at_least=1)
     log = resolve_log(frame.collect_schema(), inputs, Needs(labels=True))
     assert log.classes is not None
+    if log.multilabel:
+        schema = {"label": log.classes.truth.dtype} | CONFUSION.schema(pl.Boolean())
+        step = partial(_cells_by_label, normalize, top)
+        return log.keys.restore(read(frame, log, step, schema=log.keys.schema | schema))
     schema = log.keys.schema | CONFUSION.schema(log.classes.truth.dtype)
     return log.keys.restore(read(frame, log, partial(_cells, normalize, top), schema=schema))
 
 
 def _cells(normalize: str, top: int | None, reading: Reading) -> pl.DataFrame:
     assert reading.log.classes is not None
-    keys, truth, pred, weight = reading.keys, *map(pl.col, ("truth", "pred", "weight"))
+    keys, truth, pred = reading.keys, pl.col("truth"), pl.col("pred")
     cell = [*keys, "truth", "pred"]
     cells = reading.cells.lazy().group_by(cell).agg(pl.col("n", "weight").sum())
     if top is None:
         cells = join(_grid(reading), cells, cell).with_columns(pl.col("n", "weight").fill_null(0))
-    whole = over(weight.sum(), keys if normalize == "all" else [*keys, normalize])
-    cells = cells.with_columns(rate=share(weight, whole))
-    if top is not None:
-        errors = cells.filter(truth != pred, weight > 0)
-        errors = errors.sort(*keys, -weight, truth, pred, nulls_last=True)
-        cells = errors.filter(over(pl.int_range(pl.len()), keys) < min(top, 2**62))
+    cells = _heaviest_errors(_with_rate(cells, keys, normalize), keys, ["truth", "pred"], top)
     labels = pl.lit(reading.log.classes.series(reading.classes))
     return run(cells.with_columns(truth=labels.gather(truth), pred=labels.gather(pred)))
+
+
+def _cells_by_label(normalize: str, top: int | None, reading: Reading) -> pl.DataFrame:
+    assert reading.log.classes is not None
+    keys, by_label = reading.keys, [*reading.keys, "class"]
+    rows = label_counts(reading, "n", "n").select(*by_label, pl.col(COUNTS).name.prefix("n_"))
+    if top is None:
+        groups, size = len(reading.groups), len(reading.classes)
+        what = f"The cells of {size:,} labels for each of {groups:,} groups"
+        check_size(groups * size * len(COUNTS), what, "Pass top= for the commonest errors.")
+        table = join(group_table(reading, "none"), rows, by_label)
+        table = table.with_columns(pl.col("n_tn").fill_null(pl.col("n")))
+    else:
+        table = join(label_counts(reading, "mass", "weight"), rows, by_label)
+    table = run(table).lazy()
+    sides = {"tn": (False, False), "fp": (False, True), "fn": (True, False), "tp": (True, True)}
+    cells = pl.concat(
+        table.select(
+            *by_label,
+            truth=pl.lit(truth),
+            pred=pl.lit(pred),
+            n=pl.col(f"n_{name}").fill_null(0).cast(pl.Int64),
+            weight=name,
+        )
+        for name, (truth, pred) in sides.items()
+    )
+    cell = ["class", "truth", "pred"]
+    cells = in_order(_with_rate(cells, by_label, normalize), [*keys, *cell])
+    label = pl.lit(reading.log.classes.series(reading.classes)).gather(pl.col("class"))
+    cells = _heaviest_errors(cells, keys, cell, top)
+    return run(cells.select(*keys, label.alias("label"), *CONFUSION.columns))
+
+
+def _with_rate(cells: pl.LazyFrame, keys: Sequence[str], normalize: str) -> pl.LazyFrame:
+    whole = over(_WEIGHT.sum(), keys if normalize == "all" else [*keys, normalize])
+    return cells.with_columns(rate=share(_WEIGHT, whole))
+
+
+def _heaviest_errors(
+    cells: pl.LazyFrame, keys: Sequence[str], cell: Sequence[str], top: int | None
+) -> pl.LazyFrame:
+    if top is None:
+        return cells
+    errors = cells.filter(pl.col("truth") != pl.col("pred"), _WEIGHT > 0)
+    errors = errors.sort(*keys, -_WEIGHT, *cell, nulls_last=True)
+    return errors.filter(over(pl.int_range(pl.len()), keys) < min(top, 2**62))
 
 
 def _grid(reading: Reading) -> pl.LazyFrame:

@@ -106,6 +106,7 @@ accuracy = _proportion(
     lambda c: c.tp + c.tn,
     _total,
     all_classes=lambda c: ratio(c.tp.sum(), _positives(c).sum()),
+    of_label_set=lambda row: row.fp + row.fn == 0,
     is_row_mean=True,
     doc="Share of rows predicted right.",
     definition="right / n",
@@ -115,10 +116,22 @@ error_rate = _proportion(
     lambda c: c.fp + c.fn,
     _total,
     all_classes=lambda c: ratio(c.fn.sum(), _positives(c).sum()),
+    of_label_set=lambda row: row.fp + row.fn > 0,
     higher_is_better=False,
     is_row_mean=True,
     doc="Share of rows predicted wrong.",
     definition="wrong / n",
+)
+hamming_loss = _proportion(
+    "hamming_loss",
+    lambda c: c.fp + c.fn,
+    _total,
+    all_classes=error_rate.all_classes,
+    of_label_set=lambda row: ratio(row.fp + row.fn, row.total),
+    higher_is_better=False,
+    is_row_mean=True,
+    doc="Share of pairs of a row and a label predicted wrong. With one class a row, error_rate.",
+    definition="wrong pairs / (n × labels)",
 )
 precision = _proportion(
     "precision",
@@ -241,6 +254,7 @@ dor = ConfusionMetric(
 f1 = ConfusionMetric(
     "f1",
     lambda c: ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn),
+    undefined_as=0,
     range=SHARE,
     doc="Harmonic mean of precision and recall.",
     definition="2 TP / (2 TP + FP + FN)",
@@ -260,6 +274,7 @@ jaccard = _proportion(
     "jaccard",
     lambda c: c.tp,
     lambda c: c.tp + c.fp + c.fn,
+    undefined_as=0,
     doc="Overlap of the actual and the predicted positives.",
     definition="TP / (TP + FP + FN)",
     undefined=_ONLY_TN,
@@ -315,6 +330,7 @@ def fbeta(beta: float) -> ConfusionMetric:
     return ConfusionMetric(
         f"fbeta_{beta:g}",
         lambda c: ratio((1 + squared) * c.tp, (1 + squared) * c.tp + squared * c.fn + c.fp),
+        undefined_as=0,
         range=SHARE,
         doc="Weighted harmonic mean of precision and recall.",
         definition="(1 + β²) TP / ((1 + β²) TP + β² FN + FP)",

@@ -78,10 +78,17 @@ def _unpivot(classes: Sequence[int], rows: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
     positions = np.array(classes, np.uint32)
+    actual = rows["actual"]
+    if actual.dtype == pl.List:
+        from polars_eval._tables.label_pairs import marks_of
+
+        is_positive = marks_of(actual, positions)
+    else:
+        is_positive = actual.fill_null(0).to_numpy()[:, None] == positions
     scored = pl.DataFrame(
         {
             "class": np.tile(positions, len(rows)),
-            "is_positive": (rows["actual"].fill_null(0).to_numpy()[:, None] == positions).ravel(),
+            "is_positive": is_positive.ravel(),
             "score": rows["scores"].to_numpy().take(positions, axis=1).ravel(),
         }
     )

@@ -10,6 +10,7 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.labels import Label
 from polars_eval._plans import aggregate, join, ratio
 from polars_eval._results import COUNTS
+from polars_eval._tables.label_sums import IS_FN, IS_FP, IS_TP
 from polars_eval._tables.reading import Reading
 
 
@@ -28,6 +29,7 @@ class Counts:
 
 
 COUNT_COLUMNS = Counts(pl.col("tp"), pl.col("fp"), pl.col("fn"), pl.col("tn"))
+_TOUCHED = COUNT_COLUMNS.tp + COUNT_COLUMNS.fp + COUNT_COLUMNS.fn
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,11 @@ def mean_of_classes(values: pl.Expr, support: pl.Expr, average: Average) -> pl.E
 
 def class_support(reading: Reading) -> pl.LazyFrame:
     """The keys, `class` and its weight in the truth, `support`, for each chosen class with any."""
-    by_class = reading.cells.lazy().group_by(*reading.keys, pl.col("truth").alias("class"))
+    if reading.log.multilabel:
+        cells = reading.sums["labels"].filter(~IS_FP).with_columns(truth="class", weight="mass")
+    else:
+        cells = reading.cells.lazy()
+    by_class = cells.group_by(*reading.keys, pl.col("truth").alias("class"))
     table = by_class.agg(support=pl.col("weight").sum()).filter(pl.col("support") > 0)
     return reading.among_chosen(table)
 
@@ -80,7 +86,7 @@ def group_table(reading: Reading, average: Average) -> pl.LazyFrame:
         sums = [(pl.col("weight") * corner).sum().alias(name) for name, corner in amounts]
         counts = aggregate(reading.cells.lazy(), keys, sums)
         return join(groups, counts, keys).with_columns(support=(c.tp + c.fn).fill_null(0))
-    if len(reading.chosen) == len(reading.classes):
+    if len(reading.chosen) == len(reading.classes) and not reading.log.multilabel:
         return groups.with_columns(support="weight")
     chosen = aggregate(class_support(reading), keys, [pl.col("support").sum()])
     return join(groups, chosen, keys).with_columns(pl.col("support").fill_null(0))
@@ -100,8 +106,49 @@ def _every_class(reading: Reading) -> pl.LazyFrame:
     )
 
 
+def rest_of(total: pl.Expr, part: pl.Expr) -> pl.Expr:
+    """`total - part`, which is exactly 0 where it would be only the rounding of their sums."""
+    return pl.when(total - part > total * 1e-12).then(total - part).otherwise(0.0)
+
+
+def label_counts(reading: Reading, amount: str, total: str) -> pl.LazyFrame:
+    """The keys, `class` and the counts of each chosen label that occurs, in a multilabel log.
+
+    They sum `amount` of the sums "labels", whose whole is `total` of the groups.
+    """
+    keys = reading.keys
+    counts = reading.among_chosen(reading.sums["labels"]).group_by(*keys, "class")
+    whole = reading.groups.lazy().select(*keys, total=pl.col(total).cast(pl.Float64))
+    table = join(counts.agg(_outcome_sums(amount)), whole, keys)
+    return table.with_columns(tn=rest_of(pl.col("total"), _TOUCHED)).drop("total")
+
+
+def pooled_counts(reading: Reading) -> pl.LazyFrame:
+    """The groups of a multilabel log, with the counts of all pairs of a row and a chosen label."""
+    sums = aggregate(
+        reading.among_chosen(reading.sums["labels"]), reading.keys, _outcome_sums("mass")
+    )
+    table = join(reading.groups.lazy(), sums, reading.keys)
+    pairs = pl.col("weight") * len(reading.chosen)
+    table = table.with_columns(pl.col("tp", "fp", "fn").fill_null(0))
+    return table.with_columns(tn=rest_of(pairs, _TOUCHED))
+
+
+def row_counts(reading: Reading) -> pl.LazyFrame:
+    """The keys, the counts that rows of a multilabel log have, and the `weight` of those rows."""
+    table = reading.sums["rows"].with_columns(pl.col("tp", "fp", "fn").cast(pl.Float64))
+    return table.filter(pl.col("weight") > 0).with_columns(tn=len(reading.chosen) - _TOUCHED)
+
+
+def _outcome_sums(amount: str) -> list[pl.Expr]:
+    outcomes = {"tp": IS_TP, "fp": IS_FP, "fn": IS_FN}
+    return [(pl.col(amount) * is_it).sum().alias(name) for name, is_it in outcomes.items()]
+
+
 def class_counts(reading: Reading) -> pl.LazyFrame:
     """The keys, `class` and its counts, for each chosen class with weight in truth or pred."""
+    if reading.log.multilabel:
+        return label_counts(reading, "mass", "weight").filter(_TOUCHED > 0)
     keys = reading.keys
     table = reading.cells.lazy().filter(pl.col("weight") > 0)
     weight, hit = pl.col("weight"), pl.col("truth") == pl.col("pred")

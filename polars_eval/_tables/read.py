@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_eval._inputs.log import Log
 from polars_eval._plans import Schema, deferred
+from polars_eval._tables.label_checks import settle_labels, sums_to_settle
 from polars_eval._tables.passes import MARKS, same_rows
 from polars_eval._tables.reading import Reading, counting_unlabelled, judge_tallies
 from polars_eval._tables.reductions import Reduction, Split, Sums, reduce_together
@@ -55,6 +56,8 @@ def read(
 ) -> pl.LazyFrame:
     """A plan that reads the frame once, checks it, and gives the result of `step`."""
     source, wanted = log.source(frame), wanted or Wanted()
+    if log.multilabel:
+        wanted |= Wanted(sums_to_settle(log))
     if wanted.rows and not log.low_memory:
         return deferred(
             partial(_hold, _Reader(log, wanted, ride=False), step), source, schema=schema
@@ -136,9 +139,8 @@ class _Reader:
         log, sums = self.log, {}
         for table, apart in self._apart.items():
             parts = self._of_each_model(remaining)
-            if (
-                "truth" in apart.by and log.classes is not None
-            ):  # the models' labels differ in dtype
+            # The models' labels may differ in dtype. Those of a multilabel log are not known yet.
+            if "truth" in apart.by and log.classes is not None and not log.multilabel:
                 parts = [reading.with_positions(t).drop("pred", strict=False) for t in parts]
             sums[table] = pl.concat(parts, how="vertical_relaxed")
         for table, riding in self._riding.items():
@@ -146,7 +148,8 @@ class _Reader:
             complete = (tally.filter(~tally["missing"]) for tally in tallies)
             sums[table] = pl.concat(t.select(*log.keys.ids, "weight", **totals) for t in complete)
         joint = {name: next(remaining) for name in self.wanted.joint}
-        return replace(reading, sums={name: t.lazy() for name, t in sums.items()}, joint=joint)
+        reading = replace(reading, sums={name: t.lazy() for name, t in sums.items()}, joint=joint)
+        return settle_labels(reading) if log.multilabel else reading
 
 
 def _hold(

@@ -22,7 +22,8 @@ class Reading:
         groups: The keys, `n`, `n_missing` and `weight` of every group, in order.
         cells: The keys, `truth`, `pred`, `n` and `weight` of the complete rows. Classes are
             positions in `classes`; where no prediction is used, `pred` repeats `truth`. A pair may
-            have several rows or none. Empty for regression.
+            have several rows or none. Empty for regression and for a multilabel log, which
+            has the sums "labels" instead: see `label_sums`.
         classes: All classes in order. None stands for every class but the positive one.
         positive: The position of the positive class, if there is one.
         sums: The tables of `Wanted.sums`, with the keys.
@@ -107,11 +108,11 @@ class Reading:
         if self.log.classes is None:
             return table
         truth = table["truth"] if self.log.has_truth else pl.repeat(None, len(table), eager=True)
-        actual = _positions(truth, self.classes)
+        actual = positions_of(truth, self.classes)
         if self.log.decision is None or "pred" not in table:
             predicted = actual
         elif self.log.decision == "given":
-            predicted = _positions(table["pred"], self.classes)
+            predicted = positions_of(table["pred"], self.classes)
         elif self.log.decision == "threshold":
             predicted = (table["pred"] == (self.positive == 1)).cast(pl.UInt32)
         else:
@@ -119,6 +120,11 @@ class Reading:
         actual = actual if self.log.has_truth else predicted
         own = [actual.alias("actual"), predicted.alias("predicted")]
         return table.drop("actual", strict=False).hstack(own)
+
+    def _position_lists(self, lists: pl.Series) -> pl.Series:
+        labels = lists.explode(empty_as_null=False, keep_nulls=False).unique()
+        positions = positions_of(labels, self.classes)
+        return lists.list.eval(pl.element().replace_strict(labels, positions, default=None))
 
 
 def judge_tallies(
@@ -130,7 +136,7 @@ def judge_tallies(
     keys = log.keys.ids
     groups = _groups(tallies, keys)
     log.check_keys(groups)
-    if log.classes is None:
+    if log.classes is None or log.multilabel:
         return Reading(log, keys, groups, pl.DataFrame(), [], None)
 
     complete = [table.filter(~table["missing"]) for table in tallies]
@@ -183,7 +189,7 @@ def _groups(tallies: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFram
     return run(in_order(aggregate(table.lazy(), keys, totals), keys))
 
 
-def _positions(labels: pl.Series, classes: Sequence[Label | None]) -> pl.Series:
+def positions_of(labels: pl.Series, classes: Sequence[Label | None]) -> pl.Series:
     position = {label: index for index, label in enumerate(classes)}
     distinct = labels if len(labels) < 100 else labels.unique()
     # A label without a position is one of the rest, which comes first.

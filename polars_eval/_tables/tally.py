@@ -60,7 +60,7 @@ class Tally:
 
     @property
     def _labels(self) -> list[str]:
-        if self.log.classes is None:
+        if self.log.classes is None or self.log.multilabel:
             return []
         return ["truth"] * self.log.has_truth + ["pred"] * (self.log.decision is not None)
 

@@ -1,0 +1,125 @@
+"""The distinct pairs of a row and a label in Lists of actual and predicted labels, in NumPy.
+
+One sort of integers drops the repeats and finds the hits, several times as fast as Polars'
+set operations do.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+OUTCOMES = ("fn", "fp", "tp")
+_NARROW = 2**12  # integer labels within such a span need no look-up
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """An entry for each label that a row has or is given, by row.
+
+    Attributes:
+        code: The label's position in `labels`, which may have others too.
+        outcome: A position in `OUTCOMES`.
+    """
+
+    labels: pl.Series
+    row: Array
+    code: Array
+    outcome: Array
+
+    @classmethod
+    def of(cls, truth: pl.Series, pred: pl.Series | None) -> "Pairs":
+        """Neither has null Lists. Without `pred`, every label is missed."""
+        sides = [truth] if pred is None else [truth, pred]
+        items = [side.explode(empty_as_null=False) for side in sides]
+        labels, codes = _encoded(pl.concat(items))
+        shift = len(labels).bit_length() + 1
+        dtype = np.uint32 if len(truth) << shift < 2**32 else np.uint64
+        starts = np.arange(len(truth), dtype=dtype) << shift
+        words = np.concatenate([starts.repeat(side.list.len().to_numpy()) for side in sides])
+        words |= codes.astype(dtype) << 1
+        words[len(items[0]) :] |= 1
+        words.sort()
+        # Of a pair's run of words, the first says whether it is actual, and the last predicted.
+        is_edge = np.ones(len(words) + 1, bool)
+        np.greater(words[1:] ^ words[:-1], 1, out=is_edge[1:-1])
+        edges = np.flatnonzero(is_edge)
+        first, last = words.take(edges[:-1]), words.take(edges[1:] - 1)
+        outcome = (last & 1) << (~first & 1)
+        return cls(labels, first >> shift, (first & (2**shift - 1)) >> 1, outcome)
+
+    def among(self, chosen: pl.Series) -> "Pairs":
+        kept = self.labels.is_in(chosen.implode()).fill_null(False).to_numpy()[self.code]
+        return Pairs(self.labels, self.row[kept], self.code[kept], self.outcome[kept])
+
+    def per_row(self, n_rows: int) -> dict[str, Array]:
+        slots = self.row.astype(np.intp) * len(OUTCOMES) + self.outcome.astype(np.intp)
+        counts = np.bincount(slots, minlength=n_rows * len(OUTCOMES))
+        return dict(zip(OUTCOMES, counts.reshape(-1, len(OUTCOMES)).T, strict=True))
+
+
+def by_label(
+    keys: Sequence[str], amounts: Mapping[str, str | None], rows: pl.DataFrame
+) -> pl.DataFrame:
+    """The keys, `label`, `outcome` and `amounts`: sums of a column, or for None of the rows.
+
+    The table may have several rows for each.
+    """
+    pairs = Pairs.of(rows["truth"], rows.get_column("pred", default=None))
+    slot = pairs.code.astype(np.intp) * len(OUTCOMES) + pairs.outcome.astype(np.intp)
+    weights = {
+        name: None if column is None else rows[column].cast(pl.Float64).to_numpy()[pairs.row]
+        for name, column in amounts.items()
+    }
+    if keys:
+        sums = {name: np.ones(len(slot)) if w is None else w for name, w in weights.items()}
+        own = list(rows.select(keys)[pairs.row])
+    else:
+        counts = np.bincount(slot)
+        sums = {name: counts if w is None else np.bincount(slot, w) for name, w in weights.items()}
+        own, slot = [], np.flatnonzero(counts)
+        sums = {name: values[slot].astype(float) for name, values in sums.items()}
+    code, outcome = np.divmod(slot, len(OUTCOMES))
+    labels = pairs.labels.gather(code).alias("label")
+    values = (pl.Series(name, values) for name, values in sums.items())
+    return pl.DataFrame([*own, labels, pl.Series("outcome", outcome, pl.UInt8), *values])
+
+
+def by_row(chosen: pl.Series | None, rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows with their own `tp`, `fp` and `fn` in place of `truth` and `pred`."""
+    pairs = Pairs.of(rows["truth"], rows["pred"])
+    pairs = pairs if chosen is None else pairs.among(chosen.cast(pairs.labels.dtype))
+    counts = (pl.Series(n, values, pl.UInt32) for n, values in pairs.per_row(len(rows)).items())
+    return pl.DataFrame([*rows.drop("truth", "pred"), *counts])
+
+
+def marks_of(lists: pl.Series, positions: Array) -> Array:
+    """Whether each List of positions holds each of these: a line per row."""
+    items = lists.explode(empty_as_null=False, keep_nulls=False)
+    rows = np.arange(len(lists)).repeat(lists.list.len().fill_null(0).to_numpy())
+    # Any other position, and the null of a label that the checks will refuse, go to a spare column.
+    beyond = int(positions.max(initial=0)) + 1
+    columns = np.full(beyond + 1, len(positions))
+    columns[positions] = np.arange(len(positions))
+    marks = np.zeros((len(lists), len(positions) + 1), bool)
+    marks[rows, columns[items.fill_null(beyond).clip(upper_bound=beyond).to_numpy()]] = True
+    return marks[:, :-1]
+
+
+def _encoded(items: pl.Series) -> tuple[pl.Series, Array]:
+    """Labels, and each item's position among them."""
+    if items.dtype.is_integer() and len(items) and not items.has_nulls():
+        least, most = int(items.min()), int(items.max())  # type: ignore[arg-type]
+        if 0 <= least <= most < _NARROW and items.dtype not in (pl.Int128, pl.UInt128):
+            return pl.Series(np.arange(most + 1)).cast(items.dtype), items.to_numpy()
+    labels = items.unique()
+    if not len(labels):
+        return labels, np.zeros(0, np.uint32)
+    if labels.dtype == pl.String and not labels.has_nulls():
+        return labels, items.cast(pl.Enum(labels)).to_physical().to_numpy()
+    return labels, items.replace_strict(labels, np.arange(len(labels), dtype=np.uint32)).to_numpy()
