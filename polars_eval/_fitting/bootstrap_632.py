@@ -13,6 +13,7 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._plans import aggregate, in_order, join, over, ratio, run
 from polars_eval._results import BOOTSTRAP_632
 from polars_eval._tables.read import Wanted, read
@@ -33,7 +34,7 @@ def bootstrap_632(
     replicate: IntoColumn = "replicate",
     in_bag: IntoColumn = "in_bag",
     id: IntoColumn = "row",
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,
@@ -64,7 +65,7 @@ def bootstrap_632(
     log = resolve_log(
         schema,
         inputs,
-        Needs(labels=True),
+        Needs(labels=True, one_label="bootstrap_632"),
         within=[_role(columns["replicate"], drawn), ids],
         extra=columns,
         extra_checks=_checks(schema, columns["replicate"], drawn) + _whole_classes(schema, inputs),

@@ -64,10 +64,11 @@ def resolve_predictions(
     truth = resolve_column(schema, "truth", inputs.truth) if has_truth else _NO_TRUTH
     preds = [resolve_column(schema, "pred", pred) for pred, _ in models if pred is not None]
     if not has_truth:
-        if not isinstance(inputs.truth, str) or inputs.truth != "y_true":
-            resolve_column(schema, "truth", inputs.truth)  # unused, but a wrong name is a mistake
+        if not isinstance(inputs.truth, str) or inputs.truth != "y_true" or "y_true" in schema:
+            unused = resolve_column(schema, "truth", inputs.truth)  # a wrong name is a mistake
+            truth = unused if is_label_set(unused) else truth  # it says how to read the scores
         if needs.only_values:
-            return Predictions(as_float(truth), [], [], False, None, None, None)
+            return Predictions(as_float(_NO_TRUTH), [], [], False, None, None, None)
         if preds:  # the classes are then theirs, and messages say so
             truth = replace(truth, argument="pred", name=preds[0].name)
     if needs.numbers:
@@ -75,9 +76,7 @@ def resolve_predictions(
         return Predictions(truth, preds, [], side_by_side, None, "given", None)
 
     if any(map(is_label_set, (truth, *preds))):
-        sets = LabelSets(truth, preds)
-        sets.require_fit(inputs.positive, needs)
-        return _of_label_sets(schema, inputs, needs, sets, [s for _, s in models], side_by_side)
+        return _of_label_sets(schema, inputs, needs, LabelSets(truth, preds), models, side_by_side)
     truth, preds = _as_labels(truth, preds, _named_labels(schema, inputs, models[0][1]))
     listed = declare(truth, inputs.classes)
     scores = [resolve_score(schema, s, truth, listed) for _, s in models if s is not None]
@@ -86,8 +85,8 @@ def resolve_predictions(
     if is_by_label and scored is not None and inputs.positive is None and not needs.binary:
         # With a threshold each, the classes are binary questions, as a multilabel log's are.
         sets = LabelSets(as_set(truth), [], was_one_class=True)
-        sets.require_fit(None, needs)
-        return _of_label_sets(schema, inputs, needs, sets, [s for _, s in models], side_by_side)
+        inputs = replace(inputs, classes=listed)
+        return _of_label_sets(schema, inputs, needs, sets, models, side_by_side)
     if needs.label_sets:
         raise EvalError(
             f'average="samples" averages over rows that have several labels each, and the {truth} '
@@ -129,9 +128,11 @@ def _of_label_sets(
     inputs: Inputs,
     needs: Needs,
     sets: LabelSets,
-    given: Sequence[IntoScore | None],
+    models: Sequence[tuple[object, IntoScore | None]],
     side_by_side: bool,
 ) -> Predictions:
+    sets.require_fit(inputs.positive, needs)
+    given = [score for _, score in models]
     # An iterator in classes= or labels= can be read only once, and its first label is a hint.
     classes, chosen = (
         list(bounded_list(name, value)) if isinstance(value, Iterator) else value

@@ -15,8 +15,8 @@ from polars_eval._inputs.label_rows import add_label_decision, add_label_scores
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.predictions import Predictions, resolve_predictions
 from polars_eval._inputs.row_builder import RowBuilder, Source
-from polars_eval._inputs.thresholds import Threshold, ThresholdTable, resolve_threshold
 from polars_eval._inputs.scores import as_float
+from polars_eval._inputs.thresholds import Threshold, ThresholdTable, resolve_threshold
 
 
 def resolve_log(

@@ -141,7 +141,7 @@ def reaches(score: pl.Expr, dtype: pl.DataType, threshold: float) -> pl.Expr:
 
 
 def least_reaching(limits: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """A column of thresholds as what scores of this dtype compare with, by the rule of `reaches`."""
+    """Thresholds as what scores of this dtype are to reach, by the rule of `reaches`."""
     if dtype.is_float():
         return limits.cast(dtype)
     whole = limits.ceil().cast(pl.Int128, strict=False)

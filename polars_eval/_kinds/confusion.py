@@ -40,7 +40,7 @@ class ConfusionMetric(LabelMetric):
         trials: For a proportion, its denominator. That gives it Wilson's and the exact intervals.
         all_classes: A formula that replaces averaging. It aggregates the counts of all classes.
         is_class_mean: Whether that formula counts every class alike, however rare.
-        of_label_set: What replaces averaging in a multilabel log: a row's value from its own counts.
+        of_label_set: What replaces averaging in a multilabel log: a row's value from its counts.
 
     Examples:
         >>> g_mean = ConfusionMetric(

@@ -64,7 +64,7 @@ class ScoreMetric(Metric):
     def _scope_of_samples(self) -> Scope:
         if not self.is_row_mean:
             raise EvalError(
-                f'{self.name} needs many rows, so it has no value for each to average with "samples". '
+                f'{self.name} needs many rows, so "samples" has no values to average. '
                 'Use "micro" or "macro".'
             )
         return "pooled"  # every row has as many labels

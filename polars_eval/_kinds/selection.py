@@ -11,6 +11,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.scores import IntoScore
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._kinds.confusion import ConfusionMetric
 from polars_eval._kinds.probability import ProbabilityMetric
 from polars_eval._kinds.scored import Scope
@@ -28,7 +29,7 @@ class SelectionMetric(ConfusionMetric):
         pred: IntoColumn | None = None,
         *,
         score: IntoScore | None = None,
-        threshold: float | None = None,
+        threshold: IntoThreshold = None,
         weight: IntoColumn | None = None,
         count: IntoColumn | None = None,
         positive: Label | None = None,

@@ -9,6 +9,7 @@ from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoSc
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._measure.compactor import Compactor, resolve_compactors
 from polars_eval._plans import deferred
 from polars_eval._tables.reductions import Split, reduce_together
@@ -24,7 +25,7 @@ def compact(
     score: IntoScores = None,
     by: IntoKeys = None,
     bits: int | None = 10,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,

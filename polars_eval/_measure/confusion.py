@@ -12,6 +12,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._plans import in_order, join, over, run, share
 from polars_eval._results import CONFUSION, COUNTS
 from polars_eval._tables.counts import group_table, label_counts
@@ -32,7 +33,7 @@ def confusion(
     by: IntoKeys = None,
     normalize: Literal["truth", "pred", "all"] = "truth",
     top: int | None = None,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,

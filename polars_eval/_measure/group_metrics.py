@@ -11,6 +11,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._tables.read import read
 from polars_eval._verb import verb
@@ -28,7 +29,7 @@ def group_metrics(
     average: Average | Sequence[Average] = "auto",
     labels: IntoClasses = None,
     skip_undefined: bool = False,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,

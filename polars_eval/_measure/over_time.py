@@ -14,6 +14,7 @@ from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._measure.slots import in_windows, slot_column, windows_of
 from polars_eval._measure.windows import IntoDuration, Windows, resolve_time, resolve_windows
 from polars_eval._metrics.registry import IntoMetrics
@@ -41,7 +42,7 @@ def over_time(
     average: Average | Sequence[Average] = "auto",
     labels: IntoClasses = None,
     skip_undefined: bool = False,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,

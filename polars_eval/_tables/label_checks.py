@@ -1,14 +1,15 @@
-"""What only the rows can say of a multilabel log: its labels, and whether it just looks like one."""
+"""What only the rows say of a multilabel log: its labels, and whether it just looks like one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from polars_eval._errors import EvalError, warn
+from polars_eval._errors import EvalError
 from polars_eval._inputs.checks import SUM_TOLERANCE
-from polars_eval._inputs.classes import Classes, require_chosen
+from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.columns import Column
+from polars_eval._inputs.doubts import doubt_markers
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import run
@@ -24,47 +25,65 @@ def sums_to_settle(log: Log) -> dict[str, Sums]:
         length = pl.col(side).list.len()
         totals |= {f"{side}_{end}": Total(end, length) for end in ("min", "max")}
     if log.scoring == "matrix":
-        gap = (pl.col("scores").arr.sum().cast(pl.Float64) - 1).abs()
-        totals["off_one"] = Total("max", gap)
+        totals["off_one"] = Total("max", (pl.col("scores").arr.sum().cast(pl.Float64) - 1).abs())
     return {"labels": label_sums(log), "lengths": Sums(totals)}
 
 
 def settle_labels(reading: Reading) -> Reading:
     """Find the labels, and give the sums "labels" their position as `class`."""
-    log, classes = reading.log, reading.log.classes
+    log, classes, twin = reading.log, reading.log.classes, reading.with_unlabelled
     assert classes is not None
     assert log.label_sets is not None
-    table, lengths = run(reading.sums["labels"]), run(reading.sums["lengths"])
     seen: dict[Column, list[Label]] = {}
-    for side, column, own in _given_columns(log):
-        labels = table.filter(own, ~IS_FP if side == "truth" else ~IS_FN)["label"]
-        if labels.has_nulls():
-            raise EvalError(
-                f"The {column} has a null inside a list. If that is no label, pass "
-                f"{column.code}.list.drop_nulls(). If the row is unknown, make its whole list null."
-            )
-        item = replace(column, dtype=classes.truth.dtype if side == "truth" else labels.dtype)
-        seen[item] = distinct_labels(item, labels)
-        if column.dtype == pl.List and not log.label_sets.was_one_class:
-            ends = lengths.filter(own).select(
-                pl.col(f"{side}_min").min(), pl.col(f"{side}_max").max()
-            )
-            _refuse_multi_hot(classes, column, seen[item], *ends.row(0))
-    if log.scoring == "matrix" and not log.label_sets.was_one_class:
-        _warn_of_one_hot(log, lengths)
+    for side, column, is_own in _given_columns(log):
+        # What is predicted for a row without a truth is a label too.
+        seen |= _labels_in(twin if twin and side == "pred" else reading, side, column, is_own)
+    if log.scoring == "matrix" and log.has_truth and not log.label_sets.was_one_class:
+        _warn_of_one_hot(log, run(reading.sums["lengths"]))
+    if classes.declared is None:
+        doubt_markers(seen, log.warn)
     found, _ = classes.settle(seen)
-    if len(table):
+    if any(seen.values()):
         require_chosen(classes.chosen, found)
     else:
         found += [label for label in classes.chosen or () if label not in found]
-    table = table.with_columns(positions_of(table["label"], found).alias("class")).drop("label")
-    return replace(reading, classes=found, sums={**reading.sums, "labels": table.lazy()})
+    return replace(_numbered(reading, found), with_unlabelled=twin and _numbered(twin, found))
+
+
+def _numbered(reading: Reading, labels: Sequence[Label | None]) -> Reading:
+    table = run(reading.sums["labels"])
+    table = table.with_columns(positions_of(table["label"], labels).alias("class")).drop("label")
+    return replace(reading, classes=labels, sums={**reading.sums, "labels": table.lazy()})
+
+
+def _labels_in(
+    reading: Reading, side: str, column: Column, is_own: pl.Expr
+) -> dict[Column, list[Label]]:
+    """The distinct labels of an input, under the input as one label."""
+    log = reading.log
+    assert log.classes is not None
+    assert log.label_sets is not None
+    is_of_side = ~IS_FP if side == "truth" else ~IS_FN
+    values = run(reading.sums["labels"].filter(is_own, is_of_side))["label"]
+    if values.has_nulls():
+        raise EvalError(
+            f"The {column} has a null inside a list. If that is no label, pass "
+            f"{column.code}.list.drop_nulls(). If the row is unknown, make its whole list null."
+        )
+    item = replace(column, dtype=log.classes.truth.dtype if side == "truth" else values.dtype)
+    labels = distinct_labels(item, values)
+    if column.dtype == pl.List and not log.label_sets.was_one_class:
+        lengths = reading.sums["lengths"].filter(is_own)
+        ends = run(lengths.select(pl.min(f"{side}_min"), pl.max(f"{side}_max")))
+        _refuse_multi_hot(log, column, labels, *ends.row(0))
+    return {item: labels}
 
 
 def _given_columns(log: Log) -> Iterator[tuple[str, Column, pl.Expr]]:
     """The side and the column of each input of labels, and which rows of a table are about it."""
     assert log.label_sets is not None
-    yield "truth", log.label_sets.truth, pl.lit(True)
+    if log.has_truth:
+        yield "truth", log.label_sets.truth, pl.lit(True)
     for model, pred in zip(log.models, log.label_sets.preds, strict=False):
         if log.decision == "given":
             yield "pred", pred, _is_of(log, model)
@@ -75,22 +94,22 @@ def _is_of(log: Log, model: Model) -> pl.Expr:
 
 
 def _refuse_multi_hot(
-    classes: Classes, column: Column, labels: list[Label], shortest: int | None, longest: int | None
+    log: Log, column: Column, labels: list[Label], shortest: int | None, longest: int | None
 ) -> None:
     if not longest or not set(labels) <= {0, 1}:
         return
+    classes = log.classes
+    assert classes is not None
     width = len(classes.declared or ())
-    problem = f"The {column} holds lists of only 0/1 or Booleans, which looks multi-hot."
+    problem = f"The {column} holds lists of only 0/1 or Booleans, which looks multi-hot"
     fix = f"A List holds a row's labels: pass {column.code}.list.to_array({longest}) for multi-hot."
     if shortest != longest or classes.listed:
         # Two labels fill no more than two places, unless they repeat.
         if longest > 2 and (not classes.listed or shortest == longest == width):
-            warn(
-                f"{problem} {fix}" + " Its lists differ in length, though." * (shortest != longest)
-            )
+            log.warn(problem, fix + " Its lists differ in length, though." * (shortest != longest))
     # A model may well give every row the same one or two labels.
     elif column.argument == "truth" or longest > 2 or longest == width:
-        raise EvalError(f"{problem} {fix} If the labels are just 0 and 1, pass classes=[0, 1].")
+        raise EvalError(f"{problem}. {fix} If the labels are just 0 and 1, pass classes=[0, 1].")
 
 
 def _warn_of_one_hot(log: Log, lengths: pl.DataFrame) -> None:
@@ -105,8 +124,7 @@ def _warn_of_one_hot(log: Log, lengths: pl.DataFrame) -> None:
         pl.Struct: f"pl.concat_arr({truth.code}.struct.unnest()).arr.arg_max()",
     }
     if way := ways.get(truth.dtype.base_type()):
-        warn(
-            f"Every row of the {truth} has one label and its scores sum to 1, so this looks "
-            f"multiclass. It is read as multilabel, each label on its own. Pass truth={way} for "
-            "one class a row."
+        log.warn(
+            f"Every row of the {truth} has one label and scores that sum to 1, as if multiclass",
+            f"It is read as multilabel. For one class a row, pass truth={way}.",
         )

@@ -34,10 +34,15 @@ def _by_label(log: Log, rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame
     from polars_eval._tables.label_pairs import by_label
 
     amounts = {"n": "count" if log.counted else None, "mass": "weight" if log.weighted else None}
-    sides = ["truth"] if log.decision is None else ["truth", "pred"]
-    rows = rows.select(*keys, *sides, *filter(None, amounts.values()))
+    sides = {"truth": "truth"} if log.has_truth else {"truth": "pred"}
+    if log.decision is not None:
+        sides["pred"] = "pred"
+    elif not log.has_truth:  # scores alone name no label
+        rows, sides = rows.head(0), {"truth": "truth"}
+    rows = rows.select(*keys, *filter(None, amounts.values()), **sides)
     given = rows.collect_schema()
-    assert isinstance(lists := given["truth"], pl.List)
+    lists = given["truth"]
+    assert isinstance(lists, pl.List)
     schema = {key: given[key] for key in keys} | {"label": lists.inner, "outcome": pl.UInt8}
     schema |= dict.fromkeys(amounts, pl.Float64)
     return deferred(partial(by_label, keys, amounts), rows, schema=schema).with_columns(

@@ -57,7 +57,8 @@ def read(
     """A plan that reads the frame once, checks it, and gives the result of `step`."""
     source, wanted = log.source(frame), wanted or Wanted()
     if log.multilabel:
-        wanted |= Wanted(sums_to_settle(log))
+        twin = log.with_unlabelled and Wanted(sums_to_settle(log.with_unlabelled))
+        wanted |= Wanted(sums_to_settle(log), with_unlabelled=twin)
     if wanted.rows and not log.low_memory:
         return deferred(
             partial(_hold, _Reader(log, wanted, ride=False), step), source, schema=schema
@@ -118,7 +119,10 @@ class _Reader:
 
     def reading(self, tables: Sequence[pl.DataFrame]) -> Reading:
         """From the tables of `tallies` and `others`, in order."""
-        remaining = iter(tables)
+        reading = self._judged(iter(tables))
+        return settle_labels(reading) if self.log.multilabel else reading
+
+    def _judged(self, remaining: Iterator[pl.DataFrame]) -> Reading:
         tallies = self._of_each_model(remaining)
         if self._twin is None:
             return self._with_sums(judge_tallies(self.log, tallies), tallies, remaining)
@@ -148,8 +152,7 @@ class _Reader:
             complete = (tally.filter(~tally["missing"]) for tally in tallies)
             sums[table] = pl.concat(t.select(*log.keys.ids, "weight", **totals) for t in complete)
         joint = {name: next(remaining) for name in self.wanted.joint}
-        reading = replace(reading, sums={name: t.lazy() for name, t in sums.items()}, joint=joint)
-        return settle_labels(reading) if log.multilabel else reading
+        return replace(reading, sums={name: t.lazy() for name, t in sums.items()}, joint=joint)
 
 
 def _hold(

@@ -107,6 +107,11 @@ class Reading:
         """Add `actual` and `predicted`, the positions of `truth` and, if it is there, `pred`."""
         if self.log.classes is None:
             return table
+        if self.log.multilabel:
+            pred = table.get_column("pred", default=table["truth"])
+            sides = {"actual": table["truth"] if self.log.has_truth else pred, "predicted": pred}
+            own = [self._position_lists(lists).alias(name) for name, lists in sides.items()]
+            return table.drop("actual", strict=False).hstack(own)
         truth = table["truth"] if self.log.has_truth else pl.repeat(None, len(table), eager=True)
         actual = positions_of(truth, self.classes)
         if self.log.decision is None or "pred" not in table:
@@ -165,7 +170,7 @@ def counting_unlabelled(labelled: Reading, tallies: Sequence[pl.DataFrame]) -> R
     log = labelled.log.with_unlabelled
     assert log is not None
     reading = replace(labelled, log=log, groups=_groups(tallies, labelled.keys))
-    if log.classes is None:
+    if log.classes is None or log.multilabel:
         return reading
     return _with_cells(reading, [table.filter(~table["missing"]) for table in tallies])
 

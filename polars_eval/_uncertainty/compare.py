@@ -16,6 +16,7 @@ from polars_eval._inputs.columns import IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys, Keys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
 from polars_eval._plans import run
 from polars_eval._resampling.settings import Settings
@@ -61,7 +62,7 @@ def compare(
     n_resamples: int = 1000,
     seed: int = 0,
     skip_undefined: bool = False,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,

@@ -13,6 +13,7 @@ from polars_eval._inputs.columns import IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._plans import join, ratio
 from polars_eval._results import CV_METRICS
@@ -43,7 +44,7 @@ def cv_metrics(
     level: float = 0.95,
     test_train_ratio: float | None = None,
     skip_undefined: bool = False,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,

@@ -13,6 +13,7 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.ranking import roc_auc
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._resampling.settings import Settings
@@ -49,7 +50,7 @@ def intervals(
     n_resamples: int = 1000,
     seed: int = 0,
     skip_undefined: bool = False,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,
