@@ -127,10 +127,8 @@ def resolve_threshold(schema: pl.Schema, value: object) -> Threshold:
         return sortable(resolve_column(schema, "threshold", value))
     if value is None or (isinstance(value, Real) and not isnan(value)):
         return value  # type: ignore[return-value]
-    shown = repr(value) if isinstance(value, Real) else type(value).__name__
-    raise EvalError(
-        f"threshold= must be a number, a column or a result of best_threshold, not {shown}."
-    )
+    shown = repr(value) if isinstance(value, Real) else f"<{type(value).__name__}>"
+    raise EvalError(f"threshold={shown} must be a number, a column or a result of best_threshold.")
 
 
 def reaches(score: pl.Expr, dtype: pl.DataType, threshold: float) -> pl.Expr:
