@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from decimal import Decimal
 from difflib import get_close_matches
 from functools import partial
 from itertools import islice
+from math import inf, nan
 from numbers import Integral, Real
 from typing import TypeAlias, TypeVar
 
@@ -78,13 +80,25 @@ def check_option(argument: str, value: object, options: Sequence[str]) -> None:
         raise EvalError(f"{argument}={value!r} is not an option. {suggestion(value, options)}")
 
 
+def as_number(value: object) -> float:
+    """A real number as a float: infinite where it is too large for one. Anything else is NaN."""
+    if not isinstance(value, Real | Decimal):
+        return nan
+    try:
+        return float(value)
+    except OverflowError:
+        return -inf if value < 0 else inf
+
+
 def check_whole(argument: str, value: object, *, at_least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
         raise EvalError(f"{argument}={value!r} must be a whole number, {at_least} or more.")
+    if int(value) >= 2**63 and argument != "seed":  # a seed is no amount
+        raise EvalError(f"{argument}= is too large for a 64-bit integer. Use a smaller one.")
 
 
 def check_fraction(argument: str, value: object, *, example: float) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
+    if not isinstance(value, Real) or not 0 < as_number(value) < 1:
         raise EvalError(f"{argument}={value!r} must lie between 0 and 1, such as {example}.")
 
 

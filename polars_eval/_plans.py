@@ -75,6 +75,15 @@ def nan_to_null(value: pl.Expr) -> pl.Expr:
     return value.replace(float("nan"), None)
 
 
+def unit_of(total: pl.Expr) -> pl.Expr:
+    """A factor that keeps products of weights with this total from overflowing or vanishing.
+
+    It is a power of two, so it changes no digit, and is 1 for all but extreme weights.
+    """
+    large = pl.when(total > 2.0**256).then(2.0**-600)
+    return large.when(total < 2.0**-256).then(2.0**600).otherwise(1.0)
+
+
 def share(part: pl.Expr, whole: pl.Expr | int) -> pl.Expr:
     """`ratio` for a finite column over one number, rounded correctly.
 

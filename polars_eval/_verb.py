@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, ca
 import polars as pl
 
 from polars_eval._errors import EvalError, one_warning_each
+from polars_eval._foreign import from_foreign
 from polars_eval._plans import FEW_ROWS, run
 
 P = ParamSpec("P")
@@ -80,13 +81,7 @@ def to_lazy(frame: Frame) -> pl.LazyFrame:
             f"Expected a Polars, pyarrow or pandas frame, not {type(frame).__name__}. "
             'Put arrays in one first: pl.DataFrame({"y_true": ..., "y_score": ...}).'
         )
-    try:
-        return pl.DataFrame(frame).lazy()
-    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
-        raise EvalError(
-            f"Polars cannot read this {type(frame).__name__} as a table: {error}. Pass a frame of "
-            "only the columns to evaluate, each holding values of one type."
-        ) from error
+    return from_foreign(frame).lazy()
 
 
 def method(function: FunctionT) -> FunctionT:

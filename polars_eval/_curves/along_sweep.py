@@ -35,6 +35,7 @@ class Trace:
         sums: What the sweep is to accumulate besides, as expressions over the scored rows.
         areas: Metrics for the sweep to carry.
         grid: How many points `build` reads each curve at, if that does not depend on the rows.
+        from_below: Whether `build` wants the sums below each threshold too. See `sweep`.
     """
 
     build: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame]
@@ -42,6 +43,7 @@ class Trace:
     sums: Mapping[str, pl.Expr] = field(default_factory=dict)
     areas: Sequence[RankingMetric] = ()
     grid: int = 0
+    from_below: bool = False
 
     @property
     def formulas(self) -> Formulas:
@@ -83,12 +85,17 @@ def with_labels(reading: Reading, table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(labels.alias("class")).rename({"class": "label"})
 
 
-def with_origin(table: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str] = ()) -> pl.LazyFrame:
-    """Start each group's sweep with the point that flags nothing. Thresholds become Float64."""
+def with_origin(
+    table: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str] = (), **others: str
+) -> pl.LazyFrame:
+    """Start each group's sweep with the point that flags nothing. Thresholds become Float64.
+
+    `others` are further columns of that point, each with the column whose value it takes.
+    """
     table = table.with_columns(pl.col("threshold").cast(pl.Float64))
     first = table.unique(keys, keep="first") if keys else table.head(1)
     origin = first.with_columns(
-        *(pl.lit(0.0).alias(name) for name in ("tp", "fp", *sums)), threshold=inf
+        *(pl.lit(0.0).alias(name) for name in ("tp", "fp", *sums)), threshold=inf, **others
     )
     both = pl.concat([origin, table])
     return both.sort(keys, nulls_last=True, maintain_order=True) if keys else both
@@ -112,7 +119,13 @@ def _of_model(trace: Trace, reading: Reading, rows: pl.LazyFrame) -> pl.DataFram
 def _built(trace: Trace, log: Log, scored: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
     scored, sums = scored.with_columns(**trace.sums), list(trace.sums)
     if not log.low_memory:
-        entries = sweep(scored, keys, sums, trace.formulas)
+        entries = sweep(
+            scored,
+            keys,
+            sums,
+            trace.formulas,
+            from_below=trace.from_below and log.has("importance"),
+        )
         return run(trace.build(entries.lazy(), keys), len(entries))
     groups = group_values(scored, keys, trace.formulas).lazy()
     return trace.build(spilled_sweep(scored, keys, sums, groups), keys).collect(engine="streaming")

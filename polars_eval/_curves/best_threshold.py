@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import isfinite
-from numbers import Real
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -21,7 +20,7 @@ from polars_eval._curves.operating_points import (
     with_nothing_flagged,
     with_totals,
 )
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
 from polars_eval._inputs.columns import IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
@@ -96,13 +95,13 @@ def best_threshold(
     ]
     asked = [goal.value for goal in (aim, *limits) if isinstance(goal.value, Metric)]
     shown = [*resolve_shown(metrics, costs), *asked]
-    values = values_along(shown, costs)
+    log = resolve_costed_log(frame.collect_schema(), inputs, costs, shown, "best_threshold")
+    values = values_along(shown, costs, log)
     merit = aim.of(values)
     if limits:
         merit = pl.when(limit.is_met(values) for limit in limits).then(merit)
-    log = resolve_costed_log(frame.collect_schema(), inputs, costs, shown, "best_threshold")
     search = partial(_search, costs, merit, values)
-    trace = Trace(search, at_thresholds(values), swept_amounts(log, costs))
+    trace = Trace(search, at_thresholds(values), swept_amounts(log, costs), from_below=True)
     schema = {**log.keys.schema, **label_column(log), **trace.columns, **BEST_THRESHOLD.schema()}
     step = partial(_for_every_group, trace)
     return log.keys.restore(read(frame, log, step, Wanted(rows=True), schema=schema))
@@ -141,7 +140,7 @@ def _resolve_limits(argument: str, limits: Limits, costs: Costs) -> list[_Goal]:
     if limits is None:
         return []
     if not isinstance(limits, Mapping) or not all(
-        isinstance(bound, Real) and isfinite(bound) for bound in limits.values()
+        isfinite(as_number(bound)) for bound in limits.values()
     ):
         raise EvalError(
             f'{argument}= maps metrics to finite numbers, as in {{"precision": 0.9}}, and '

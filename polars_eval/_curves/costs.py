@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, Warn
+from polars_eval._errors import EvalError, Warn, as_number
 from polars_eval._inputs.checks import Check, finite
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.log import Log
@@ -93,8 +93,8 @@ def resolve_costs(schema: pl.Schema, **given: IntoCost) -> Costs:
             column = resolve_column(schema, name, value)
             require_numeric(column)
             per_row[name] = cast(column, pl.Float64())
-        elif isinstance(value, Real | Decimal) and isfinite(value):
-            fixed[name] = float(value)
+        elif isfinite(amount := as_number(value)):
+            fixed[name] = amount
         elif value is not None:
             shown = repr(value) if isinstance(value, Real | Decimal) else type(value).__name__
             raise EvalError(

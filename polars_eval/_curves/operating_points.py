@@ -1,6 +1,7 @@
 """What `thresholds` and `best_threshold` share: a sweep with costs, and the values along it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import inf
 
 import polars as pl
@@ -9,6 +10,7 @@ from polars_eval._curves.along_sweep import with_origin
 from polars_eval._curves.costs import Costs
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.doubts import lost_beside_heavy_rows
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._kinds.metric import Metric
@@ -20,7 +22,7 @@ from polars_eval._tables.counts import Counts
 _COST_COLUMNS = ("cost", "total_cost")
 
 _TP, _FP = pl.col("tp"), pl.col("fp")
-_COUNTS = Counts(_TP, _FP, pl.col("positives") - _TP, pl.col("negatives") - _FP)
+_COUNTS = Counts(_TP, _FP, pl.col("fn"), pl.col("tn"))
 _TOTAL = pl.col("positives") + pl.col("negatives")
 # Where a metric needs no truth, the sweep is of all rows, and carries the labelled ones as sums.
 _LABELLED = {"tp": "labelled_tp", "fp": "labelled_fp"}
@@ -37,6 +39,8 @@ def resolve_costed_log(
     log = resolve_log(
         schema, inputs, needs, extra=costs.per_row, extra_checks=costs.checks, with_truth=costs.sums
     )
+    if log.low_memory and log.has("importance"):
+        log = log.with_doubts(lost_beside_heavy_rows())
     return (
         log if log.positive is None else log.with_checks(*costs.lost_class_checks(log.is_positive))
     )
@@ -54,12 +58,20 @@ def swept_amounts(log: Log, costs: Costs) -> dict[str, pl.Expr]:
 def with_totals(table: pl.LazyFrame, keys: Sequence[str], costs: Costs) -> pl.LazyFrame:
     """From a sweep of `swept_amounts` to the columns that `values_along` reads."""
     table = table.with_columns(costs.group_totals(keys))
-    if _LABELLED["tp"] not in table.collect_schema():
-        return table
-    positives, negatives = (over(pl.col(name).last(), keys) for name in _LABELLED.values())
-    return table.with_columns(
-        **_LABELLED, positives=positives, negatives=negatives, flagged=_TP + _FP, all_rows=_TOTAL
-    )
+    schema, sums = table.collect_schema(), ["tp", "fp"]
+    if _LABELLED["tp"] in schema:
+        sums = list(_LABELLED.values())
+        positives, negatives = (over(pl.col(name).last(), keys) for name in sums)
+        table = table.with_columns(
+            **_LABELLED,
+            positives=positives,
+            negatives=negatives,
+            flagged=_TP + _FP,
+            all_rows=_TOTAL,
+        )
+    if "tp_below" in schema:
+        return table.with_columns(fn=f"{sums[0]}_below", tn=f"{sums[1]}_below")
+    return table.with_columns(fn=pl.col("positives") - _TP, tn=pl.col("negatives") - _FP)
 
 
 def at_thresholds(values: Mapping[str, pl.Expr]) -> dict[str, pl.DataType]:
@@ -71,7 +83,9 @@ def with_nothing_flagged(table: pl.LazyFrame, keys: Sequence[str], costs: Costs)
     """Start each sweep at infinity, unless a score is infinite: then no threshold flags nothing."""
     is_infinite = pl.col("threshold") == inf
     has_unlabelled = "flagged" in table.collect_schema()
-    table = with_origin(table, keys, [*costs.sums, *["flagged"] * has_unlabelled])
+    table = with_origin(
+        table, keys, [*costs.sums, *["flagged"] * has_unlabelled], fn="positives", tn="negatives"
+    )
     is_origin = (_FLAGGED if has_unlabelled else _TP + _FP) == 0
     return table.filter(~(is_infinite & is_origin & (over(is_infinite.sum(), keys) > 1)))
 
@@ -97,12 +111,12 @@ def resolve_shown(metrics: IntoMetrics, costs: Costs) -> list[Metric]:
     return [] if priced and not others else resolve_metrics(others, has_score=False)
 
 
-def values_along(metrics: Sequence[Metric], costs: Costs) -> dict[str, pl.Expr]:
+def values_along(metrics: Sequence[Metric], costs: Costs, log: Log) -> dict[str, pl.Expr]:
     """The result's columns after `threshold`, as expressions over a costed sweep."""
     values: dict[str, pl.Expr] = {name: getattr(_COUNTS, name) for name in COUNTS}
-    formulas = {name: _formula(resolve_metric(name)) for name in COUNTS}
+    formulas = {name: _formula(resolve_metric(name), log) for name in COUNTS}
     for metric in metrics:
-        formula = _formula(metric)
+        formula = _formula(metric, log)
         # fbeta(2) as the aim and fbeta(2) in metrics= are two objects, and one metric.
         if not formulas.setdefault(metric.name, formula).meta.eq(formula):
             raise EvalError(f"Two metrics are named {metric.name!r}. Drop or rename one.")
@@ -112,8 +126,9 @@ def values_along(metrics: Sequence[Metric], costs: Costs) -> dict[str, pl.Expr]:
     return values
 
 
-def _formula(metric: Metric) -> pl.Expr:
-    value = metric.of(_COUNTS if metric.needs_truth else _OF_ALL_ROWS)
+def _formula(metric: Metric, log: Log) -> pl.Expr:
+    counts = _COUNTS if metric.needs_truth else _OF_ALL_ROWS
+    value = metric.of(replace(counts, weighted=log.has("importance")))
     if metric.name in _RESERVED:
         raise EvalError(f"The metric {metric.name!r} has the name of a result column. Rename it.")
     return value

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from math import isnan
-from numbers import Real
 
 import polars as pl
 
@@ -19,7 +18,7 @@ from polars_eval._curves.operating_points import (
     with_nothing_flagged,
     with_totals,
 )
-from polars_eval._errors import EvalError, bounded_list, check_size
+from polars_eval._errors import EvalError, as_number, bounded_list, check_size
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
@@ -71,12 +70,13 @@ def thresholds(
         schema, cost_fp=cost_fp, cost_fn=cost_fn, cost_tp=cost_tp, cost_tn=cost_tn
     )
     shown = resolve_shown(metrics, costs)
-    values = values_along(shown, costs)
     edges = None if at is None else _resolve_at(at)
     log = resolve_costed_log(schema, inputs, costs, shown, "thresholds")
+    values = values_along(shown, costs, log)
     columns, amounts = at_thresholds(values), swept_amounts(log, costs)
     if edges is None:
-        return along_sweep(frame, log, Trace(partial(_at_scores, costs, values), columns, amounts))
+        trace = Trace(partial(_at_scores, costs, values), columns, amounts, from_below=True)
+        return along_sweep(frame, log, trace)
     is_positive = pl.col("is_positive")
     amounts |= {"tp": log.weighed(is_positive), "fp": log.weighed(~is_positive)}
     return in_buckets(frame, log, edges, amounts, partial(_at_edges, costs, values, edges), columns)
@@ -88,9 +88,9 @@ def _resolve_at(at: float | Iterable[float]) -> list[float]:
     if not given:
         raise EvalError("at= is empty. Give a threshold, or leave it out to try every score.")
     for value in given:
-        if isinstance(value, bool) or not isinstance(value, Real) or isnan(value):
+        if isinstance(value, bool) or isnan(as_number(value)):
             raise EvalError(f"at= takes a number or a list of numbers, and {value!r} is not one.")
-    return sorted({float(value) for value in given})
+    return sorted(set(map(as_number, given)))
 
 
 def _at_scores(
@@ -118,10 +118,11 @@ def _at_edges(
             "Use fewer keys, or fewer thresholds in at=.",
         )
         grid = join(in_order(groups.lazy(), keys), grid, [])
-    running = pl.exclude(*keys, "bucket", "threshold").fill_null(0).cum_sum()
+    amounts = pl.exclude(*keys, "bucket", "threshold").fill_null(0)
+    below = amounts.cum_sum(reverse=True).shift(-1, fill_value=0)
     return (
         join(grid, buckets.lazy(), [*keys, "bucket"])
-        .with_columns(over(running, keys))
+        .with_columns(over(amounts.cum_sum(), keys), over(below, keys).name.suffix("_below"))
         .with_columns(
             positives=over(pl.col("tp").last(), keys),
             negatives=over(pl.col("fp").last(), keys),

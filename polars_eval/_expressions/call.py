@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from polars_eval._errors import EvalError, bounded_list
+from polars_eval._errors import EvalError, as_number, bounded_list
 from polars_eval._expressions import guards, nested
 from polars_eval._expressions.binding import field, record, with_table
 from polars_eval._expressions.guards import as_float
@@ -32,7 +32,22 @@ def called(
 ) -> pl.Expr:
     """The value that `build` makes of a call, with the checks on its inputs."""
     inputs = _with_defaults(inputs, needs)
+    given = {name: getattr(inputs, name) for name in ("truth", "pred", "score", "weight", "count")}
+    columns = {n: _column(n, v) for n, v in given.items() if isinstance(v, str | pl.Expr)}
+    inputs = replace(inputs, **guards.of_one_length(columns))  # type: ignore[arg-type]
+    parts = inputs.score.values() if isinstance(inputs.score, Mapping) else ()
+    read = [*columns.values(), *(_column("score", part) for part in parts)]
+    read += [_column(*value) for value in needs.values.values()]
+    return guards.folded(_answer(build, inputs, needs, how, named_classes), read)
 
+
+def _answer(
+    build: Callable[["Call"], pl.Expr],
+    inputs: Inputs,
+    needs: Needs,
+    how: Averaging,
+    named_classes: Sequence[Label],
+) -> pl.Expr:
     def answer(*, per_class: bool, applies: pl.Expr | None = None) -> pl.Expr:
         call = Call(inputs, needs, how, named_classes, per_class=per_class, applies=applies)
         return call.guarded(nan_to_null(build(call)))
@@ -184,7 +199,7 @@ class Call:
     def reaches_threshold(self) -> pl.Expr:
         threshold = 0.5 if self.inputs.threshold is None else self.inputs.threshold
         if abs(threshold) >= _EXACT_IN_FLOAT:
-            return self.score >= threshold
+            return self.score >= (threshold if abs(threshold) < 2**64 else as_number(threshold))
         limit = pl.lit(threshold, pl.Float64)
         own = as_float(limit.cast(pl.dtype_of(self.score), strict=False))
         is_float = guards.has_dtype(self.score, cs.float())
@@ -241,6 +256,7 @@ class Call:
 
     def _number(self, column: Column, valid: Callable[[Column], list[checks.Check]]) -> Column:
         self.refusals.append(guards.refuse_text(column))
+        self.refusals += [guards.refuse_rounded(column)] if valid is checks.finite else []
         column = replace(column, expr=as_float(column.expr))
         self.refusals += map(guards.refuse_failed, valid(column))
         return column

@@ -3,17 +3,20 @@
 A *refusal* is a scalar String expression: the message where the input is bad, else null.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import product
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_eval._inputs.checks import Check
+from polars_eval._inputs.checks import Check, exact_in_float
 from polars_eval._inputs.classes import Classes
-from polars_eval._inputs.columns import Column
+from polars_eval._inputs.columns import OTHER_LENGTH, Column, may_change_length
 
 TEXT = cs.string() | cs.categorical() | cs.enum()
 NUMBER = cs.numeric() | cs.boolean()
+_WHOLE = cs.integer() | cs.decimal()
 _CSV = 'If missing values made it text, give read_csv null_values=["NA", "#N/A"]'
 
 
@@ -28,6 +31,32 @@ def guarded(value: pl.Expr, refusals: Sequence[pl.Expr], applies: pl.Expr | None
     message = pl.coalesce(refusals)
     message = message if applies is None else pl.when(applies).then(message)
     return pl.coalesce(message.cast(pl.Float64), value)
+
+
+def folded(value: pl.Expr, inputs: Sequence[Column]) -> pl.Expr:
+    """The same value, which prints as its inputs alone until Polars plans it.
+
+    Polars 2 ends the error for a misspelt column with the whole expression, checks and all.
+    """
+    if not hasattr(pl, "pipe_with_dtype"):
+        return value
+    # The lookup ignores its last argument, the dtypes. Unlike a lambda, it unpickles anywhere.
+    return pl.pipe_with_dtype([column.expr for column in inputs], partial({0: value}.get, 0))
+
+
+def of_one_length(inputs: Mapping[str, Column]) -> dict[str, pl.Expr]:
+    """Each input that may have another length than the rest, as one that fails if it has."""
+    checked: dict[str, pl.Expr] = {}
+    for (name, column), other in product(inputs.items(), inputs.values()):
+        if other is not column and may_change_length(column.expr) and not _is_scalar(other.expr):
+            message = f"The {column} has another length than the {other}. {OTHER_LENGTH}"
+            refusal = refuse(column.expr.len() != other.expr.len(), message)
+            checked[name] = checked.get(name, column.expr).filter(refusal.cast(pl.Int8).is_null())
+    return checked
+
+
+def _is_scalar(value: pl.Expr) -> bool:
+    return not value.meta.root_names() and not may_change_length(value)
 
 
 def as_float(values: pl.Expr) -> pl.Expr:
@@ -55,6 +84,15 @@ def refuse_dtype(column: Column, allowed: cs.Selector, fix: str) -> pl.Expr:
 def refuse_text(column: Column) -> pl.Expr:
     fix = f"It must hold numbers. {_CSV}, or decimal_comma=True for numbers like 0,5."
     return refuse_dtype(column, NUMBER, fix)
+
+
+def refuse_rounded(column: Column) -> pl.Expr:
+    """Whole numbers that Float64 cannot hold."""
+    _, too_high = exact_in_float(column)
+    is_rounded = has_dtype(column.expr, _WHOLE) & (
+        as_float(column.expr).abs().max() > too_high.limit
+    )
+    return refuse(is_rounded, f"{too_high.problem}. {too_high.fix}")
 
 
 def refuse_other_kind(column: Column, classes: Classes) -> pl.Expr:

@@ -11,7 +11,12 @@ from polars_eval._expressions import guards
 from polars_eval._expressions.binding import field, record, with_records, with_table
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.guards import as_float, label_text
-from polars_eval._expressions.labels import refuse_fractions, refuse_slips, refuse_unnamed
+from polars_eval._expressions.labels import (
+    refuse_fractions,
+    refuse_header,
+    refuse_slips,
+    refuse_unnamed,
+)
 from polars_eval._inputs.labels import Label, text_of
 from polars_eval._results import COUNTS
 from polars_eval._tables.counts import Counts, Mistakes, corners
@@ -25,7 +30,8 @@ _COUNTS = Counts(*map(field, COUNTS))
 
 def of_counts(call: Call, of_one: Formula, averaged: Formula) -> pl.Expr:
     """From a formula of one class's counts, and one that aggregates those of several."""
-    c, chosen, positive = _COUNTS, call.classes.chosen, call.classes.positive
+    c = replace(_COUNTS, weighted=call.weight is not None)
+    chosen, positive = call.classes.chosen, call.classes.positive
     of_present = pl.when(c.tp.len() > 0).then(averaged(c))
     if _has_two_classes(call):
         sums = _corner_sums(call)
@@ -45,7 +51,7 @@ def of_counts(call: Call, of_one: Formula, averaged: Formula) -> pl.Expr:
     elif chosen:
         is_chosen = field("label").is_in([text_of(label) for label in chosen])
         value = with_table(pl.element().filter(is_chosen), of_present)
-    return _of_cells(call, _with_class_counts(value))
+    return _of_cells(call, _with_class_counts(value, weighted=c.weighted))
 
 
 def of_mistakes(call: Call, formula: Callable[[Mistakes], pl.Expr], ordered: str | None) -> pl.Expr:
@@ -115,6 +121,8 @@ def _of_cells(
 
     cells = {"truth": label_text(_TRUTH), "pred": label_text(_PRED), "weight": _WEIGHT}
     seen = refuse_slips(pl.element(), _where(call), classes, named)
+    if not classes.listed:
+        seen = pl.coalesce(seen, refuse_header(pl.element(), _where(call), [truth, pred]))
     slips = [with_table(_TRUTH.append(_PRED).unique(), seen), *refusals]
     body = guards.guarded(_of_weighty_cells(value), slips)
     fractions = [refuse_fractions(_TRUTH, f"the {truth}"), refuse_fractions(_PRED, f"the {pred}")]
@@ -140,20 +148,28 @@ def _of_weighty_cells(value: pl.Expr) -> pl.Expr:
     return with_table(pl.element().filter(_WEIGHT > 0), pl.when(_WEIGHT.len() > 0).then(value))
 
 
-def _with_class_counts(body: pl.Expr) -> pl.Expr:
+def _with_class_counts(body: pl.Expr, *, weighted: bool) -> pl.Expr:
     """From the cells to a struct of the `label` and the counts for each class."""
     hit = _TRUTH == _PRED
-    as_truth = pl.struct(label=_TRUTH, tp=_WEIGHT * hit, fp=0.0, fn=_WEIGHT * ~hit, own=True)
-    as_pred = pl.struct(label=_PRED, tp=0.0, fp=_WEIGHT, fn=0.0, own=False).filter(~hit)
-    label, own = field("label"), field("own")
-    sums = [field(name).sum().over(label) for name in ("tp", "fp", "fn", "own")]
-    classes = pl.struct(label, *sums, touched=own.len().over(label))
-    tp, fp, fn = field("tp"), field("fp"), field("fn")
-    # Where a class touches every cell, the subtraction must not leave a rounding error for TN.
-    tn = ((tp + fn).sum() - tp - fn - fp).clip(0) * (field("touched") < own.sum())
+    # TN is the rest. For the classes of the heaviest cell, subtracting would leave only rounding.
+    rest = [_untouched(side) if weighted else pl.lit(None, pl.Float64) for side in (_TRUTH, _PRED)]
+    as_truth = pl.struct(label=_TRUTH, tp=_WEIGHT * hit, fp=0.0, fn=_WEIGHT * ~hit, tn=rest[0])
+    as_pred = pl.struct(label=_PRED, tp=0.0, fp=_WEIGHT, fn=0.0, tn=rest[1]).filter(~hit)
+    label, tp, fp, fn = map(field, ("label", "tp", "fp", "fn"))
+    sums = [count.sum().over(label) for count in (tp, fp, fn)]
+    classes = pl.struct(label, *sums, field("tn").max().over(label))
+    tn = field("tn").fill_null((tp + fn).sum() - tp - fn - fp)
     counts = with_table(pl.struct(label, tp, fp, fn, tn=tn), body)
     by_class = with_table(classes.filter(label.is_first_distinct()), counts)
     return with_table(as_truth.append(as_pred), by_class)
+
+
+def _untouched(side: pl.Expr) -> pl.Expr:
+    """Where this side is the heaviest cell's class: the weight of the cells without that class."""
+    heaviest = side.sort_by(_WEIGHT).last()
+    return pl.when(side == heaviest).then(
+        (_WEIGHT * (_TRUTH.ne(heaviest) & _PRED.ne(heaviest))).sum()
+    )
 
 
 def _matches(truth: Label, pred: Label) -> pl.Expr:

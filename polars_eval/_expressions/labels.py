@@ -33,13 +33,27 @@ def refuse_fractions(labels: pl.Expr, where: str) -> pl.Expr:
 
 def refuse_slips(text: pl.Expr, where: str, classes: Classes, named: Iterable[Label]) -> pl.Expr:
     """`named` are labels in the arguments, which the data's must not just resemble."""
-    if classes.declared is not None:
-        return _refuse_any(
-            text,
-            ~text.is_in([text_of(label) for label in classes.declared]),
-            f" in {where} is outside the classes {listing(classes.declared)}. Correct or filter "
-            "those rows, or add the class.",
-        )
+    if classes.declared is None:
+        return _refuse_unclean(text, where, named)
+    outside = _refuse_any(
+        text,
+        ~text.is_in([text_of(label) for label in classes.declared]),
+        f" in {where} is outside the classes {listing(classes.declared)}. Correct or filter "
+        "those rows, or add the class.",
+    )
+    is_trusted = classes.listed or classes.truth.dtype != pl.String
+    return outside if is_trusted else pl.coalesce(_refuse_unclean(text, where, named), outside)
+
+
+def refuse_header(text: pl.Expr, where: str, columns: Sequence[Column]) -> pl.Expr:
+    return refuse(
+        pl.all_horizontal(text.len() > 2, *((text == column.name).any() for column in columns)),
+        f"The name {columns[0].name!r} is also a label in {where}, as when a header row is "
+        f"repeated. Filter those rows out. {_OR_LIST}",
+    )
+
+
+def _refuse_unclean(text: pl.Expr, where: str, named: Iterable[Label]) -> pl.Expr:
     spelt = text.append(pl.lit(pl.Series(map(text_of, named), dtype=pl.String))).unique()
     as_seen = spelt.str.normalize().str.replace_all(r"[\p{Cc}\p{Cf}]", "")
     return pl.coalesce(
@@ -51,9 +65,9 @@ def refuse_slips(text: pl.Expr, where: str, classes: Classes, named: Iterable[La
         ),
         _refuse_any(
             spelt,
-            as_seen.str.strip_chars().str.to_lowercase().is_duplicated(),
+            _case_folded(as_seen.str.strip_chars()).is_duplicated(),
             f" in {where} or in the arguments differ only in case or spaces, or invisibly. Clean "
-            f"each column with str.normalize().str.strip_chars().str.to_lowercase(). {_OR_LIST}",
+            f"each column with str.normalize().str.strip_chars().str.to_uppercase(). {_OR_LIST}",
         ),
     )
 
@@ -105,6 +119,11 @@ def refuse_unnamed(call: Call, columns: Sequence[Column]) -> list[pl.Expr]:
         return [*refusals, other.list.agg(pl.coalesce(slips)), unless_many]
     slips += [] if call.one_of_many else [too_many]
     return [*refusals, other.list.agg(pl.coalesce(slips))]
+
+
+def _case_folded(text: pl.Expr) -> pl.Expr:
+    """Equal where `str.casefold` is, which joins ß with ss but keeps the dotless ı from i."""
+    return text.str.to_lowercase().str.replace_all("ı", "\0", literal=True).str.to_uppercase()
 
 
 def _quoted(text: pl.Expr) -> pl.Expr:

@@ -172,4 +172,5 @@ def _sweep_of_sorted() -> Sweep:
         fp_above=n_negatives - negatives.search_sorted(positives, "right"),
         positives=n_positives,
         negatives=n_negatives,
+        weighted=False,
     )

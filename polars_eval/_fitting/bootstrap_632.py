@@ -14,7 +14,7 @@ from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._plans import aggregate, in_order, join, over, ratio, run
+from polars_eval._plans import aggregate, in_order, join, over, ratio, run, unit_of
 from polars_eval._results import BOOTSTRAP_632
 from polars_eval._tables.read import Wanted, read
 from polars_eval._tables.reading import Reading
@@ -187,7 +187,7 @@ def _no_information(full: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
         full.group_by(*keys, pl.col(side).alias("class")).agg(weight.sum().alias(side))
         for side in ("truth", "pred")
     )
-    truth, pred = pl.col("truth"), pl.col("pred")
+    truth, pred = (pl.col(side) * unit_of(pl.col("truth").sum()) for side in ("truth", "pred"))
     agreement = ratio((truth * pred).sum(), truth.sum() ** 2)
     margins = join(actual, predicted, [*keys, "class"])
     return aggregate(margins, keys, [(1 - agreement).alias("no_information")])

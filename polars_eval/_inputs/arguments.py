@@ -90,6 +90,7 @@ class Inputs:
     labels: IntoClasses = None
     threshold: IntoThreshold = None
     low_memory: bool = False
+    level: float | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Inputs":

@@ -81,6 +81,11 @@ def fields_of(struct: pl.Expr, count: int) -> list[pl.Expr]:
 def resolve_column(schema: pl.Schema, argument: str, value: object) -> Column:
     if isinstance(value, str):
         require_column(schema, argument, value)
+        if schema[value] == pl.Object:
+            raise EvalError(
+                f"The {argument} column {value!r} holds Python objects, or values of mixed types. "
+                "Convert them to text or numbers first, in pandas with astype()."
+            )
         return Column(argument, value, named(value), schema[value])
     if not isinstance(value, pl.Expr):
         raise EvalError(

@@ -16,6 +16,7 @@ _SENTINELS = {-99, -100, -999, -9999}
 # With fewer rows, a pattern that sound logs can show too may well be chance.
 _MANY_ROWS = 30
 _WIDE_RANGE = 0.25
+_LEAST_SHARE = 1e-13  # of a Float64 sum, which leaves three digits
 
 _SCORE = pl.col("score")
 _OF_PREDICTED_CLASS = (
@@ -101,4 +102,20 @@ def _judge_range(score: Column, rows: int, ends: list[float], warn: Warn) -> Non
         warn(
             f"The {score} is never below 0.5, so every row is predicted positive",
             f"{_OF_PREDICTED_CLASS.format(score=score)} If it is not that, pass threshold=.",
+        )
+
+
+def lost_beside_heavy_rows() -> Doubt:
+    """For a sweep that streams, and so has FN and TN only as the total less a running sum."""
+    weight = pl.when(pl.col("weight") > 0).then("weight")
+    return Doubt([Aggregate(weight, "min"), Aggregate(weight, "sum")], _judge_weights)
+
+
+def _judge_weights(rows: int, found: list[float], warn: Warn) -> None:
+    lightest, total = found
+    if lightest < total * _LEAST_SHARE:
+        warn(
+            "Some weights are so much lighter than their total that low_memory=True may round "
+            "them out of fn and tn",
+            "Leave out low_memory, and name the thresholds in at= if memory is short.",
         )

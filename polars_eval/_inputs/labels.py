@@ -155,9 +155,11 @@ def require_clean(
                 f"form. Clean each column, as in {columns[0].code}.str.normalize()"
                 f'.str.replace_all(r"[\\p{{Cc}}\\p{{Cf}}]", "").{or_list}'
             )
+        # Only upper case makes one of "Straße" and "STRASSE".
+        case = "lower" if len({label.strip().lower() for label in alike}) == 1 else "upper"
         raise EvalError(
             f"The labels {listing(alike)} in {where} differ only in case or spaces. Clean each "
-            f"column, as in {columns[0].code}.str.strip_chars().str.to_lowercase().{or_list}"
+            f"column, as in {columns[0].code}.str.strip_chars().str.to_{case}case().{or_list}"
         )
     if len(labels) > 2 and all(column.name in labels for column in columns):
         raise EvalError(

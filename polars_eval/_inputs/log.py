@@ -62,6 +62,7 @@ class Log:
         has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
         value_columns: The further numbers that its metrics read.
         with_unlabelled: The same log for the metrics that need no truth, where others need one.
+        has_intervals: Whether the verb was given a level.
         warn: Tells of a problem, unless the call has done so already.
     """
 
@@ -79,6 +80,7 @@ class Log:
     has_truth: bool = True
     value_columns: tuple[str, ...] = ()
     with_unlabelled: "Log | None" = None
+    has_intervals: bool = False
     warn: Warn = field(default_factory=warner)
 
     @property
@@ -145,6 +147,9 @@ class Log:
 
     def with_checks(self, *more: Check) -> "Log":
         return replace(self, models=tuple(replace(m, checks=m.checks + more) for m in self.models))
+
+    def with_doubts(self, *more: Doubt) -> "Log":
+        return replace(self, models=tuple(replace(m, doubts=m.doubts + more) for m in self.models))
 
     def counting_unlabelled(self) -> "Log":
         """With its twin, whose rows say in `unlabelled` whether they are missing here."""

@@ -94,6 +94,7 @@ def resolve_log(
         low_memory=inputs.low_memory,
         label_sets=given.label_sets,
         within=tuple(within),
+        has_intervals=inputs.level is not None,
         has_truth=needs.without_truth != "all",
         value_columns=tuple(needs.values),
     )

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing
+from polars_eval._errors import EvalError, as_number, listing
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column, IntoColumn, is_text, named, resolve_column
 from polars_eval._inputs.labels import Label, as_labels
@@ -125,7 +125,7 @@ def resolve_threshold(schema: pl.Schema, value: object) -> Threshold:
         return _table_of(value.lazy().collect())
     if isinstance(value, str | pl.Expr):
         return sortable(resolve_column(schema, "threshold", value))
-    if value is None or (isinstance(value, Real) and not isnan(value)):
+    if value is None or (isinstance(value, Real) and not isnan(as_number(value))):
         return value  # type: ignore[return-value]
     shown = repr(value) if isinstance(value, Real) else f"<{type(value).__name__}>"
     raise EvalError(f"threshold={shown} must be a number, a column or a result of best_threshold.")
@@ -134,8 +134,8 @@ def resolve_threshold(schema: pl.Schema, value: object) -> Threshold:
 def reaches(score: pl.Expr, dtype: pl.DataType, threshold: float) -> pl.Expr:
     """`score >= threshold`, for a float in its own dtype and for an integer without rounding."""
     if dtype.is_float():
-        return score >= pl.lit(float(threshold)).cast(dtype)
-    return score >= (float(threshold) if abs(threshold) > _BEYOND_64_BITS else ceil(threshold))
+        return score >= pl.lit(as_number(threshold)).cast(dtype)
+    return score >= (as_number(threshold) if abs(threshold) > _BEYOND_64_BITS else ceil(threshold))
 
 
 def least_reaching(limits: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -1,7 +1,7 @@
 """The kind of metric that is a formula over TP, FP, FN and TN."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -117,11 +117,12 @@ class ConfusionMetric(LabelMetric):
     def add_values(
         cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
     ) -> pl.LazyFrame:
+        counts = replace(COUNT_COLUMNS, weighted=reading.log.weighted)
         if how.average in ONE_CLASS:
-            return table.with_columns(**{n: m.of(COUNT_COLUMNS) for n, m in metrics.items()})
+            return table.with_columns(**{n: m.of(counts) for n, m in metrics.items()})
         if reading.log.multilabel:
             return cls._add_for_label_sets(table, reading, metrics, how)
-        values = [m.averaged(how, COUNT_COLUMNS).alias(name) for name, m in metrics.items()]
+        values = [m.averaged(how, counts).alias(name) for name, m in metrics.items()]
         return join(table, aggregate(class_counts(reading), reading.keys, values), reading.keys)
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, as_number
 from polars_eval._kinds.confusion import ConfusionMetric
 from polars_eval._kinds.metric import SHARE
 from polars_eval._plans import ratio
@@ -40,6 +40,11 @@ def _cleared(c: Counts) -> pl.Expr:
 
 def _total(c: Counts) -> pl.Expr:
     return c.total
+
+
+def _of_products(formula: _Formula) -> _Formula:
+    """For a formula that multiplies counts, and does not depend on their scale."""
+    return lambda c: formula(c.rescaled)
 
 
 def _agreement(c: Counts) -> pl.Expr:
@@ -244,7 +249,7 @@ lr_minus = ConfusionMetric(
 )
 dor = ConfusionMetric(
     "dor",
-    lambda c: c.tp * c.tn / (c.fp * c.fn),
+    _of_products(lambda c: c.tp * c.tn / (c.fp * c.fn)),
     title="DOR",
     range=_AMOUNT,
     doc="Diagnostic odds ratio.",
@@ -290,11 +295,17 @@ youden_j = ConfusionMetric(
 )
 mcc = ConfusionMetric(
     "mcc",
-    lambda c: _correlation(_agreement(c), _flagged(c) * _cleared(c), _positives(c) * _negatives(c)),
-    all_classes=lambda c: _correlation(
-        _agreement(c).sum(),
-        (_flagged(c) * _cleared(c)).sum(),
-        (_positives(c) * _negatives(c)).sum(),
+    _of_products(
+        lambda c: _correlation(
+            _agreement(c), _flagged(c) * _cleared(c), _positives(c) * _negatives(c)
+        )
+    ),
+    all_classes=_of_products(
+        lambda c: _correlation(
+            _agreement(c).sum(),
+            (_flagged(c) * _cleared(c)).sum(),
+            (_positives(c) * _negatives(c)).sum(),
+        )
     ),
     title="MCC",
     range=_SIGNED,
@@ -304,8 +315,14 @@ mcc = ConfusionMetric(
 )
 kappa = ConfusionMetric(
     "kappa",
-    lambda c: ratio(2 * _agreement(c), _positives(c) * _cleared(c) + _negatives(c) * _flagged(c)),
-    all_classes=lambda c: ratio(_agreement(c).sum(), (_positives(c) * _cleared(c)).sum()),
+    _of_products(
+        lambda c: ratio(
+            2 * _agreement(c), _positives(c) * _cleared(c) + _negatives(c) * _flagged(c)
+        )
+    ),
+    all_classes=_of_products(
+        lambda c: ratio(_agreement(c).sum(), (_positives(c) * _cleared(c)).sum())
+    ),
     range=_SIGNED,
     doc="Cohen's agreement beyond chance.",
     definition="(accuracy − chance) / (1 − chance)",
@@ -324,8 +341,10 @@ ovr_accuracy = _proportion(
 
 def fbeta(beta: float) -> ConfusionMetric:
     """The F score that values recall `beta` times as much as precision, named like `fbeta_2`."""
-    if not isinstance(beta, Real) or not 0 < float(beta) < inf:
-        raise EvalError(f"fbeta takes a number above 0, as in fbeta(2), not {beta!r}.")
+    if not isinstance(beta, Real) or not 0 < as_number(beta) <= 1e50:
+        raise EvalError(
+            f"fbeta takes a number above 0 and up to 1e50, as in fbeta(2), not {beta!r}."
+        )
     squared = float(beta) ** 2
     return ConfusionMetric(
         f"fbeta_{beta:g}",

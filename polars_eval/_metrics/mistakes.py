@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, as_number
 from polars_eval._kinds.mistakes import MistakeMetric
 from polars_eval._plans import ratio
 from polars_eval._tables.counts import Mistakes
@@ -91,7 +91,7 @@ def _total(amounts: Mapping[tuple[Any, Any], float]) -> Callable[[Mistakes], pl.
         raise EvalError('Costs are a mapping like {("fraud", "ok"): 50, ("ok", "fraud"): 1}.')
     for pair, amount in amounts.items():
         is_pair = isinstance(pair, tuple) and len(pair) == 2
-        if not is_pair or not isinstance(amount, Real) or not isfinite(amount):
+        if not is_pair or not isinstance(amount, Real) or not isfinite(as_number(amount)):
             raise EvalError(
                 f"The cost {pair!r}: {amount!r} must be (truth, pred): a finite number."
             )

@@ -20,10 +20,17 @@ def _share_of_pairs(s: Sweep, negatives: pl.Expr) -> pl.Expr:
 
 
 def _auc(s: Sweep) -> pl.Expr:
+    s = s.rescaled
     return 1 - _share_of_pairs(s, s.fp + s.fp_above) / 2
 
 
+def _tie_bound(s: Sweep) -> pl.Expr:
+    s = s.rescaled
+    return _share_of_pairs(s, s.fp - s.fp_above) / 2
+
+
 def _ks(s: Sweep) -> pl.Expr:
+    s = s.rescaled
     e = s.per_entry
     lead = e.tp * e.negatives - e.fp * e.positives
     lag = e.fp_above * e.positives - e.tp_above * e.negatives
@@ -93,7 +100,7 @@ roc_auc_ovo = RankingMetric(
 )
 auc_tie_bound = RankingMetric(
     "auc_tie_bound",
-    lambda s: _share_of_pairs(s, s.fp - s.fp_above) / 2,
+    _tie_bound,
     higher_is_better=False,
     title="AUC tie bound",
     range=(0, 0.5),
@@ -114,6 +121,7 @@ def partial_auc(max_fpr: float) -> RankingMetric:
     def formula(s: Sweep) -> pl.Expr:
         # A positive adds area from where its score's stretch of the curve begins: as a ramp across
         # the tied negatives, then in full.
+        s = s.rescaled
         room = (max_fpr * s.per_entry.negatives - s.fp_above).clip(0)
         tied = s.fp - s.fp_above
         width = pl.when(room >= tied).then(room - tied / 2).otherwise(room * room / (2 * tied))

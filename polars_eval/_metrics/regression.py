@@ -16,14 +16,18 @@ def _any_numbers(truth: Column, pred: Column) -> list[Check]:
     return []
 
 
+_ROUNDING = 1e-14
+
+
 def _median_absolute_error(r: Rows) -> pl.Expr:
     size = r.error.abs()
     if r.weight is None:
         return size.median()
-    ordered = size.sort()
-    below = r.weight.sort_by(size).cum_sum()
-    half = below.last() / 2
-    return (ordered.filter(below >= half).first() + ordered.filter(below > half).first()) / 2
+    # Summed from either end, equal weights meet exactly. Others may, but for their rounding.
+    ordered, weight = size.sort(), r.weight.sort_by(size)
+    balance = weight.cum_sum() / weight.cum_sum(reverse=True).shift(-1, fill_value=0)
+    low, high = (ordered.filter(balance > 1 + side * _ROUNDING).first() for side in (-1, 1))
+    return (low + high) / 2
 
 
 mse = RowMetric(

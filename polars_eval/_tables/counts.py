@@ -1,14 +1,14 @@
 """The cells as formulas see them: TP, FP, FN and TN of a class, or pairs of classes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from polars_eval._errors import check_size
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.labels import Label
-from polars_eval._plans import aggregate, join, ratio
+from polars_eval._plans import aggregate, join, ratio, unit_of
 from polars_eval._results import COUNTS
 from polars_eval._tables.label_sums import IS_FN, IS_FP, IS_TP
 from polars_eval._tables.reading import Reading
@@ -16,16 +16,30 @@ from polars_eval._tables.reading import Reading
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """What a confusion formula sees: the four weighted counts, as Float64 expressions."""
+    """What a confusion formula sees: the four weighted counts, as Float64 expressions.
+
+    `weighted` is false where they are known to be numbers of rows.
+    """
 
     tp: pl.Expr
     fp: pl.Expr
     fn: pl.Expr
     tn: pl.Expr
+    weighted: bool = field(default=True, kw_only=True)
 
     @property
     def total(self) -> pl.Expr:
         return self.tp + self.fp + self.fn + self.tn
+
+    @property
+    def rescaled(self) -> "Counts":
+        """The counts in the same proportions, at a size at which two can be multiplied."""
+        if not self.weighted:
+            return self
+        unit = unit_of(self.total)
+        return Counts(
+            self.tp * unit, self.fp * unit, self.fn * unit, self.tn * unit, weighted=False
+        )
 
 
 COUNT_COLUMNS = Counts(pl.col("tp"), pl.col("fp"), pl.col("fn"), pl.col("tn"))

@@ -5,10 +5,13 @@ from itertools import islice
 
 import polars as pl
 
+from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.doubts import doubt_coding, doubt_markers
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
+
+_MOST_WEIGHT = 1e70
 
 
 def judge_checks(log: Log, model: Model, table: pl.DataFrame) -> None:
@@ -20,6 +23,18 @@ def judge_checks(log: Log, model: Model, table: pl.DataFrame) -> None:
         values = list(islice(found, len(doubt.aggregates)))
         if None not in values:
             doubt.judge(int(table["n"].sum()), values, log.warn)
+
+
+def judge_weights(log: Log, groups: pl.DataFrame) -> None:
+    """An interval needs powers of the weights up to the fourth, which must stay in range."""
+    if not (log.has_intervals and log.has("importance")):
+        return
+    totals = groups["weight"].filter(groups["weight"] > 0)
+    if len(extreme := totals.filter(~totals.is_between(1 / _MOST_WEIGHT, _MOST_WEIGHT))):
+        raise EvalError(
+            f"The weights of a group add up to {extreme[0]:.3g}, too far from 1 for an interval. "
+            "Only their ratios matter to it, so divide them by their largest in each group."
+        )
 
 
 def doubt_labels(

@@ -9,7 +9,7 @@ from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log
 from polars_eval._plans import aggregate, in_order, run
-from polars_eval._tables.judging import doubt_labels, judge_checks
+from polars_eval._tables.judging import doubt_labels, judge_checks, judge_weights
 
 _CELL = ("truth", "pred", "n", "weight")
 
@@ -141,6 +141,7 @@ def judge_tallies(
     keys = log.keys.ids
     groups = _groups(tallies, keys)
     log.check_keys(groups)
+    judge_weights(log, groups)
     if log.classes is None or log.multilabel:
         return Reading(log, keys, groups, pl.DataFrame(), [], None)
 

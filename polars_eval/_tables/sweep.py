@@ -14,8 +14,10 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._plans import look_up, run
+from polars_eval._plans import look_up, run, unit_of
 from polars_eval._tables import spilling
+
+_OF_AN_ENTRY = ("weight", "tp", "fp", "tp_above", "fp_above")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,7 @@ class Sweep:
         positives: The group's total weight of positives: a scalar.
         negatives: The group's total weight of negatives: a scalar.
         repeated_totals: Those two as columns, where the entries carry them.
+        weighted: False where all of these are known to be numbers of rows.
     """
 
     weight: pl.Expr
@@ -45,6 +48,7 @@ class Sweep:
     positives: pl.Expr
     negatives: pl.Expr
     repeated_totals: tuple[pl.Expr, pl.Expr] | None = None
+    weighted: bool = True
 
     @property
     def per_entry(self) -> "Sweep":
@@ -55,6 +59,21 @@ class Sweep:
         positives, negatives = self.repeated_totals or (self.positives, self.negatives)
         return replace(self, positives=positives, negatives=negatives)
 
+    @property
+    def rescaled(self) -> "Sweep":
+        """For a formula of rates alone: the same proportions, at a size that can be multiplied."""
+        if not self.weighted:
+            return self
+        positives, negatives = self.repeated_totals or (self.positives, self.negatives)
+        unit, once = unit_of(positives + negatives), unit_of(self.positives + self.negatives)
+        amounts = (getattr(self, name) * unit for name in _OF_AN_ENTRY)
+        weight, tp, fp, tp_above, fp_above = amounts
+        totals, repeated = (
+            (self.positives * once, self.negatives * once),
+            (positives * unit, negatives * unit),
+        )
+        return Sweep(weight, tp, fp, tp_above, fp_above, *totals, repeated, weighted=False)
+
 
 Formulas: TypeAlias = Mapping[str, Callable[[Sweep], pl.Expr]]
 
@@ -64,18 +83,25 @@ def sweep(
     keys: Sequence[str],
     sums: Sequence[str] = (),
     formulas: Formulas | None = None,
+    *,
+    from_below: bool = False,
 ) -> pl.DataFrame:
     """A row per group and distinct score, by keys (nulls last) and then by falling score.
 
     The columns are the keys, `threshold` (in the score's dtype), `tp`, `fp`, the group's totals
     `positives` and `negatives`, and the group's value of each formula. Each Float64 column in
     `sums` is accumulated like `tp`. Rows of weight 0 make no entry.
+
+    With `from_below`, weighted rows also give `tp_below` and so on: the rest of each running sum,
+    which subtracting from the total would lose beside a much heavier row.
     """
     from polars_eval._tables.kernel.counting import full_sweep
 
     held, formulas = run(_weighty(rows, keys, sums)), formulas or {}
     schema = sweep_schema(held.schema, keys, sums, formulas)
-    return full_sweep(keys, sums, _values(formulas, low_memory=False), schema, held)
+    if from_below and "weight" in held:
+        schema.update({f"{name}_below": pl.Float64() for name in ("tp", "fp", *sums)})
+    return full_sweep(keys, sums, _values(formulas, rows, low_memory=False), schema, held)
 
 
 def sweep_schema(
@@ -88,7 +114,7 @@ def sweep_schema(
 def group_values(rows: pl.LazyFrame, keys: Sequence[str], formulas: Formulas) -> pl.DataFrame:
     """What `spilled_sweep` must know of each group beforehand."""
     totals: Formulas = {"positives": lambda s: s.positives, "negatives": lambda s: s.negatives}
-    values = _values({**totals, **formulas}, low_memory=True)
+    values = _values({**totals, **formulas}, rows, low_memory=True)
     return spilling.summary(_weighty(rows, keys, ()), keys, values)
 
 
@@ -109,12 +135,12 @@ def summarise(
     """
     from polars_eval._tables.kernel import counting, rare_class
 
-    rows, values = _weighty(rows, keys, ()), _values(formulas, low_memory=False)
+    rows, values = _weighty(rows, keys, ()), _values(formulas, rows, low_memory=False)
     if low_memory:
         streamed = None if keys else rare_class.streamed_summary(rows, values)
         if streamed is not None:
             return streamed
-        return spilling.summary(rows, keys, _values(formulas, low_memory=True))
+        return spilling.summary(rows, keys, _values(formulas, rows, low_memory=True))
     held = run(rows)
     if held.is_empty():
         schema = {key: held.schema[key] for key in keys} | dict.fromkeys(formulas, pl.Float64())
@@ -124,12 +150,13 @@ def summarise(
     return counting.summary(keys, values, held)
 
 
-def _values(formulas: Formulas, *, low_memory: bool) -> list[pl.Expr]:
-    weight, tp, fp, tp_above, fp_above = map(pl.col, ("weight", "tp", "fp", "tp_above", "fp_above"))
+def _values(formulas: Formulas, rows: pl.LazyFrame, *, low_memory: bool) -> list[pl.Expr]:
+    weight, tp, fp, tp_above, fp_above = map(pl.col, _OF_AN_ENTRY)
     repeated = pl.col("positives"), pl.col("negatives")
     # The kernel's entries stop at the last positive, so their maxima are not the totals.
     positives, negatives = (tp.max(), fp.max()) if low_memory else (t.first() for t in repeated)
-    entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives, repeated)
+    weighted = "weight" in rows.collect_schema()
+    entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives, repeated, weighted)
     return [formula(entries).alias(name) for name, formula in formulas.items()]
 
 

@@ -235,6 +235,11 @@ def judge_pair(pair: TwoModels, method: str, settings: Settings) -> pl.DataFrame
         require_closed_test(method, pair.metric, average, paired=pair.paired)
     closed = closed_test(pair.metric, average, paired=pair.paired)
     table = pair.tally().with_columns(diff=pair.estimates["diff"])
+    if pair.paired and not table["n"].sum() and all(len(pair.rows_of([m])) for m in pair.models):
+        pair.evaluator.log.warn(
+            "Two of the models share no row, so their paired comparison is null",
+            "If each was scored on rows of its own, as in an A/B test, pass paired=False.",
+        )
     if closed is None or method == "bootstrap":
         resampled = pl.repeat(True, pair.n_groups, eager=True)
         table = table.with_columns(pl.lit(None, pl.Float64).alias(n) for n in significance.VERDICT)

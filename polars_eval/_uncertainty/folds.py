@@ -1,11 +1,10 @@
 """What the verbs that read cross-validation folds share."""
 
 from math import inf
-from numbers import Real
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 
 
@@ -29,7 +28,7 @@ def fold_columns(
 
 
 def check_test_train_ratio(value: object) -> None:
-    if value is not None and (not isinstance(value, Real) or not 0 <= float(value) < inf):
+    if value is not None and not 0 <= as_number(value) < inf:
         raise EvalError(
             f"test_train_ratio={value!r} must be the held-out rows per training row, "
             "such as 0.25 for an 80/20 split."

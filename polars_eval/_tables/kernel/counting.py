@@ -33,18 +33,26 @@ def full_sweep(
     last = slice(None) if ends.all() else np.flatnonzero(ends)
     sizes = np.diff(order.bounds if isinstance(last, slice) else last.searchsorted(order.bounds))
 
-    def column(name: str) -> NDArray[Any]:
+    def weighed(name: str, running: _Running, counts: Indices) -> dict[str, NDArray[Any]]:
+        found = {name: running.weigh(counts, sizes)}
+        if f"{name}_below" in schema:
+            found[f"{name}_below"] = running.weigh_rest(counts, sizes)
+        return found
+
+    def columns_of(name: str) -> dict[str, NDArray[Any]]:
         if name == "threshold":
-            return order.sorted_scores(ranked.rows["score"])[last]
+            return {name: order.sorted_scores(ranked.rows["score"])[last]}
         is_positive = name == "tp"
         counts = (order.is_positive == is_positive).cumsum(dtype=np.uint32)[last]
-        return (ranked.positives if is_positive else ranked.negatives).weigh(counts, sizes)
+        return weighed(name, ranked.positives if is_positive else ranked.negatives, counts)
 
-    names = ["threshold", "tp", "fp"]
-    columns = dict(zip(names, in_threads(column, names, len(rows)), strict=True))
+    # The rest is summed by a Polars query, which the threads must not run.
+    threaded = 0 if "tp_below" in schema else len(rows)
+    thresholds, tp, fp = in_threads(columns_of, ["threshold", "tp", "fp"], threaded)
+    columns = thresholds | tp | fp
     for name in sums:
         summed = _Running.of(order.arrange(ranked.rows[name].to_numpy()), order.bounds)
-        columns[name] = summed.weigh(np.flatnonzero(ends) + 1, sizes)
+        columns |= weighed(name, summed, np.flatnonzero(ends) + 1)
     groups = ranked.totals.hstack(ranked.keys)
     if values:
         groups = groups.hstack(_aggregate(ranked, values))
@@ -169,6 +177,13 @@ class _Running:
             np.subtract(counts, earlier, out=earlier)
             return earlier
         return self.sums.take(counts + np.arange(len(self.bounds) - 1).repeat(sizes))
+
+    def weigh_rest(self, counts: Indices, sizes: Indices) -> NDArray[np.float64]:
+        """The weight within its group of the rows after the first `counts`, summed from the end."""
+        assert self.weights is not None
+        total = self.bounds[-1]
+        backwards = _Running.of(self.weights[::-1], total - self.bounds[::-1])
+        return backwards.weigh(total - counts[::-1], sizes[::-1])[::-1]
 
 
 def _classes(rows: pl.DataFrame, order: Order, at: Indices) -> tuple[_Running, _Running]:
