@@ -21,6 +21,8 @@ WITH_A_PARAMETER = {
     "recall_at_precision(0.9)": pe.recall_at_precision(0.9),
     "binned_ece(15)": pe.binned_ece(15),
     "top_k_accuracy(3)": pe.top_k_accuracy(3),
+    "pinball(0.9)": pe.pinball(0.9),
+    "tweedie_deviance(1.5)": pe.tweedie_deviance(1.5),
     "cost({(truth, pred): amount})": pe.cost({(1, 0): 1}),
     "total_cost({...})": pe.total_cost({(1, 0): 1}),
     'mean("grade")': pe.mean("grade"),

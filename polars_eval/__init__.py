@@ -76,14 +76,20 @@ from polars_eval._metrics.ranking import (
 )
 from polars_eval._metrics.registry import list_metrics
 from polars_eval._metrics.regression import (
+    gamma_deviance,
     mae,
     mape,
     max_error,
     mean_error,
     median_absolute_error,
     mse,
+    pinball,
+    poisson_deviance,
     r2,
     rmse,
+    rmsle,
+    tweedie_deviance,
+    wape,
 )
 from polars_eval._metrics.without_truth import mean, mean_score, selected, selection_rate
 from polars_eval._report import report
@@ -138,6 +144,7 @@ __all__ = [
     "folds",
     "fp",
     "fpr",
+    "gamma_deviance",
     "gini",
     "group_metrics",
     "hamming_loss",
@@ -169,7 +176,9 @@ __all__ = [
     "over_time",
     "ovr_accuracy",
     "partial_auc",
+    "pinball",
     "plot",
+    "poisson_deviance",
     "pr",
     "precision",
     "precision_at_k",
@@ -181,6 +190,7 @@ __all__ = [
     "recall_at_precision",
     "report",
     "rmse",
+    "rmsle",
     "roc",
     "roc_auc",
     "roc_auc_ovo",
@@ -196,6 +206,8 @@ __all__ = [
     "top_k_accuracy",
     "total_cost",
     "tp",
+    "tweedie_deviance",
+    "wape",
     "youden_j",
 ]
 

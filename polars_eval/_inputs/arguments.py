@@ -17,6 +17,8 @@ from polars_eval._inputs.thresholds import IntoThreshold
 IntoPreds: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
 IntoScores: TypeAlias = IntoScore | Sequence[IntoScore] | None
 IntoClasses: TypeAlias = Iterable[Label] | None
+# From the actual and the predicted number to the checks that keep a metric defined.
+Domain: TypeAlias = Callable[[Column, Column], list[Check]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,7 +35,7 @@ class Needs:
         near_unit_sum: What is only doubtful there, likewise.
         per_row: The columns of `class_scores.summarise` to derive from a score per class.
         numbers: Truth and prediction as numbers, not classes.
-        domains: From those two columns to further checks on them.
+        domains: Further checks on those numbers.
         values: Further numbers that metrics read, by their name in the rows: what a message calls
             each, and the column.
         without_truth: Whether "some" or "all" of the metrics need no truth.
@@ -53,7 +55,7 @@ class Needs:
     near_unit_sum: str | None = None
     per_row: frozenset[str] = frozenset()
     numbers: bool = False
-    domains: tuple[Callable[[Column, Column], list[Check]], ...] = ()
+    domains: tuple[Domain, ...] = ()
     values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
     without_truth: Literal["some", "all"] | None = None
     binary: bool = False

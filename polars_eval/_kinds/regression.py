@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.score_values import of_rows
-from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.arguments import Domain, Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.log import Log
@@ -30,11 +30,13 @@ class RegressionMetric(Metric):
     Attributes:
         holds_rows: Whether it needs all of a group's rows at once, as a median does. Any other
             formula aggregates only through the methods of `Rows`, and streams.
+        domain: The checks that keep it defined, if it is not for all numbers.
     """
 
     formula: Callable[[Rows], pl.Expr]
     _: KW_ONLY
     holds_rows: bool = False
+    domain: Domain | None = None
 
     def __call__(
         self,
@@ -52,7 +54,7 @@ class RegressionMetric(Metric):
         return False
 
     def needs(self, averages: Sequence[Average]) -> Needs:
-        return Needs(numbers=True)
+        return Needs(numbers=True, domains=(self.domain,) if self.domain else ())
 
     @classmethod
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:

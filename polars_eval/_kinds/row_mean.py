@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.score_values import of_rows
-from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.arguments import Domain, Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column, IntoColumn
@@ -72,7 +72,7 @@ class RowMetric(RowMean):
     _: KW_ONLY
     higher_is_better: bool | None = False
     is_row_mean: bool = True
-    domain: Callable[[Column, Column], list[Check]] | None = None
+    domain: Domain | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -75,6 +75,8 @@ _MAKERS: dict[Callable[..., Metric], tuple[str, str | None]] = {
         r"binned_ece_(\d+)(?:_(?P<strategy>quantile))?(?P<top_label>_top_label)?",
     ),
     probability.top_k_accuracy: ("3", r"top_(\d+)_accuracy"),
+    regression.pinball: ("0.9", f"pinball_{_NUMBER}"),
+    regression.tweedie_deviance: ("1.5", f"tweedie_deviance_(-?{_NUMBER[1:]}"),
     without_truth.mean: ('"grade"', None),
     mistakes.cost: ("{(truth, pred): amount}", None),
     mistakes.total_cost: ("{(truth, pred): amount}", None),

@@ -1,9 +1,12 @@
 """The regression family: formulas over the rows' actual and predicted numbers."""
 
-from math import inf
+from functools import partial
+from math import inf, isfinite
+from numbers import Real
 
 import polars as pl
 
+from polars_eval._errors import EvalError
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column
 from polars_eval._kinds.regression import RegressionMetric
@@ -11,12 +14,52 @@ from polars_eval._kinds.row_mean import RowMetric
 from polars_eval._plans import ratio
 from polars_eval._tables.row_sums import Rows
 
+_ROUNDING = 1e-14
+
 
 def _any_numbers(truth: Column, pred: Column) -> list[Check]:
     return []
 
 
-_ROUNDING = 1e-14
+def _above(name: str, column: Column, least: int, *, or_equal: bool = False) -> Check:
+    outside = column.expr < least if or_equal else column.expr <= least
+    problem = f"The {column} is {'negative' if or_equal else f'{least} or less'}"
+    fix = f'But {name} is not defined there. Filter those rows out, or use a metric like "mae".'
+    if column.argument == "pred":
+        fix = (
+            f"But {name} is not defined there. If the model predicts a logarithm, pass "
+            f"pred={column.code}.exp(); else bound it, as with "
+            f"{column.code}.clip({0 if least else '1e-6'})."
+        )
+    return Check(outside, "sum", 0, problem, fix)
+
+
+def _tweedie_domain(name: str, power: float, truth: Column, pred: Column) -> list[Check]:
+    of_truth = [_above(name, truth, 0, or_equal=power < 2)] if power >= 1 else []
+    return [*of_truth, _above(name, pred, 0)] if power else []
+
+
+def _tweedie_loss(power: float, truth: pl.Expr, pred: pl.Expr) -> pl.Expr:
+    if power == 0:
+        return (pred - truth) ** 2
+    if power == 1:
+        half = pl.when(truth > 0).then(truth * (truth / pred).log()).otherwise(0.0) + (pred - truth)
+    elif power == 2:
+        half = (pred / truth).log() + (truth / pred - 1)
+    else:
+        a, b = 1 - power, 2 - power
+        half = truth.clip(0) ** b / (a * b) - truth * pred**a / a + pred**b / b
+    return 2 * half.clip(0)  # rounding can take a perfect prediction below 0
+
+
+def _deviance(name: str, power: float, **about: str) -> RowMetric:
+    return RowMetric(
+        name,
+        partial(_tweedie_loss, power),
+        domain=partial(_tweedie_domain, name, power),
+        range=(0, inf),
+        **about,  # type: ignore[arg-type]
+    )
 
 
 def _median_absolute_error(r: Rows) -> pl.Expr:
@@ -101,3 +144,72 @@ median_absolute_error = RegressionMetric(
     doc="The typical error.",
     definition="median of abs(pred − truth)",
 )
+rmsle = RegressionMetric(
+    "rmsle",
+    lambda r: r.mean((r.pred.log1p() - r.truth.log1p()) ** 2).sqrt(),
+    domain=lambda truth, pred: [_above("rmsle", column, -1) for column in (truth, pred)],
+    higher_is_better=False,
+    title="RMSLE",
+    range=(0, inf),
+    doc="Root mean squared error of the logarithms.",
+    definition="√(mean of (ln(1 + pred) − ln(1 + truth))²)",
+)
+wape = RegressionMetric(
+    "wape",
+    lambda r: ratio(r.sum(r.error.abs()), r.sum(r.truth.abs())),
+    higher_is_better=False,
+    title="WAPE",
+    range=(0, inf),
+    doc="Total error relative to the total truth, as a fraction.",
+    definition="Σ abs(pred − truth) / Σ abs(truth)",
+    undefined="every truth is 0",
+)
+poisson_deviance = _deviance(
+    "poisson_deviance",
+    1,
+    doc="Mean deviance for counts.",
+    definition="mean of 2 (truth ln(truth / pred) − truth + pred)",
+)
+gamma_deviance = _deviance(
+    "gamma_deviance",
+    2,
+    doc="Mean deviance for positive amounts, which judges relative errors.",
+    definition="mean of 2 (ln(pred / truth) + truth / pred − 1)",
+)
+
+
+def tweedie_deviance(power: float) -> RowMetric:
+    """Mean deviance of a Tweedie distribution, named like `tweedie_deviance_1.5`.
+
+    A power of 0 gives `mse`, 1 `poisson_deviance` and 2 `gamma_deviance`. Between 1 and 2 it suits
+    amounts that are often exactly 0, such as insurance claims.
+    """
+    if not isinstance(power, Real) or not isfinite(power) or 0 < float(power) < 1:
+        raise EvalError(
+            f"tweedie_deviance takes a power of at least 1 or at most 0, as in "
+            f"tweedie_deviance(1.5), not {power!r}."
+        )
+    return _deviance(
+        f"tweedie_deviance_{float(power):g}",
+        float(power),
+        doc="Mean deviance for a variance that grows as the mean to a power p.",
+        definition="mean of 2 (truth^(2−p) / ((1−p)(2−p)) − truth pred^(1−p) / (1−p) + "
+        "pred^(2−p) / (2−p))",
+    )
+
+
+def pinball(quantile: float) -> RowMetric:
+    """The loss of a predicted quantile, named like `pinball_0.9`. At 0.5 it is half of `mae`."""
+    if not isinstance(quantile, Real) or not 0 <= float(quantile) <= 1:
+        raise EvalError(
+            f"pinball takes a quantile from 0 to 1, as in pinball(0.9), not {quantile!r}."
+        )
+    q = float(quantile)
+    return RowMetric(
+        f"pinball_{q:g}",
+        lambda truth, pred: q * (truth - pred).clip(0) + (1 - q) * (pred - truth).clip(0),
+        domain=_any_numbers,
+        range=(0, inf),
+        doc="Mean loss of a predicted quantile q.",
+        definition="mean of q (truth − pred) where the truth is higher, else (1 − q)(pred − truth)",
+    )

@@ -22,6 +22,8 @@ MADE = {
     pe.recall_at_precision: 0.6,
     pe.binned_ece: 7,
     pe.top_k_accuracy: 2,
+    pe.pinball: 0.8,
+    pe.tweedie_deviance: 1.5,
     pe.cost: COSTS,
     pe.total_cost: COSTS,
     pe.mean: (pl.col("g").fill_null(7) + pl.col("w")).alias("grade"),
