@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 import polars.selectors as cs
 
 from polars_eval._errors import EvalError, as_number, bounded_list
-from polars_eval._expressions import guards, nested
+from polars_eval._expressions import forms, guards, nested
 from polars_eval._expressions.binding import field, record, with_table
 from polars_eval._expressions.guards import as_float
 from polars_eval._inputs import checks
@@ -18,6 +19,7 @@ from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column, named
 from polars_eval._inputs.labels import Label, text_of
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.thresholds import resolve_table
 from polars_eval._plans import nan_to_null
 
 _EXACT_IN_FLOAT = 2**53
@@ -32,7 +34,8 @@ def called(
 ) -> pl.Expr:
     """The value that `build` makes of a call, with the checks on its inputs."""
     inputs = _with_defaults(inputs, needs)
-    given = {name: getattr(inputs, name) for name in ("truth", "pred", "score", "weight", "count")}
+    names = ("truth", "pred", "score", "weight", "count", "threshold")
+    given = {name: getattr(inputs, name) for name in names}
     columns = {n: _column(n, v) for n, v in given.items() if isinstance(v, str | pl.Expr)}
     inputs = replace(inputs, **guards.of_one_length(columns))  # type: ignore[arg-type]
     parts = inputs.score.values() if isinstance(inputs.score, Mapping) else ()
@@ -48,6 +51,40 @@ def _answer(
     how: Averaging,
     named_classes: Sequence[Label],
 ) -> pl.Expr:
+    answer = partial(_of_single_labels, build, needs, how, named_classes)
+    if needs.numbers or needs.without_truth:
+        return answer(inputs)
+    sides = ["truth"] if inputs.pred is None else ["truth", "pred"]
+    columns = [_column(side, getattr(inputs, side)) for side in sides]
+
+    def of_single(applies: pl.Expr | None) -> pl.Expr:
+        if applies is None:
+            return answer(inputs)
+        single: dict[str, Any] = {c.argument: forms.as_single(c, applies) for c in columns}
+        return answer(replace(inputs, **single))
+
+    def of_lists(applies: pl.Expr | None) -> pl.Expr:
+        call = Call(inputs, needs, how, named_classes, per_class=False, applies=applies, lists=True)
+        return call.guarded(nan_to_null(build(call)))
+
+    fits_lists = inputs.pred is not None and inputs.positive is None and not needs.one_label
+    if needs.label_sets and fits_lists:
+        return of_lists(None)
+    if needs.label_sets:
+        raise EvalError(
+            'In an expression, average="samples" is for metrics of Lists in truth= and pred=. '
+            "Use group_metrics for scores."
+        )
+    return forms.by_form(columns, of_single, of_lists if fits_lists and not needs.binary else None)
+
+
+def _of_single_labels(
+    build: Callable[["Call"], pl.Expr],
+    needs: Needs,
+    how: Averaging,
+    named_classes: Sequence[Label],
+    inputs: Inputs,
+) -> pl.Expr:
     def answer(*, per_class: bool, applies: pl.Expr | None = None) -> pl.Expr:
         call = Call(inputs, needs, how, named_classes, per_class=per_class, applies=applies)
         return call.guarded(nan_to_null(build(call)))
@@ -58,7 +95,8 @@ def _answer(
     may_be_matrix = inputs.classes is not None or not any(isinstance(x, str) for x in named_labels)
     if _rules_out_single_score(inputs) or (needs.matrix and inputs.positive is None):
         return answer(per_class=True)
-    if needs.binary or (inputs.positive, inputs.threshold) != (None, None) or not may_be_matrix:
+    picks_one = inputs.positive is not None or inputs.threshold is not None
+    if needs.binary or picks_one or not may_be_matrix:
         return answer(per_class=False)
     # Only the dtype can tell, so the expression has a branch for each.
     dtypes = cs.array() if inputs.classes is None else nested.NESTED
@@ -86,6 +124,7 @@ class Call:
     Args:
         per_class: Whether to read the score as one for each class.
         applies: Whether the columns have the form that is assumed, where that is not certain.
+        lists: Whether to read the truth and the prediction as Lists of labels.
 
     Attributes:
         score: The positive class's score in its own dtype, if there is a single one.
@@ -105,12 +144,13 @@ class Call:
         *,
         per_class: bool,
         applies: pl.Expr | None,
+        lists: bool = False,
     ) -> None:
         self.inputs, self.named, self._applies = inputs, named_classes, applies
         self._unlisted = (
             per_class and inputs.classes is None and not isinstance(inputs.score, Mapping)
         )
-        stand_ins = self._stand_ins(per_class)
+        stand_ins = self._stand_ins(per_class, lists)
         numbers = dict.fromkeys(needs.values, ("value", pl.lit(None, pl.Float64)))
         self.log = log = resolve_log(pl.Schema(), stand_ins, replace(needs, values=numbers))
         settled: Average = "macro" if log.positive is None else "binary"
@@ -125,6 +165,9 @@ class Call:
         if log.decision == "given":
             self.pred = self._read(_column("pred", inputs.pred))
             read.append(self.pred)
+        if lists:
+            self._misfits.append(guards.refuse_other_lists(*read))
+            self.truth, self.pred = (forms.as_lists(column, applies) for column in read)
         if needs.numbers:
             self.truth, self.pred = (self._number(column, checks.finite) for column in read)
         for domain in needs.domains:
@@ -136,6 +179,9 @@ class Call:
         if log.scoring == "single" or log.decision == "threshold":
             self.score = self._single_score(needs)
             present.append(self.score.is_not_null())
+        if log.decision == "threshold":
+            self._limit = self._threshold()
+            present += [self._limit.is_not_null()] if isinstance(self._limit, pl.Expr) else []
         if log.scoring == "matrix":
             self.scores = self._matrix(needs)
             present.append(self.scores.list.eval(pl.element().is_not_null()).list.all())
@@ -197,10 +243,14 @@ class Call:
         return pl.any_horizontal(labels == label for label in listed)
 
     def reaches_threshold(self) -> pl.Expr:
-        threshold = 0.5 if self.inputs.threshold is None else self.inputs.threshold
-        if abs(threshold) >= _EXACT_IN_FLOAT:
-            return self.score >= (threshold if abs(threshold) < 2**64 else as_number(threshold))
-        limit = pl.lit(threshold, pl.Float64)
+        if isinstance(self._limit, pl.Expr):
+            limit = self._limit
+        elif abs(self._limit) >= _EXACT_IN_FLOAT:
+            return self.score >= (
+                self._limit if abs(self._limit) < 2**64 else as_number(self._limit)
+            )
+        else:
+            limit = pl.lit(self._limit, pl.Float64)
         own = as_float(limit.cast(pl.dtype_of(self.score), strict=False))
         is_float = guards.has_dtype(self.score, cs.float())
         return as_float(self.score) >= pl.when(is_float).then(own).otherwise(limit)
@@ -221,12 +271,29 @@ class Call:
             return column.expr.cast(pl.String), pl.Series(map(text_of, classes), dtype=pl.String)
         return self.labels(column), pl.Series(map(float, classes), dtype=pl.Float64)
 
-    def _stand_ins(self, per_class: bool) -> Inputs:
+    def _threshold(self) -> float | pl.Expr:
+        value = self.inputs.threshold
+        if isinstance(value, str | pl.Expr):
+            return self._number(self._read(_column("threshold", value)), checks.no_nan).expr
+        if not isinstance(value, pl.DataFrame | pl.LazyFrame):
+            return 0.5 if value is None else value
+        table = resolve_table(value)
+        if "label" in table.keys and self.inputs.positive is not None:
+            table = table.only("label", self.classes.positive)
+        keys = (self._read(_column("threshold", k), f"key_{i}") for i, k in enumerate(table.keys))
+        return table.look_up(self.score, [key.expr for key in keys])
+
+    def _stand_ins(self, per_class: bool, lists: bool) -> Inputs:
         inputs, score = self.inputs, self.inputs.score
         named = [inputs.positive, *self.named]
         for given in (inputs.classes, inputs.labels, score):
             named += list(given) if isinstance(given, list | Mapping) else []
-        dtype = pl.String() if any(isinstance(label, str) for label in named) else pl.Int64()
+        dtype: pl.DataType = (
+            pl.String() if any(isinstance(label, str) for label in named) else pl.Int64()
+        )
+
+        dtype = pl.List(dtype) if lists else dtype
+        is_per_row = isinstance(inputs.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame)
 
         def stand_in(argument: str, value: object, dtype: pl.DataType) -> pl.Expr:
             return pl.lit(None, dtype).alias(_column(argument, value).name)
@@ -242,6 +309,7 @@ class Call:
             truth=stand_in("truth", inputs.truth, dtype),
             pred=None if inputs.pred is None else stand_in("pred", inputs.pred, dtype),
             score=score,
+            threshold=0.5 if is_per_row else inputs.threshold,
             labels=None if self._unlisted else inputs.labels,
             weight=None,
             count=None,

@@ -130,6 +130,20 @@ def refuse_mixed_kinds(truth: Column, pred: Column) -> list[pl.Expr]:
     ]
 
 
+def refuse_other_lists(truth: Column, pred: Column) -> pl.Expr:
+    """Both must be Lists, of labels that can be equal."""
+    forms = (cs.list(kind | cs.by_dtype(pl.Null)) | cs.by_dtype(pl.Null) for kind in (TEXT, NUMBER))
+    return refuse(
+        ~pl.any_horizontal(has_dtype(truth.expr, f) & has_dtype(pred.expr, f) for f in forms),
+        f"The {truth} is ",
+        pl.dtype_of(truth.expr).display(),
+        f" and the {pred} is ",
+        pl.dtype_of(pred.expr).display(),
+        ". For several labels a row, both must be Lists of text, or both of whole numbers. Make a "
+        "single label a List with pl.concat_list(), and use group_metrics for multi-hot columns.",
+    )
+
+
 def refuse_failed(check: Check) -> pl.Expr:
     found = check.reduced(check.values)
     bad = found < check.limit if check.reduce == "min" else found > check.limit

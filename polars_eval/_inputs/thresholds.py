@@ -122,7 +122,7 @@ Threshold: TypeAlias = float | Column | ThresholdTable | None
 
 def resolve_threshold(schema: pl.Schema, value: object) -> Threshold:
     if isinstance(value, pl.DataFrame | pl.LazyFrame):
-        return _table_of(value.lazy().collect())
+        return resolve_table(value)
     if isinstance(value, str | pl.Expr):
         return sortable(resolve_column(schema, "threshold", value))
     if value is None or (isinstance(value, Real) and not isnan(as_number(value))):
@@ -147,7 +147,8 @@ def least_reaching(limits: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return whole.fill_null(beyond)
 
 
-def _table_of(result: pl.DataFrame) -> ThresholdTable:
+def resolve_table(frame: pl.DataFrame | pl.LazyFrame) -> ThresholdTable:
+    result = frame.lazy().collect()
     if "threshold" not in result:
         raise EvalError(
             "A frame in threshold= needs a column 'threshold' after its keys, as in a result of "

@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
+from polars_eval._expressions.label_lists import LabelLists
 from polars_eval._expressions.label_values import of_counts
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.log import Log
@@ -145,7 +146,14 @@ class ConfusionMetric(LabelMetric):
         return table
 
     def expression(self, call: Call) -> pl.Expr:
-        return of_counts(call, self.of, partial(self.averaged, call.how))
+        if not call.log.multilabel:
+            return of_counts(call, self.of, partial(self.averaged, call.how))
+        lists, how = LabelLists(call), call.how
+        if self.is_over_rows(how.average):
+            return lists.of_rows(partial(self.over_rows, how))
+        if how.average == "micro":
+            return lists.of_pool(self.of)
+        return lists.of_labels(partial(self.over_labels, how))
 
     def denominator(self, average: Average) -> pl.Expr | None:
         if self.trials is None:
