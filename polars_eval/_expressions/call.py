@@ -288,11 +288,8 @@ class Call:
         named = [inputs.positive, *self.named]
         for given in (inputs.classes, inputs.labels, score):
             named += list(given) if isinstance(given, list | Mapping) else []
-        dtype: pl.DataType = (
-            pl.String() if any(isinstance(label, str) for label in named) else pl.Int64()
-        )
-
-        dtype = pl.List(dtype) if lists else dtype
+        label = pl.String() if any(isinstance(label, str) for label in named) else pl.Int64()
+        dtype = pl.List(label) if lists else label
         is_per_row = isinstance(inputs.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame)
 
         def stand_in(argument: str, value: object, dtype: pl.DataType) -> pl.Expr:

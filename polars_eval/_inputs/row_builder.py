@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from polars_eval._errors import as_number
 from polars_eval._inputs import checks, doubts
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.checks import Check, Doubt
@@ -139,7 +140,7 @@ class RowBuilder:
         if isinstance(threshold, Column):
             self.checks += checks.valid_score(self.add("limit", threshold))
             return self.own("limit")
-        return pl.lit(0.5 if threshold is None else float(threshold), pl.Float64)
+        return pl.lit(0.5 if threshold is None else as_number(threshold), pl.Float64)
 
     def derive(self, name: str, value: pl.Expr) -> None:
         self.derived[self._claim(name)] = value

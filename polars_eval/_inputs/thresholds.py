@@ -28,10 +28,12 @@ class ThresholdTable:
     Attributes:
         rows: The keys and `threshold`. After `by_label`, that is an Array of one for each label.
         columns: After `matched`, what gives the keys of a log's rows.
+        labels: After `by_label`, the order of each Array.
     """
 
     rows: pl.DataFrame
     columns: Sequence[Column] = ()
+    labels: Sequence[Label] = ()
 
     @property
     def keys(self) -> list[str]:
@@ -61,7 +63,8 @@ class ThresholdTable:
         on = list(map(named, grid.columns))
         found = grid.join(rows, on=on, how="left", nulls_equal=True, maintain_order="left")
         limits = found["threshold"].reshape((-1, len(classes.declared)))
-        return ThresholdTable(limits.to_frame() if groups is None else groups.hstack([limits]))
+        rows = limits.to_frame() if groups is None else groups.hstack([limits])
+        return ThresholdTable(rows, labels=classes.declared)
 
     def matched(self, schema: pl.Schema, keys: Sequence[Column]) -> "ThresholdTable":
         """A key of the call comes before the frame's column of that name, as it may be binned."""
@@ -102,17 +105,18 @@ class ThresholdTable:
         return table["threshold"].gather(rows["place"])
 
     def _lacks(self, values: Sequence[object], place: int | None) -> EvalError:
-        where = ", ".join(f"{k}={v!r}" for k, v in zip(self.keys, values, strict=True))
-        if place is None and self.keys:
-            unknown = (k for k, v in zip(self.keys, values, strict=True) if v not in self.rows[k])
+        pairs = list(zip(self.keys, values, strict=True))
+        if place is not None and self.labels:
+            pairs.append(("label", self.labels[self.rows["threshold"][place].is_null().arg_max()]))
+        where = ", ".join(f"{key}={value!r}" for key, value in pairs)
+        if place is None and pairs:
+            unknown = (key for key, value in pairs if value not in self.rows[key].to_list())
             advice = _correct(next(unknown, self.keys[0]))
             return EvalError(f"threshold= has no row for {where}. {advice}")
-        is_by_label = self.rows.schema["threshold"] == pl.Array
         return EvalError(
-            f"threshold= has no threshold for {'some label of ' * is_by_label}"
-            f"{where or 'the log'}. It is null where best_threshold found none feasible. Give it "
-            'one, as with with_columns(pl.col("threshold").fill_null(float("inf"))), which '
-            "flags nothing."
+            f"threshold= has no threshold for {where or 'the log'}. If its row is null, "
+            "best_threshold found none feasible. Give it one, as with with_columns("
+            'pl.col("threshold").fill_null(float("inf"))), which flags nothing.'
         )
 
 
