@@ -7,6 +7,7 @@ from polars_eval._curves.det import det
 from polars_eval._curves.lift import lift
 from polars_eval._curves.roc_and_pr import pr, roc
 from polars_eval._curves.thresholds import thresholds
+from polars_eval._diagnosis.weak_segments import weak_segments
 from polars_eval._errors import EvalError, EvalWarning
 from polars_eval._fitting.bootstrap_632 import bootstrap_632
 from polars_eval._fitting.cross_predict import cross_predict
@@ -95,6 +96,7 @@ from polars_eval._metrics.without_truth import mean, mean_score, selected, selec
 from polars_eval._report import report
 from polars_eval._splits.assignments import bootstrap_samples, folds, split
 from polars_eval._splits.backtest import backtest
+from polars_eval._uncertainty.check import check
 from polars_eval._uncertainty.compare import compare
 from polars_eval._uncertainty.compare_folds import compare_folds
 from polars_eval._uncertainty.cv_metrics import cv_metrics
@@ -124,6 +126,7 @@ __all__ = [
     "calibration_intercept",
     "calibration_slope",
     "charts",
+    "check",
     "compact",
     "compare",
     "compare_folds",
@@ -208,6 +211,7 @@ __all__ = [
     "tp",
     "tweedie_deviance",
     "wape",
+    "weak_segments",
     "youden_j",
 ]
 

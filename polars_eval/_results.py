@@ -85,6 +85,23 @@ CV_METRICS = Result(
     | _ROWS,
     needs=("metric", "mean", "lower", "upper"),
 )
+WEAK_SEGMENTS = Result(
+    "weak_segments",
+    _counts("rank")
+    | _texts("segment filter metric")
+    | _counts("n")
+    | _floats("share estimate lower upper rest diff p_value p_adjusted"),
+    needs=("segment", "metric", "n", "share", "estimate", "lower", "upper", "rest"),
+)
+CHECK = Result(
+    "check",
+    _texts("metric rule")
+    | _floats("limit estimate lower upper")
+    | _counts("n")
+    | _texts("status")
+    | {"passed": pl.Boolean()},
+    needs=("metric", "rule", "limit", "estimate", "lower", "upper", "n", "status"),
+)
 INTERVALS = Result(
     "intervals",
     _texts("metric") | _floats("estimate lower upper") | _texts("method") | _ROWS,

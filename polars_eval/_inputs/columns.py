@@ -55,10 +55,13 @@ def instance(dtype: Any) -> pl.DataType:
     return pl.Schema({"": dtype})[""]
 
 
+def is_pattern(name: str) -> bool:
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
+
+
 def named(name: str) -> pl.Expr:
     """The column of exactly this name. `pl.col` would read `*` and `^...$` as patterns."""
-    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
-    return pl.col(f"^{pl.escape_regex(name)}$") if is_pattern else pl.col(name)
+    return pl.col(f"^{pl.escape_regex(name)}$") if is_pattern(name) else pl.col(name)
 
 
 def may_change_length(value: pl.Expr, schema: pl.Schema | None = None) -> bool:

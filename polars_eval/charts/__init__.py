@@ -14,6 +14,7 @@ from polars_eval.charts._estimates import (
     group_metrics,
     intervals,
 )
+from polars_eval.charts._findings import check, weak_segments
 from polars_eval.charts._options import Options
 from polars_eval.charts._plot import plot
 from polars_eval.charts._ranks import rank_models
@@ -25,6 +26,7 @@ __all__ = [
     "best_threshold",
     "bootstrap_632",
     "calibration",
+    "check",
     "compare",
     "confusion",
     "cv_metrics",
@@ -39,4 +41,5 @@ __all__ = [
     "rank_models",
     "roc",
     "thresholds",
+    "weak_segments",
 ]

@@ -36,6 +36,12 @@ class Options(TypedDict, total=False):
 
 
 def read_for(result: Frame, verb: str, options: Options) -> Table:
+    check_options(verb, options)
+    named = [*(_names(options, "color") or ()), *(_names(options, "facet") or ())]
+    return read(result, verb, also_keys=named)
+
+
+def check_options(verb: str, options: Options) -> None:
     for name, value in options.items():
         if name not in Options.__annotations__:
             advice = suggestion(name, [*_own_options(verb), *Options.__annotations__])
@@ -43,8 +49,6 @@ def read_for(result: Frame, verb: str, options: Options) -> Table:
         if name in ("width", "height", "columns") and value is not None:
             check_whole(name, value, at_least=1)
     check_title(options.get("title"))
-    named = [*(_names(options, "color") or ()), *(_names(options, "facet") or ())]
-    return read(result, verb, also_keys=named)
 
 
 def _own_options(verb: str) -> list[str]:

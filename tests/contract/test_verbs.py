@@ -36,7 +36,8 @@ def test_the_schema_is_static_and_an_empty_log_is_no_error(call, by):
     schema = call(LOG.lazy(), by=by).collect_schema()
     for log in (LOG, LOG.clear(), LOG.with_columns(y_true=pl.lit(None, pl.Int64))):
         assert call(log, by=by).schema == schema
-    assert call(LOG.clear(), by="site").is_empty()
+    # A gate must not pass for want of rows, so it alone keeps some.
+    assert call(LOG.clear(), by="site").is_empty() != (call.func is pe.check)
 
 
 @every_call

@@ -31,6 +31,7 @@ def _log():
             "c": rng.integers(1, 4, size=ROWS),
             "row": row // 2,
             "replicate": row % 2,
+            "hard": (good > 0.5) != truth,
             "bag": 1 - row % 2 * (row % 3 == 0),
         }
     )
@@ -43,6 +44,8 @@ REQUIRED = {
     "over_time": {"time": "day", "every": "10d"},
     "compare": {"score": ["y_score", "other"], "metric": "f1", "paired": False, "n_resamples": 99},
     "intervals": {"n_resamples": 99},
+    "weak_segments": {"features": ["hard", "fold"]},
+    "check": {"at_least": {"f1": 0.5}, "at_most": {"fpr": 0.5}, "n_resamples": 99},
     "bootstrap_632": {"in_bag": "bag"},
 }
 # Arguments that make a verb take another path through the engine.

@@ -1,0 +1,106 @@
+"""The `features=` argument: what a segment may be described by."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_eval._errors import EvalError, listing
+from polars_eval._inputs.columns import Column, IntoColumn, is_text, output_schema, resolve_column
+from polars_eval._inputs.log import Log
+
+IntoFeatures: TypeAlias = IntoColumn | Iterable[IntoColumn]
+
+# In a shorter log, a feature may equal the truth by chance.
+_FEWEST_FOR_A_COPY = 50
+_NO_TRUTH = "Segments would be found by the answer, which no model knows. Leave it out."
+
+
+def is_ordered(dtype: pl.DataType) -> bool:
+    """Whether a condition on it is a range. On any other feature it is a set of values."""
+    return dtype.is_numeric() or dtype.is_temporal()
+
+
+def resolve_features(schema: pl.Schema, features: IntoFeatures, log: Log) -> list[Column]:
+    """A selector skips all that the log reads, and the dtypes that cannot serve."""
+    sources = {name: set(expr.meta.root_names()) for name, expr in log.source.selected.items()}
+    # Where the truth compares two columns, one alone does not give it away.
+    truth = sources.get("truth", set())
+    read = {name for names in sources.values() if len(names) == 1 for name in names} | truth
+    is_one = isinstance(features, str | pl.Expr) or not isinstance(features, Iterable)
+    columns: list[Column] = []
+    for item in [features] if is_one else features:  # type: ignore[union-attr]
+        if isinstance(item, pl.Expr) and item.meta.has_multiple_outputs():
+            columns += (c for c in _selected(schema, item) if c.name not in read and _serves(c))
+        else:
+            columns.append(_checked(schema, resolve_column(schema, "features", item), item, truth))
+    if not columns:
+        raise EvalError(
+            "features= selects no column besides those that the metric reads. Name the columns "
+            "that describe the rows, such as the device or the customer's age."
+        )
+    if twice := [name for name, n in Counter(c.name for c in columns).items() if n > 1]:
+        raise EvalError(f"features= has {listing(twice)} more than once. Name each once.")
+    # The order in which they are listed must not settle a tie.
+    return sorted(columns, key=lambda column: column.name)
+
+
+def carrying(log: Log, columns: dict[str, pl.Expr]) -> Log:
+    """The log with more columns in its rows. A null in one of them leaves no row out."""
+    names = {name: name for name in columns}
+    return replace(
+        log,
+        source=replace(log.source, selected={**log.source.selected, **columns}),
+        models=tuple(replace(m, columns={**m.columns, **names}) for m in log.models),
+    )
+
+
+def refuse_copies(features: Sequence[pl.Series], truth: pl.Series) -> None:
+    """The schema cannot show that a feature is the truth under another name."""
+    if len(truth) < _FEWEST_FOR_A_COPY or truth.dtype.is_nested():
+        return
+    common = pl.String if is_text(truth.dtype) else pl.Float64
+    answer = truth.cast(common)
+    for feature in features:
+        if is_text(feature.dtype) != is_text(truth.dtype):
+            continue
+        spans = (slice(_FEWEST_FOR_A_COPY), slice(None))  # the first rows settle nearly all
+        is_copy = all(feature[span].cast(common).equals(answer[span]) for span in spans)
+        if is_copy and answer.n_unique() > 1:
+            raise EvalError(
+                f"The features column {feature.name!r} equals the truth in every row. {_NO_TRUTH}"
+            )
+
+
+def _selected(schema: pl.Schema, selector: pl.Expr) -> Iterator[Column]:
+    names = output_schema(schema, "features", selector)
+    if not selector.meta.is_column_selection():
+        raise EvalError(
+            "features= has an expression that computes several columns. Add them with "
+            "with_columns() first, so that a segment's filter can name them."
+        )
+    return (resolve_column(schema, "features", name) for name in names)
+
+
+def _serves(column: Column) -> bool:
+    return is_ordered(column.dtype) or is_text(column.dtype) or column.dtype == pl.Boolean
+
+
+def _checked(schema: pl.Schema, column: Column, given: object, truth: set[str]) -> Column:
+    if truth and truth <= set(column.expr.meta.root_names()):
+        raise EvalError(f"The {column} is the truth, or is computed from it. {_NO_TRUTH}")
+    if column.dtype == pl.Null:
+        return replace(column, expr=column.expr.cast(pl.Boolean), dtype=pl.Boolean())
+    if not _serves(column):
+        raise EvalError(
+            f"The {column} is {column.dtype}. Derive numbers, dates, text or Booleans from it, "
+            "such as its length or one of its fields, or leave it out."
+        )
+    if isinstance(given, pl.Expr) and not given.meta.is_column() and column.name in schema:
+        raise EvalError(
+            f"The {column} is computed, but has the name of one of the frame's columns, so a "
+            "segment's filter would select other rows. Give it a new name with alias()."
+        )
+    return column

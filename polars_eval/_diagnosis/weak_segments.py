@@ -1,0 +1,168 @@
+"""The parts of a log on which a model does worse than on the rest."""
+
+from functools import partial
+from numbers import Real
+
+import polars as pl
+
+from polars_eval._diagnosis.segments.features import IntoFeatures, carrying, resolve_features
+from polars_eval._diagnosis.segments.request import Request
+from polars_eval._engine.measures import Measures
+from polars_eval._errors import EvalError, check_whole
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
+from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._kinds.metric import Metric
+from polars_eval._metrics.confusion import accuracy, error_rate
+from polars_eval._metrics.ranking import roc_auc
+from polars_eval._metrics.registry import IntoMetric, resolve_metric
+from polars_eval._resampling.settings import Settings
+from polars_eval._resampling.units import resolve_with
+from polars_eval._results import WEAK_SEGMENTS
+from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.reading import Reading
+from polars_eval._uncertainty.baselines import pairing_id, require_baseline
+from polars_eval._verb import verb
+
+
+@verb
+def weak_segments(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    pred: IntoPreds = None,
+    *,
+    features: IntoFeatures,
+    score: IntoScores = None,
+    by: IntoKeys = None,
+    metric: IntoMetric | None = None,
+    beyond_score: bool = False,
+    baseline: str | None = None,
+    id: IntoColumn | None = None,
+    max_depth: int = 2,
+    min_share: float = 0.01,
+    top: int = 10,
+    level: float = 0.95,
+    cluster: IntoColumn | None = None,
+    seed: int = 0,
+    threshold: IntoThreshold = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.LazyFrame:
+    """Find where a model does worse than elsewhere, such as `device = tablet, 31 ≤ age < 53`.
+
+    One half of the rows is searched, and a segment is returned only if the other half confirms it.
+    So the result may be empty, which is no proof of health. The rows are held in memory.
+
+    Args:
+        features: What a segment may be described by: names, selectors, or expressions with a new
+            name. Numbers and dates give ranges; text and Booleans give sets. Null is a value.
+        metric: Any confusion metric that is not a total, any mean over rows, or roc_auc. Default:
+            error_rate, or mae for fractional numbers.
+        beyond_score: Look for more errors than the scores predict, not for rows that are hard.
+        baseline: Look for rows on which the other models do worse than this one.
+        id: With `baseline` and models in rows, what names the same row for each. Default: `row`.
+        max_depth: The most conditions in a segment.
+        min_share: The least share of the weight in a segment.
+        top: The most segments to test, for each model and group.
+        level: The confidence level of the interval. The chance of any false segment is at most
+            1 - `level` for each model and group.
+        cluster: What makes rows depend on each other, such as the user. It stays in one half.
+        seed: Fixes the halves, whatever the order of the rows.
+
+    Returns:
+        A row per segment: the keys, `rank`, `segment` for people, `filter` for `pl.sql_expr`,
+        `metric`, and its `n` and `share` of all rows. Then, from the rows that the search did not
+        see: `estimate`, `lower`, `upper`, the estimate for the `rest`, their `diff`, the one-sided
+        `p_value` and Holm's `p_adjusted`. With `baseline` or `beyond_score`, the estimates are the
+        model's metric less the baseline's, or less the expected one, and `metric` says so.
+    """
+    check_whole("max_depth", max_depth, at_least=1)
+    check_whole("top", top, at_least=1)
+    if isinstance(min_share, bool) or not isinstance(min_share, Real) or not 0 <= min_share <= 0.5:
+        raise EvalError(f"min_share={min_share!r} must lie between 0 and 0.5, such as 0.01.")
+    settings = Settings(level=level, seed=seed)
+    inputs, schema = Inputs.among(locals()), frame.collect_schema()
+    chosen = resolve_metric(_default_metric(schema, inputs) if metric is None else metric)
+    measures = Measures([chosen], ["auto"])
+    needs = measures.needs(inputs)
+    _require_searchable(chosen)
+    if beyond_score:
+        _require_errors(chosen, baseline)
+        needs |= Needs(scores="beyond_score=True", probabilities="beyond_score=True")
+    if baseline is None and id is not None:
+        raise EvalError("id= pairs each model's rows with a baseline's. Pass baseline= too.")
+    id = None if baseline is None else pairing_id(schema, inputs, id)
+    log = resolve_with(schema, inputs, needs, {"cluster": cluster, "id": id}, single_rows=None)
+    chosen.require_fit(log)
+    if log.multilabel:
+        raise EvalError(
+            "weak_segments needs one class a row, and this log is multilabel. Ask about one label, "
+            'as in truth=pl.col("y_true").list.contains("a") and likewise pred=, or search by a '
+            "loss of your own: metric=pe.mean(loss, higher_is_better=False)."
+        )
+
+    columns = resolve_features(schema, features, log)
+    carried = {f"feature_{index}": column.expr for index, column in enumerate(columns)}
+    request = Request(
+        measures=measures,
+        features=dict(zip(carried, (column.name for column in columns), strict=True)),
+        beyond_score=beyond_score,
+        baseline=baseline,
+        max_depth=max_depth,
+        min_share=min_share,
+        top=top,
+        settings=settings,
+    )
+    if baseline is not None:
+        require_baseline(log, baseline)
+        carried |= {"id": pl.int_range(pl.len())} if log.side_by_side else {}
+    result_schema = log.keys.schema | WEAK_SEGMENTS.schema()
+    step = partial(_search, request)
+    found = read(frame, carrying(log, carried), step, Wanted(rows=True), schema=result_schema)
+    return log.keys.restore(found)
+
+
+def _search(request: Request, reading: Reading) -> pl.DataFrame:
+    from polars_eval._diagnosis.segments.groups import search_groups
+
+    return search_groups(request, reading)
+
+
+def _default_metric(schema: pl.Schema, inputs: Inputs) -> str:
+    """For a fractional truth or prediction without a score, mae. On 0 and 1 the two agree."""
+    of_classes = (inputs.score, inputs.threshold, inputs.positive, inputs.classes)
+    pred = "y_pred" if inputs.pred is None and "y_pred" in schema else inputs.pred
+    if pred is None or any(value is not None for value in of_classes) or inputs.has_score(schema):
+        return "error_rate"
+    preds = pred if isinstance(pred, list | tuple) else [pred]
+    given = [("truth", inputs.truth), *(("pred", one) for one in preds)]
+    dtypes = [resolve_column(schema, *pair).dtype for pair in given]
+    return (
+        "mae" if any(dtype.is_float() or dtype.is_decimal() for dtype in dtypes) else "error_rate"
+    )
+
+
+def _require_searchable(metric: Metric) -> None:
+    if metric is not roc_auc and metric.rebuilt_from("binary") not in ("cells", "means"):
+        raise EvalError(
+            f"weak_segments cannot search by {metric.name}. Choose a confusion metric, roc_auc, or "
+            "a mean over rows: log_loss or brier for scores, and mae or mse for numbers."
+        )
+    metric.require_direction("weak_segments")
+
+
+def _require_errors(metric: Metric, baseline: str | None) -> None:
+    if baseline is not None:
+        raise EvalError(
+            "beyond_score=True judges a model against its own scores, and baseline= against "
+            "another model. Pass one of them."
+        )
+    if metric not in (error_rate, accuracy):
+        raise EvalError(
+            f"beyond_score=True counts the errors of a classifier, so it does not go with "
+            f'{metric.name}. Pass metric="error_rate" and a score.'
+        )
