@@ -3,6 +3,7 @@
 from polars_eval import _namespace, charts
 from polars_eval._curves.best_threshold import best_threshold
 from polars_eval._curves.calibration import calibration
+from polars_eval._curves.decision_curve import decision_curve
 from polars_eval._curves.det import det
 from polars_eval._curves.lift import lift
 from polars_eval._curves.roc_and_pr import pr, roc
@@ -134,6 +135,7 @@ __all__ = [
     "cost",
     "cross_predict",
     "cv_metrics",
+    "decision_curve",
     "det",
     "dor",
     "ece",

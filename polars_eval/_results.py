@@ -136,6 +136,11 @@ CALIBRATION = Result(
     _floats("bin_lower bin_upper") | _counts("n") | _floats("mean_score observed lower upper"),
     needs=("bin_lower", "bin_upper", "n", "mean_score", "observed"),
 )
+DECISION_CURVE = Result(
+    "decision_curve",
+    _floats("threshold net_benefit lower upper treat_all diff diff_lower diff_upper"),
+    needs=("threshold", "net_benefit", "treat_all"),
+)
 LIFT = Result("lift", _floats("threshold fraction gain lift"), needs=("fraction", "gain", "lift"))
 BEST_THRESHOLD = Result(
     "best_threshold",
@@ -150,7 +155,7 @@ ROC = Result(
     "roc",
     _floats("threshold fpr tpr roc_auc"),
     needs=("fpr", "tpr"),
-    variant=_floats("fpr tpr std roc_auc") | _counts("n_curves"),
+    variant=_floats("fpr tpr std roc_auc") | _counts("n_curves") | _floats("lower upper"),
 )
 PR = Result(
     "pr",

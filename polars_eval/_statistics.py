@@ -17,12 +17,19 @@ def wilson(proportion: pl.Expr, size: pl.Expr, level: float) -> tuple[pl.Expr, p
 
     `size` may be fractional, as the effective size of weighted rows is.
     """
-    spread = ratio(normal_quantile(level) ** 2 / 2, size.cast(pl.Float64))
+    return wilson_at(proportion, size, normal_quantile(level))
+
+
+def wilson_at(
+    proportion: pl.Expr, size: pl.Expr, reach: pl.Expr | float
+) -> tuple[pl.Expr, pl.Expr]:
+    """Wilson's interval that reaches so many standard errors."""
+    spread = ratio(reach**2 / 2, size.cast(pl.Float64))
 
     def lower(share: pl.Expr) -> pl.Expr:
         # The textbook form subtracts, and leaves a rounding error where the bound is exactly 0.
-        reach = (spread * (2 * share * (1 - share) + spread)).sqrt()
-        return share * share / (share + spread + reach)
+        root = (spread * (2 * share * (1 - share) + spread)).sqrt()
+        return share * share / (share + spread + root)
 
     share = proportion.clip(0, 1)
     return lower(share), 1 - lower(1 - share)

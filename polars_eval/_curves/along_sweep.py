@@ -6,7 +6,6 @@ The class is the positive one. Without one, it is each class in turn, under the 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from math import inf
 
 import polars as pl
 
@@ -83,22 +82,6 @@ def with_labels(reading: Reading, table: pl.DataFrame) -> pl.DataFrame:
         return table
     labels = classes.series(reading.classes).gather(table["class"])
     return table.with_columns(labels.alias("class")).rename({"class": "label"})
-
-
-def with_origin(
-    table: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str] = (), **others: str
-) -> pl.LazyFrame:
-    """Start each group's sweep with the point that flags nothing. Thresholds become Float64.
-
-    `others` are further columns of that point, each with the column whose value it takes.
-    """
-    table = table.with_columns(pl.col("threshold").cast(pl.Float64))
-    first = table.unique(keys, keep="first") if keys else table.head(1)
-    origin = first.with_columns(
-        *(pl.lit(0.0).alias(name) for name in ("tp", "fp", *sums)), threshold=inf, **others
-    )
-    both = pl.concat([origin, table])
-    return both.sort(keys, nulls_last=True, maintain_order=True) if keys else both
 
 
 def _of_model(trace: Trace, reading: Reading, rows: pl.LazyFrame) -> pl.DataFrame:

@@ -1,15 +1,16 @@
 """Verbs whose result follows from sums between fixed edges of the score. They stream."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from math import ceil
+from math import ceil, isnan
 from typing import TypeAlias
 
 import polars as pl
 
 from polars_eval._curves.along_sweep import label_column, with_labels
+from polars_eval._errors import EvalError, as_number, bounded_list, check_size
 from polars_eval._inputs.log import Log
-from polars_eval._plans import Schema, run
+from polars_eval._plans import Schema, in_order, join, run
 from polars_eval._tables.against_rest import each_against_rest, positive_against_rest
 from polars_eval._tables.read import Wanted, read
 from polars_eval._tables.reading import Reading
@@ -20,6 +21,17 @@ Build: TypeAlias = Callable[[pl.DataFrame, Sequence[str]], pl.LazyFrame]
 _BEYOND_ANY_INTEGER = 2**65
 
 
+def resolve_at(at: float | Iterable[float]) -> list[float]:
+    """The distinct thresholds, rising."""
+    given = bounded_list("at", at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
+    if not given:
+        raise EvalError("at= is empty. Give a threshold, or leave at= out.")
+    for value in given:
+        if isinstance(value, bool) or isnan(as_number(value)):
+            raise EvalError(f"at= takes a number or a list of numbers, and {value!r} is not one.")
+    return sorted(set(map(as_number, given)))
+
+
 def in_buckets(
     frame: pl.LazyFrame,
     log: Log,
@@ -27,19 +39,21 @@ def in_buckets(
     amounts: Mapping[str, pl.Expr],
     build: Build,
     columns: Schema,
+    by: Sequence[str] = (),
 ) -> pl.LazyFrame:
     """Sum the scored rows' `amounts` by `bucket`: how many of the rising `edges` the score reaches.
 
     `build` takes those sums, which have `weight` too, and their keys. It gives the keys and
-    `columns`, in order. Classes are as in `along_sweep`.
+    `columns`, in order. Classes are as in `along_sweep`. The sums are apart for each value of the
+    rows' columns `by`.
     """
     swept = log.with_unlabelled or log
     by_class = [] if log.positive is not None else ["class"]
     read_too = {name for amount in amounts.values() for name in amount.meta.root_names()}
-    keep = sorted({*log.weight_columns, *read_too} - {"is_positive", "score"})
+    keep = sorted({*log.weight_columns, *read_too, *by} - {"is_positive", "score"})
     sums = Sums(
         {name: Total("sum", amount) for name, amount in amounts.items()},
-        [*by_class, "bucket"],
+        [*by_class, *by, "bucket"],
         partial(_with_buckets, swept, pl.Series(edges, dtype=pl.Float64), keep),
         log.n_scored if by_class else 1,
     )
@@ -47,6 +61,24 @@ def in_buckets(
     step = partial(_finish, build, [*log.keys.ids, *by_class])
     wanted = Wanted({"buckets": sums}).of(log, swept)
     return log.keys.restore(read(frame, log, step, wanted, schema=schema))
+
+
+def every_bucket(
+    buckets: pl.DataFrame, keys: Sequence[str], at: Sequence[float], *, falling: bool = False
+) -> pl.LazyFrame:
+    """Each group's buckets in order, empty ones too, with the `threshold` that opens each."""
+    grid = pl.LazyFrame({"threshold": [None, *at]}, schema={"threshold": pl.Float64})
+    grid = grid.with_columns(bucket=pl.int_range(pl.len(), dtype=pl.UInt32))
+    grid = grid.reverse() if falling else grid
+    if keys:
+        groups = buckets.select(keys).unique()
+        check_size(
+            len(groups) * len(at),
+            f"{len(groups):,} groups at {len(at):,} thresholds",
+            "Use fewer keys, or fewer thresholds in at=.",
+        )
+        grid = join(in_order(groups.lazy(), keys), grid, [])
+    return grid
 
 
 def _with_buckets(

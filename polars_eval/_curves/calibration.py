@@ -1,27 +1,42 @@
 """Whether scores can be read as probabilities."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
 
-from polars_eval._curves.along_sweep import Trace, along_sweep
-from polars_eval._curves.buckets import in_buckets
-from polars_eval._errors import EvalError, check_fraction, check_option, check_whole
+from polars_eval._curves.along_sweep import label_column, with_labels
+from polars_eval._curves.bin_rates import with_rates
+from polars_eval._errors import check_fraction, check_option
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import in_order, nan_to_null, over, ratio
+from polars_eval._plans import in_order, run, share
+from polars_eval._resampling.units import resolve_with
 from polars_eval._results import CALIBRATION
-from polars_eval._statistics import wilson
+from polars_eval._tables.bins import (
+    LOGIT_BINS,
+    WEIGHT,
+    Bins,
+    FixedBins,
+    QuantileBins,
+    Question,
+    check_bins,
+    cluster_of,
+    keys_of,
+    summed,
+)
+from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
 
-_MOST_BINS = 1_000_000
-_SCORE, _WEIGHT = pl.col("score"), pl.col("weight")
+_BINS, _GRID_POINTS = 10, 100
+# The smooth curve's rows are counted in bins that are so much finer, and merged once the highest
+# score is known. That way the grid suits rare events too.
+_REFINEMENTS = (1, 2, 5, 10, 20, 50, 100)
+_BUCKET = pl.col("bucket")
 
 
 @verb
@@ -31,98 +46,101 @@ def calibration(
     score: IntoScores = None,
     *,
     by: IntoKeys = None,
-    bins: int = 10,
-    strategy: Literal["uniform", "quantile"] = "uniform",
+    bins: int | None = None,
+    strategy: Literal["uniform", "quantile", "smooth"] = "uniform",
+    top_label: bool = False,
     level: float = 0.95,
+    cluster: IntoColumn | None = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
     low_memory: bool = False,
 ) -> pl.LazyFrame:
-    """Compare the predicted probability with the observed rate, in bins of the score.
+    """Compare the predicted probability with the observed rate, in bins or as a smooth curve.
 
-    Uniform bins stream; quantile bins hold the scores in memory. A score per class gives a table
+    Quantile bins hold the scores in memory, and the others stream. A score per class gives a table
     for each `label`, against the rest.
 
     Args:
-        bins: How many bins to make. Empty ones are left out.
+        bins: How many bins to make. Empty ones are left out. Default: 10, or for the smooth curve
+            up to 100 over the scores' range.
         strategy: "uniform" for bins of equal width, each [lower, upper) and the last with 1.
             "quantile" for bins of equal weight, bounded by their lowest and highest score. Equal
-            scores share a bin, so there may be fewer.
+            scores share a bin, so there may be fewer. "smooth" fits a spline by logistic
+            regression, and reads it at the mean score of each of many uniform bins.
+        top_label: Judge each row's highest score by whether that class is right, in one table.
+        cluster: What makes rows depend on each other, such as the hospital. It widens the interval.
 
     Returns:
         A row per bin, rising: the keys, `bin_lower`, `bin_upper`, `n`, `mean_score`, the `observed`
-        share of positives, and Wilson's interval for it, `lower` and `upper`.
+        share of positives, and its interval, `lower` and `upper`: Wilson's for a bin, and the
+        pointwise band of the smooth curve.
     """
     inputs = Inputs.among(locals())
-    check_whole("bins", bins, at_least=1)
-    if bins > _MOST_BINS:
-        raise EvalError(f"bins={bins} is above the limit of {_MOST_BINS:,}. Use fewer.")
-    check_option("strategy", strategy, ("uniform", "quantile"))
+    check_option("strategy", strategy, ("uniform", "quantile", "smooth"))
     check_fraction("level", level, example=0.95)
+    refines = bins is None and strategy == "smooth"
+    if bins is None:
+        bins = _GRID_POINTS * _REFINEMENTS[-1] if refines else _BINS
+    check_bins(bins)
     needs = Needs(scores="calibration", probabilities="calibration")
-    log = resolve_log(frame.collect_schema(), inputs, needs)
-    binning, columns = _Bins(log, int(bins), level), CALIBRATION.schema()
-    if strategy == "quantile":
-        return along_sweep(frame, log, Trace(binning.quantile, columns, binning.sizes))
-    amounts = {"positives": log.weighed(pl.col("is_positive")), "scores": log.weighed(_SCORE)}
-    amounts |= binning.sizes
-    return in_buckets(frame, log, binning.edges[1:-1], amounts, binning.uniform, columns)
+    if top_label:
+        needs |= Needs(all_classes=True, one_label="top_label=True")
+    log = resolve_with(
+        frame.collect_schema(), inputs, needs, {"cluster": cluster}, single_rows=None
+    )
+    question: Question = "classes" if log.positive is None else "positive"
+    diagram = _Diagram("top_label" if top_label else question, strategy, int(bins), refines, level)
+    schema = {**log.keys.schema, **({} if top_label else label_column(log)), **CALIBRATION.schema()}
+    return log.keys.restore(read(frame, log, diagram.table, diagram.wanted(log), schema=schema))
 
 
 @dataclass(frozen=True, eq=False)
-class _Bins:
-    log: Log
+class _Diagram:
+    question: Question
+    strategy: str
     count: int
+    refines: bool
     level: float
 
     @property
-    def edges(self) -> list[float]:
-        return [index / self.count for index in range(self.count + 1)]
+    def bins(self) -> Bins:
+        return (QuantileBins if self.strategy == "quantile" else FixedBins.uniform)(self.count)
 
-    @property
-    def sizes(self) -> dict[str, pl.Expr]:
-        """What weighted rows add to their bin's `n`, and to its sum of squared weights."""
-        if not self.log.weighted:
-            return {}
-        count = pl.col("count") if self.log.counted else _WEIGHT.is_not_null()
-        count = count.cast(pl.Float64)
-        return {"n": count, "squares": ratio(_WEIGHT**2, count).fill_null(0)}
-
-    def uniform(self, sums: pl.DataFrame, keys: Sequence[str]) -> pl.LazyFrame:
-        edge, bucket = pl.lit(pl.Series(self.edges)).gather, pl.col("bucket")
-        table = sums.lazy().with_columns(bin_lower=edge(bucket), bin_upper=edge(bucket + 1))
-        return self._rates(table, keys)
-
-    def quantile(self, table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
-        """A score's bin follows from the share of the weight that lies below it."""
-        running, bins = pl.col("tp", "fp", *self.sizes), self.count
-        weight, score = pl.col("tp") + pl.col("fp"), pl.col("threshold").cast(pl.Float64)
-        below = 1 - weight / (pl.col("positives") + pl.col("negatives"))
-        bin_ = (below * bins).round(9).floor().clip(0, bins - 1).cast(pl.Int64, strict=False)
-        sums = {"weight": weight, "positives": pl.col("tp"), "scores": weight * score}
-        sums |= {name: pl.col(name) for name in self.sizes}
-        table = table.with_columns(over(running - running.shift(fill_value=0.0), keys), bucket=bin_)
-        binned = table.group_by(*keys, "bucket").agg(
-            *(values.sum().alias(name) for name, values in sums.items()),
-            bin_lower=score.min(),
-            bin_upper=score.max(),
+    def wanted(self, log: Log) -> Wanted:
+        if self.strategy != "smooth":
+            return self.bins.wanted(log, self.question, cluster_of(log))
+        for_the_band = LOGIT_BINS.wanted(log, self.question, cluster_of(log))
+        return (
+            self.bins.wanted(log, self.question)
+            | LOGIT_BINS.wanted(log, self.question)
+            | for_the_band
         )
-        return self._rates(binned, keys)
 
-    def _rates(self, sums: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
-        observed, n, effective_size = pl.col("positives") / _WEIGHT, _WEIGHT, _WEIGHT
-        if self.log.weighted:
-            n, effective_size = pl.col("n"), nan_to_null(_WEIGHT**2 / pl.col("squares"))
-        lower, upper = wilson(observed, effective_size, self.level)
-        return in_order(sums.filter(_WEIGHT > 0), [*keys, "bucket"]).select(
-            *keys,
-            "bin_lower",
-            "bin_upper",
-            n=n.cast(pl.Int64, strict=False),
-            mean_score=pl.col("scores") / _WEIGHT,
-            observed=observed,
-            lower=lower,
-            upper=upper,
-        )
+    def table(self, reading: Reading) -> pl.DataFrame:
+        keys, is_smooth = keys_of(reading, self.question), self.strategy == "smooth"
+        by = [] if is_smooth else cluster_of(reading.log)
+        parts = run(self.bins.sums(reading, self.question, by))
+        sums = in_order(self._with_edges(parts, keys), [*keys, "bucket"])
+        sums = sums.with_columns(mean_score=pl.col("scores") / WEIGHT)
+        if is_smooth:
+            from polars_eval._curves.smooth import with_curve
+
+            rates = with_curve(run(sums), reading, self.question, self.level)
+        else:
+            rates = with_rates(sums, keys, parts.lazy() if by else None, self.level)
+        table = run(rates.select(*keys, *CALIBRATION.columns).cast({"n": pl.Int64}))
+        return table if self.question == "top_label" else with_labels(reading, table)
+
+    def _with_edges(self, parts: pl.DataFrame, keys: list[str]) -> pl.LazyFrame:
+        if self.strategy == "quantile":
+            edges = {"bin_lower": pl.col("lowest").min(), "bin_upper": pl.col("highest").max()}
+            return summed(parts.lazy(), keys, *(end.alias(name) for name, end in edges.items()))
+        merged = 1
+        if self.refines:
+            highest = parts.select(_BUCKET.max()).item() or 0
+            merged = next(times for times in _REFINEMENTS if highest < times * _GRID_POINTS)
+        lower, count = _BUCKET.cast(pl.Float64), self.count // merged
+        sums = summed(parts.lazy().with_columns(_BUCKET // merged), keys)
+        return sums.with_columns(bin_lower=share(lower, count), bin_upper=share(lower + 1, count))

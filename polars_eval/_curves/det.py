@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from polars_eval._curves.along_sweep import Trace, along_sweep, with_origin
+from polars_eval._curves.along_sweep import Trace, along_sweep
 from polars_eval._curves.thinning import thin
 from polars_eval._errors import check_whole
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
@@ -15,6 +15,7 @@ from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._plans import share
 from polars_eval._results import DET
+from polars_eval._tables.sweep import with_origin
 from polars_eval._verb import verb
 
 _SMALLEST_RATE = 1e-6

@@ -6,7 +6,6 @@ from math import inf
 
 import polars as pl
 
-from polars_eval._curves.along_sweep import with_origin
 from polars_eval._curves.costs import Costs
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, Needs
@@ -18,6 +17,7 @@ from polars_eval._metrics.registry import IntoMetrics, resolve_metric, resolve_m
 from polars_eval._plans import over, share
 from polars_eval._results import BEST_THRESHOLD, COUNTS, THRESHOLDS
 from polars_eval._tables.counts import Counts
+from polars_eval._tables.sweep import with_origin
 
 _COST_COLUMNS = ("cost", "total_cost")
 

@@ -1,15 +1,16 @@
 """The ROC and precision-recall curves."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import polars as pl
 
-from polars_eval._curves.along_sweep import Trace, along_sweep, with_origin
+from polars_eval._curves.along_sweep import Trace, along_sweep
 from polars_eval._curves.mean_curves import mean_pr, mean_roc
 from polars_eval._curves.thinning import thin
-from polars_eval._errors import check_size, check_whole
+from polars_eval._errors import EvalError, check_fraction, check_option, check_size, check_whole
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
 from polars_eval._inputs.columns import IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys
@@ -19,9 +20,13 @@ from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import average_precision, roc_auc
 from polars_eval._plans import share
 from polars_eval._results import PR, ROC, Result, typed
+from polars_eval._statistics import normal_quantile
+from polars_eval._tables.bands import SQUARES, joint_reach, squared_weights, with_roc_band
+from polars_eval._tables.sweep import with_origin
 from polars_eval._verb import verb
 
 _GRID_POINTS = 101
+_BAND = {"lower": pl.Float64(), "upper": pl.Float64()}
 _TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, ("tp", "fp", "positives", "negatives"))
 
 
@@ -34,6 +39,8 @@ def roc(
     by: IntoKeys = None,
     across: IntoColumn | Sequence[IntoColumn] | None = None,
     max_points: int | None = None,
+    level: float | None = None,
+    band: Literal["pointwise", "joint"] = "pointwise",
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,
@@ -44,13 +51,33 @@ def roc(
 
     It holds the scores and the curve in memory.
 
+    Args:
+        level: Add a confidence band for `tpr` at each `fpr`, such as 0.95. It takes the rows as
+            independent.
+        band: "pointwise" holds the true curve at any one `fpr` with that confidence. "joint" holds
+            all of it from 0.01 to 0.99 at once, and is wider.
+
     Returns:
         The keys, `threshold`, `fpr`, `tpr` and `roc_auc`: (0, 0) at threshold infinity, then a row
-        per distinct score, falling. With `across`: the keys, `fpr`, and over the `n_curves` curves
-        that have both classes, the mean `tpr`, its `std` and the mean `roc_auc`.
+        per distinct score, falling. A `level` adds `lower` and `upper`. With `across`: the keys,
+        `fpr`, and over the `n_curves` curves that have both classes, the mean `tpr`, its `std` and
+        the mean `roc_auc`.
     """
     inputs = Inputs.among(locals())
-    return _curves(frame, inputs, _ROC, across, max_points)
+    check_option("band", band, ("pointwise", "joint"))
+    if level is None:
+        if band != "pointwise":
+            raise EvalError(f"band={band!r} needs a confidence level. Pass level=0.95 too.")
+        return _curves(frame, inputs, _ROC, across, max_points)
+    check_fraction("level", level, example=0.95)
+    if across is not None:
+        raise EvalError(
+            "level= is for the curve of one set of rows, and across= averages several, with their "
+            "`std`. Leave out one of the two."
+        )
+    reach = joint_reach(level) if band == "joint" else normal_quantile(level)
+    banded = replace(_ROC, points=partial(_banded_roc, reach), has_band=True)
+    return _curves(frame, inputs, banded, None, max_points)
 
 
 @verb
@@ -90,6 +117,7 @@ class _Curve:
     area: RankingMetric
     points: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame]
     mean: Callable[[pl.LazyFrame, Sequence[str], Sequence[str], int], pl.LazyFrame]
+    has_band: bool = False
 
     def thinned(self, most: int | None, table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
         curve, (x, y) = self.points(table, keys), self.result.needs
@@ -115,12 +143,17 @@ def _curves(
     within = [resolve_column(schema, "across", column) for column in averaged]
     log = resolve_log(schema, inputs, Needs(scores=result.verb), within=within)
     if not within:
-        trace = Trace(partial(curve.thinned, max_points), result.schema(), areas=[curve.area])
+        columns = result.schema() | (_BAND if curve.has_band else {})
+        sums = squared_weights(log) if curve.has_band else {}
+        trace = Trace(partial(curve.thinned, max_points), columns, sums, areas=[curve.area])
     else:
         grid = int(max_points or _GRID_POINTS)
         check_size(grid, "Each averaged curve", "Pass a smaller max_points.")
         build = partial(curve.averaged, len(within), grid)
-        trace = Trace(build, typed(result.variant), areas=[curve.area], grid=grid)
+        columns = {
+            name: dtype for name, dtype in typed(result.variant).items() if name not in _BAND
+        }
+        trace = Trace(build, columns, areas=[curve.area], grid=grid)
     return along_sweep(frame, log, trace)
 
 
@@ -132,6 +165,12 @@ def _roc(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
         share(_TP, _POSITIVES).alias("tpr"),
         "roc_auc",
     )
+
+
+def _banded_roc(reach: float, table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    sums = [name for name in SQUARES if name in table.collect_schema()]
+    banded = with_roc_band(with_origin(table, keys, sums), keys, reach)
+    return banded.select(*keys, *ROC.columns, *_BAND)
 
 
 def _pr(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:

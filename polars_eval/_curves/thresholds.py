@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from math import isnan
 
 import polars as pl
 
 from polars_eval._curves.along_sweep import Trace, along_sweep
-from polars_eval._curves.buckets import in_buckets
+from polars_eval._curves.buckets import every_bucket, in_buckets, resolve_at
 from polars_eval._curves.costs import Costs, IntoCost, resolve_costs
 from polars_eval._curves.operating_points import (
     at_thresholds,
@@ -18,13 +17,12 @@ from polars_eval._curves.operating_points import (
     with_nothing_flagged,
     with_totals,
 )
-from polars_eval._errors import EvalError, as_number, bounded_list, check_size
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._metrics.registry import IntoMetrics
-from polars_eval._plans import in_order, join, over
+from polars_eval._plans import join, over
 from polars_eval._verb import verb
 
 
@@ -70,7 +68,7 @@ def thresholds(
         schema, cost_fp=cost_fp, cost_fn=cost_fn, cost_tp=cost_tp, cost_tn=cost_tn
     )
     shown = resolve_shown(metrics, costs)
-    edges = None if at is None else _resolve_at(at)
+    edges = None if at is None else resolve_at(at)
     log = resolve_costed_log(schema, inputs, costs, shown, "thresholds")
     values = values_along(shown, costs, log)
     columns, amounts = at_thresholds(values), swept_amounts(log, costs)
@@ -80,17 +78,6 @@ def thresholds(
     is_positive = pl.col("is_positive")
     amounts |= {"tp": log.weighed(is_positive), "fp": log.weighed(~is_positive)}
     return in_buckets(frame, log, edges, amounts, partial(_at_edges, costs, values, edges), columns)
-
-
-def _resolve_at(at: float | Iterable[float]) -> list[float]:
-    """The distinct thresholds, rising."""
-    given = bounded_list("at", at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
-    if not given:
-        raise EvalError("at= is empty. Give a threshold, or leave it out to try every score.")
-    for value in given:
-        if isinstance(value, bool) or isnan(as_number(value)):
-            raise EvalError(f"at= takes a number or a list of numbers, and {value!r} is not one.")
-    return sorted(set(map(as_number, given)))
 
 
 def _at_scores(
@@ -108,20 +95,10 @@ def _at_edges(
     keys: Sequence[str],
 ) -> pl.LazyFrame:
     """Sum each group's buckets from the top, empty ones too, down to that below every threshold."""
-    grid = pl.LazyFrame({"threshold": [None, *at]}, schema={"threshold": pl.Float64})
-    grid = grid.with_columns(bucket=pl.int_range(pl.len(), dtype=pl.UInt32)).reverse()
-    if keys:
-        groups = buckets.select(keys).unique()
-        check_size(
-            len(groups) * len(at),
-            f"{len(groups):,} groups at {len(at):,} thresholds",
-            "Use fewer keys, or fewer thresholds in at=.",
-        )
-        grid = join(in_order(groups.lazy(), keys), grid, [])
     amounts = pl.exclude(*keys, "bucket", "threshold").fill_null(0)
     below = amounts.cum_sum(reverse=True).shift(-1, fill_value=0)
     return (
-        join(grid, buckets.lazy(), [*keys, "bucket"])
+        join(every_bucket(buckets, keys, at, falling=True), buckets.lazy(), [*keys, "bucket"])
         .with_columns(over(amounts.cum_sum(), keys), over(below, keys).name.suffix("_below"))
         .with_columns(
             positives=over(pl.col("tp").last(), keys),

@@ -54,6 +54,7 @@ class CalibrationMetric(ScoreMetric):
         raise NotImplementedError
 
     def question(self, scope: Scope) -> Question:
+        assert scope != "rows"
         return "top_label" if self.overall or scope == "overall" else scope
 
     def needs(self, averages: Sequence[Average]) -> Needs:
@@ -142,7 +143,11 @@ class BinnedError(CalibrationMetric):
 
     def needs(self, averages: Sequence[Average]) -> Needs:
         together = any(average != "none" for average in averages)
-        own = Needs(all_classes=self.top_label, near_unit_sum=self.name if together else None)
+        own = Needs(
+            all_classes=self.top_label,
+            one_label=self.name if self.top_label else None,
+            near_unit_sum=self.name if together else None,
+        )
         return super().needs(averages) | own
 
     def table(self, reading: Reading, question: Question) -> pl.LazyFrame:

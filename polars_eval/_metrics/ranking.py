@@ -1,6 +1,7 @@
 """The ranking family: formulas over the sweep."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from polars_eval._errors import EvalError, check_whole
 from polars_eval._kinds.metric import SHARE
 from polars_eval._kinds.ranking import RankingMetric
+from polars_eval._kinds.recall_bounds import recall_interval
 from polars_eval._plans import ratio
 from polars_eval._tables.sweep import Sweep
 
@@ -166,6 +168,7 @@ def recall_at_fpr(max_fpr: float) -> RankingMetric:
         lambda s: pl.when(s.negatives > 0).then(
             _highest_recall(s, s.fp <= max_fpr * (1 + _ROUNDING) * s.per_entry.negatives)
         ),
+        interval=partial(recall_interval, "fpr", float(max_fpr)),
         title=f"Recall at FPR {max_fpr:g}",
         range=SHARE,
         doc="Recall within a budget of false alarms.",
@@ -183,6 +186,7 @@ def recall_at_precision(min_precision: float) -> RankingMetric:
     return RankingMetric(
         f"recall_at_precision_{min_precision:g}",
         lambda s: _highest_recall(s, s.tp >= min_precision * (1 - _ROUNDING) * (s.tp + s.fp)),
+        interval=partial(recall_interval, "precision", float(min_precision)),
         title=f"Recall at precision {min_precision:g}",
         range=SHARE,
         doc="Recall while the flags stay trustworthy.",

@@ -112,7 +112,7 @@ class FixedBins:
             cells = reading.among_chosen(in_class_order(reading, cells))
         cells = cells.with_columns(bucket=cell // 2, is_positive=cell % 2 == 1)
         keys = [*keys_of(reading, question), *by]
-        return _summed(cells.with_columns(**_by_class(reading.log)), keys, pl.col(self.extra).sum())
+        return summed(cells.with_columns(**_by_class(reading.log)), keys, pl.col(self.extra).sum())
 
     def _table(self, question: Question, by: Sequence[str]) -> str:
         return " ".join([self.name, "classes" if question == "pooled" else question, *by])
@@ -188,7 +188,7 @@ class QuantileBins:
             if not sizes:
                 parts = parts.with_columns(n=WEIGHT, positive_squares="tp", negative_squares="fp")
         ends = _SCORE.min().alias("lowest"), _SCORE.max().alias("highest")
-        binned = _summed(parts.with_columns(scores=WEIGHT * _SCORE), [*keys, *by], *ends)
+        binned = summed(parts.with_columns(scores=WEIGHT * _SCORE), [*keys, *by], *ends)
         return binned.collect(engine="streaming")
 
 
@@ -226,5 +226,5 @@ def _by_class(log: Log) -> dict[str, pl.Expr]:
     return amounts
 
 
-def _summed(parts: pl.LazyFrame, keys: Sequence[str], *more: pl.Expr) -> pl.LazyFrame:
+def summed(parts: pl.LazyFrame, keys: Sequence[str], *more: pl.Expr) -> pl.LazyFrame:
     return parts.group_by(*keys, "bucket").agg(pl.col(AMOUNTS).sum(), *more).filter(WEIGHT > 0)

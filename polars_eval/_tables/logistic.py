@@ -107,10 +107,12 @@ class Spline:
             np.take_along_axis(cells.logit, (below < share).sum(axis=1, keepdims=True), axis=1)
             for share in (beyond.round(9), (1 - beyond).round(9))
         )
-        is_one_score = last - first < 0.05
+        # Where only one class occurs, a bend could not be told from a line.
+        first, last = np.maximum(first, cells.overlap[0]), np.minimum(last, cells.overlap[1])
+        is_narrow = last - first < 0.05
         return (
-            np.where(is_one_score, cells.logit.min(axis=1, keepdims=True), first),
-            np.where(is_one_score, cells.logit.max(axis=1, keepdims=True), last),
+            np.where(is_narrow, cells.logit.min(axis=1, keepdims=True), first),
+            np.where(is_narrow, cells.logit.max(axis=1, keepdims=True), last),
         )
 
 

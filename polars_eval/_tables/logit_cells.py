@@ -51,6 +51,12 @@ class Cells:
     def total(self) -> Array:
         return np.asarray(self.weight.sum(axis=1, keepdims=True))
 
+    @cached_property
+    def overlap(self) -> tuple[Array, Array]:
+        """The logit of the lowest positive, and that of the highest negative."""
+        lowest = self.logit.min(1, where=self.outcome == 1, initial=np.inf, keepdims=True)
+        return lowest, self.logit.max(1, where=self.outcome == 0, initial=-np.inf, keepdims=True)
+
     def mean(self, values: Array) -> Array:
         """As a column."""
         return np.asarray((self.weight * values).sum(axis=1, keepdims=True) / self.total)

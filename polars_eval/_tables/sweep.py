@@ -10,6 +10,7 @@ can spill to disk. A test holds the two equal.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import TypeAlias
 
 import polars as pl
@@ -109,6 +110,22 @@ def sweep_schema(
 ) -> pl.Schema:
     counts = dict.fromkeys(["tp", "fp", *sums, "positives", "negatives", *formulas], pl.Float64())
     return pl.Schema({key: rows[key] for key in keys} | {"threshold": rows["score"]} | counts)
+
+
+def with_origin(
+    table: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str] = (), **others: str
+) -> pl.LazyFrame:
+    """Start each group's sweep with the point that flags nothing. Thresholds become Float64.
+
+    `others` are further columns of that point, each with the column whose value it takes.
+    """
+    table = table.with_columns(pl.col("threshold").cast(pl.Float64))
+    first = table.unique(keys, keep="first") if keys else table.head(1)
+    origin = first.with_columns(
+        *(pl.lit(0.0).alias(name) for name in ("tp", "fp", *sums)), threshold=inf, **others
+    )
+    both = pl.concat([origin, table])
+    return both.sort(keys, nulls_last=True, maintain_order=True) if keys else both
 
 
 def group_values(rows: pl.LazyFrame, keys: Sequence[str], formulas: Formulas) -> pl.DataFrame:

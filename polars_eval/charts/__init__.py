@@ -6,6 +6,7 @@
 from polars_eval.charts._calibration import calibration
 from polars_eval.charts._confusion import confusion
 from polars_eval.charts._curves import det, lift, pr, roc
+from polars_eval.charts._decisions import decision_curve
 from polars_eval.charts._estimates import (
     best_threshold,
     bootstrap_632,
@@ -30,6 +31,7 @@ __all__ = [
     "compare",
     "confusion",
     "cv_metrics",
+    "decision_curve",
     "det",
     "group_metrics",
     "intervals",

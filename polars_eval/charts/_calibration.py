@@ -13,6 +13,7 @@ from polars_eval.charts._theme import MUTED, Chart, alt, diagonal, unit_axes
 
 # The bars of the bin sizes stand below the diagram, in its own units, so that they share its panel.
 _FLOOR, _TALLEST = -0.26, 0.15
+_FINE = 0.0101  # bins of equal width up to this make a curve
 _AXIS_ENDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 
 
@@ -20,7 +21,8 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     """The observed share of positives against the mean score, with intervals and bin sizes.
 
     A larger point has more rows. Points below the diagonal are scores that promise too much.
-    Where all is low, as for rare events, the axes end short of 1.
+    Many narrow bins, as of the smooth curve, are a line with a band. Where all is low, as for
+    rare events, the axes end short of 1.
 
     Args:
         result: From `calibration`.
@@ -30,6 +32,10 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     rows = table.rows.rename({"mean_score": "x", "observed": "y"}).sort("group", "bin_lower")
     filled = pl.col("y").is_not_null()
     table = table.with_rows(rows.filter(filled | ~filled.any().over("group")))
+    width = pl.col("bin_upper") - pl.col("bin_lower")
+    is_fine = rows.select(
+        (width.max() - width.min() < 1e-9) & width.max().is_between(1e-9, _FINE)
+    ).item()
     figure = Lines(table, options, *arrange(table, options))
     highest = rows.select(pl.max_horizontal(pl.col("^(x|y|upper)$").max())).item() or 1
     end = next((end for end in _AXIS_ENDS if highest <= end), 1)
@@ -39,7 +45,12 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     if not figure.unnamed:
         y = y.scale(domain=[_FLOOR * end, 1.02 * end], nice=False)
         layers += _bin_sizes(figure, end)
-        if "lower" in rows and "upper" in rows:
+        if is_fine:
+            layers += figure.interval_band(x)
+        else:
+            size = 16 + 110 * (pl.col("n") / pl.col("n").max()).sqrt()
+            figure.rows = figure.rows.with_columns(size=size)
+        if not is_fine and "lower" in rows and "upper" in rows:
             bars = alt.Chart().mark_rule(strokeWidth=1.5, aria=False)
             layers.append(
                 bars.encode(
@@ -52,7 +63,7 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
             )
     tips = {"bin_lower": "Scores from", "bin_upper": "Scores to", "n": "Rows", "x": "Mean score"}
     tips |= {"y": "Observed", "lower": "Lower bound", "upper": "Upper bound"}
-    layers += figure.marks(x, y, tips, dots=True)
+    layers += figure.marks(x, y, tips, dots=not is_fine)
     return figure.finish(layers, "Calibration", figure.square())
 
 
@@ -67,7 +78,6 @@ def _bin_sizes(figure: Lines, end: float) -> list[alt.Chart]:
     else:  # bins that differ from line to line, or reach past the axis
         slot, left = pl.lit(0.016 * end), pl.col("x") - 0.008 * end
     figure.rows = figure.rows.with_columns(
-        size=16 + 110 * (n / n.max()).sqrt(),
         left=left,
         right=left + slot,
         top=(_FLOOR + _TALLEST * n / n.max().over("panel")) * end,

@@ -29,7 +29,7 @@ _DET_TICKS = (1e-8, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.
 
 
 def roc(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> Chart:
-    """ROC curves with their areas, over the diagonal of chance. A mean curve gets its band.
+    """ROC curves with their areas, over the diagonal of chance. It draws any band.
 
     Args:
         result: From `roc`.
@@ -40,7 +40,8 @@ def roc(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> 
     x, y = unit_axes(_FPR, _TPR)
     areas = figure.summarise("roc_auc", "AUC")
     band = _band(figure, x)
-    lines = figure.marks(x, y, {"x": _FPR, "y": _TPR, **_TIPS, "roc_auc": "AUC"})
+    tips = {"x": _FPR, "y": _TPR, "lower": "Lower bound", "upper": "Upper bound", **_TIPS}
+    lines = [*figure.interval_band(x), *figure.marks(x, y, tips | {"roc_auc": "AUC"})]
     figure.notes.append("Dashed: chance")
     title = "Mean ROC curve" if band else "ROC curve"
     return figure.finish([diagonal(), *band, *lines, *areas], title, figure.square())

@@ -139,8 +139,9 @@ class Lines(Figure):
             strokeWidth=alt.when(pointed_line).then(alt.value(3)).otherwise(alt.value(width)),
         )
         size = alt.ExprRef("datum.size") if "size" in self.rows else 14 if self.unnamed else 30
-        visible = base.mark_circle(size=size, aria=False).encode(opacity=self.opacity())
-        targets = base.mark_circle(size=90, aria=False).encode(
+        clip = {"clip": True} if style.get("clip") else {}
+        visible = base.mark_circle(size=size, aria=False, **clip).encode(opacity=self.opacity())
+        targets = base.mark_circle(size=90, aria=False, **clip).encode(
             opacity=alt.when(pointed).then(alt.value(1)).otherwise(alt.value(0)),
             tooltip=self.tooltip(tips),
         )
@@ -155,13 +156,23 @@ class Lines(Figure):
         low, high = bounds or (None, None)
         std = pl.col("std")
         self.rows = self.rows.with_columns(low=(Y - std).clip(low), high=(Y + std).clip(None, high))
+        return self._area(x, "low", "high", style)
+
+    def interval_band(self, x: alt.X, **style: Any) -> list[alt.Chart]:
+        """From `lower` to `upper`, if the rows have them and the lines are few enough to name."""
+        if self.unnamed or "lower" not in self.rows or "upper" not in self.rows:
+            return []
+        self.notes.append("Shaded: the confidence band")
+        return [self._area(x, "lower", "upper", style)]
+
+    def _area(self, x: alt.X, low: str, high: str, style: Mapping[str, Any]) -> alt.Chart:
         band: alt.Chart = (
             alt.Chart()
             .mark_area(aria=False, **style)
             .encode(
                 x=x,
-                y="low:Q",
-                y2="high:Q",
+                y=f"{low}:Q",
+                y2=f"{high}:Q",
                 color=self.color(),
                 detail="line:N",
                 opacity=self.opacity(0.16),

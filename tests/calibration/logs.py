@@ -35,6 +35,7 @@ def fitted_spline(log, at, **fit):
     events = min(y.sum(), len(y) - y.sum())
     beyond = np.clip(5 / events, 0.005, 0.05)
     ends = np.quantile(x, [beyond, 1 - beyond], method="inverted_cdf")
+    ends = max(ends[0], x[y == 1].min()), min(ends[1], x[y == 0].max())
     *inner, before, last = np.linspace(*ends, max(4, round(1 + events**0.25)))
 
     def basis(x):

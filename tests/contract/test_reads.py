@@ -59,7 +59,7 @@ SORTING = {
     name: call
     for name, call in CALLS.items()
     if "low_memory" in parameters(call) and not {"at", "metrics"} & set(call.keywords)
-    if name != "calibration"
+    if name != "calibration" and "smooth" not in name
 }
 
 

@@ -71,6 +71,7 @@ CHANGES = {
     "metrics": "npv",
 }
 IDLE = {
+    ("roc{'across': 'fold'}", "level"): "it raises",
     ("compact", "positive"): "it stores labels",
     ("compare{'metric': 'roc_auc'}", "threshold"): "AUC has none",
 }

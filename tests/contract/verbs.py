@@ -58,8 +58,13 @@ VARIANTS = {
     "intervals": [{"metrics": ["f1", "brier"]}],
     "compare": [{"metric": "roc_auc"}],
     "confusion": [{"top": 1}],
-    "roc": [{"across": "fold"}],
-    "calibration": [{"strategy": "quantile"}],
+    "roc": [{"across": "fold"}, {"level": 0.9}],
+    "calibration": [
+        {"strategy": "quantile"},
+        {"strategy": "quantile", "cluster": "day"},
+        {"strategy": "smooth", "cluster": "day"},
+    ],
+    "decision_curve": [{"cluster": "day", "at": [0.2, 0.5]}],
     "thresholds": [{"at": [0.3, 0.6], "cost_fn": "w"}],
 }
 

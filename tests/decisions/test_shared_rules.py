@@ -196,7 +196,7 @@ def test_order_and_values_hold_while_streaming(large, name):
         *((pe.lift, {"bins": bad}, "whole number") for bad in (0, 2.5, True, "10")),
         (pe.lift, {"bins": 10**9}, "limit"),
         (pe.det, {"max_points": 1}, "2 or more"),
-        *((pe.calibration, {"bins": bad}, "whole number") for bad in (0, None, [0, 0.5, 1])),
+        *((pe.calibration, {"bins": bad}, "whole number") for bad in (0, 2.5, [0, 0.5, 1])),
         (pe.calibration, {"bins": 10**9}, "limit"),
         (pe.calibration, {"strategy": "quantiles"}, "Did you mean 'quantile'"),
         (pe.calibration, {"level": 95}, "between 0 and 1"),

@@ -1,0 +1,140 @@
+"""How far the true ROC curve, or the recall within a limit, may lie from that of the sweep.
+
+Both the recall at a threshold and that threshold's other rate are unsure. A point is plausible if
+the two errors, each in its own standard errors, lie within one circle.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from math import exp, inf, log, pi, sqrt
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from polars_eval._inputs.log import Log
+from polars_eval._plans import aggregate, deferred, over, ratio, share
+from polars_eval._statistics import wilson_at
+
+Limited: TypeAlias = Literal["fpr", "precision"]
+
+SQUARES = ("tp_squares", "fp_squares")
+_JOINT_FROM = 0.01  # the joint band is for false positive rates from this to 1 minus this
+_ANGLES = 8  # on a quarter of the circle: the band is too narrow by 0.5% at most
+_STEPS_PER_ERROR = 32  # a long curve's band is held constant over so small a part of an error
+_TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, ("tp", "fp", "positives", "negatives"))
+
+
+def squared_weights(log: Log) -> dict[str, pl.Expr]:
+    """What the sweep must accumulate for weighted rows."""
+    if not log.has("importance"):
+        return {}
+    importance, is_positive = pl.col("importance").cast(pl.Float64), pl.col("is_positive")
+    sides = (log.weighed(importance * side) for side in (is_positive, ~is_positive))
+    return dict(zip(SQUARES, sides, strict=True))
+
+
+def joint_reach(level: float) -> float:
+    """The standard errors that a whole curve stays within, by Miller and Siegmund's formula."""
+    from scipy.optimize import brentq
+
+    def excess(z: float) -> float:
+        crossings = (z - 1 / z) * 2 * log(1 / _JOINT_FROM - 1) + 4 / z
+        return exp(-z * z / 2) / sqrt(2 * pi) * crossings - (1 - level)
+
+    return float(brentq(excess, 1.5, 10))
+
+
+def with_roc_band(table: pl.LazyFrame, keys: Sequence[str], reach: float) -> pl.LazyFrame:
+    """Add `lower` and `upper` for the recall, to a sweep that starts at its origin."""
+    table = _with_sizes(table, keys)
+    schema = table.collect_schema() | {"lower": pl.Float64(), "upper": pl.Float64()}
+    return deferred(partial(_band, keys, reach), table, schema=schema)
+
+
+def recall_bounds(
+    table: pl.LazyFrame, keys: Sequence[str], limited: Limited, limit: float, reach: float
+) -> pl.LazyFrame:
+    """The keys, `lower` and `upper` of the highest recall within the limit, from the same."""
+    table = _with_sizes(table, keys)
+    if limited == "fpr":
+        breach, size = pl.col("fpr") - limit, pl.col("of_negatives")
+    else:
+        typical = (1 - limit) * _typical(table, "tp", keys) + limit * _typical(table, "fp", keys)
+        breach, size = limit - ratio(_TP, _TP + _FP), (_TP + _FP) / typical
+    errors = (breach.round(13) * (size / (limit * (1 - limit))).sqrt()).fill_nan(0).fill_null(0)
+    table = table.with_columns(errors=errors).with_columns(
+        # The best threshold meets the limit, and no lower one does.
+        meets=pl.col("errors").clip(0),
+        is_last=over(pl.col("errors").shift(-1).fill_null(inf).cum_min(reverse=True), keys),
+    )
+    meets, is_last = pl.col("meets"), -pl.col("is_last").clip(upper_bound=0)
+    recall = pl.col("tpr"), pl.col("of_positives")
+    lower, _ = wilson_at(*recall, (reach**2 - is_last**2).sqrt())
+    _, upper = wilson_at(*recall, (reach**2 - meets**2).sqrt())
+    ends = [lower.fill_nan(None).min().alias("lower"), upper.fill_nan(None).max().alias("upper")]
+    return aggregate(table.filter(_POSITIVES > 0), keys, ends)
+
+
+def _typical(
+    table: pl.LazyFrame, name: str, keys: Sequence[str], *, below: bool = False
+) -> pl.Expr:
+    """Σw² / Σw of one class's rows above the threshold or below it; lacking any, of them all."""
+    if SQUARES[0] not in table.collect_schema():
+        return pl.lit(1.0)
+    weight, squares = pl.col(name), pl.col(f"{name}_squares")
+    all_weight, all_squares = (over(amount.last(), keys) for amount in (weight, squares))
+    if below:
+        weight, squares = all_weight - weight, all_squares - squares
+    is_some = (weight > 1e-9 * all_weight) & (squares > 0)
+    return (
+        pl.when(is_some)
+        .then(squares / weight)
+        .otherwise(ratio(all_squares, all_weight))
+        .fill_null(1)
+    )
+
+
+def _with_sizes(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    """Each rate, and how many equal rows would give it the variance that it has at a threshold."""
+    sizes = {}
+    for name, whole in (("tp", "positives"), ("fp", "negatives")):
+        rate, size = pl.col(f"{name}r"), pl.col(whole)
+        if SQUARES[0] in table.collect_schema():
+            above, below = (_typical(table, name, keys, below=side) for side in (False, True))
+            size /= above * (1 - rate) + below * rate
+        sizes[f"of_{whole}"] = size
+    rates = table.with_columns(tpr=share(_TP, _POSITIVES), fpr=share(_FP, _NEGATIVES))
+    return rates.with_columns(**sizes)
+
+
+def _band(keys: Sequence[str], reach: float, table: pl.DataFrame) -> pl.DataFrame:
+    import numpy as np
+
+    fpr, size = pl.col("fpr").fill_null(0), pl.col("of_negatives")
+    # The groups lie side by side on one axis, so that one search serves them all.
+    group = pl.struct(keys).rle_id().cast(pl.Float64) * 2 if keys else pl.lit(0.0)
+    stretch = (fpr.sqrt().arcsin() * over(size.max(), keys).sqrt() * 2 * _STEPS_PER_ERROR).floor()
+    opens = stretch.ne_missing(stretch.shift()) | (pl.col("x").diff() >= 1).fill_null(True)
+    curve = table.with_columns(x=group + fpr).with_columns(opens=opens)
+    x, y, positives = (curve[name].to_numpy() for name in ("x", "tpr", "of_positives"))
+    firsts = curve["opens"].arg_true().to_numpy().astype(np.int64)
+    lasts = np.append(firsts[1:], len(curve))[: len(firsts)] - 1
+    ends = []
+    for sign, rows in ((-1, firsts), (1, lasts)):
+        at, negatives = (curve[name].gather(rows).to_numpy() for name in ("fpr", "of_negatives"))
+        error, candidates = np.sqrt(at * (1 - at) / negatives), []
+        for angle in np.linspace(0, pi / 2, _ANGLES + 1):
+            moved = np.nan_to_num(at + sign * reach * np.sin(angle) * error).clip(0, 1)
+            moved += x[rows] // 2 * 2
+            # The curve's highest point there, or its lowest. Across tied scores it is a line.
+            near = x.searchsorted(moved, "right") - 1 if sign > 0 else x.searchsorted(moved)
+            near = near.clip(max=len(x) - 1)
+            far = (near + sign * (x[near] != moved)).clip(0, len(x) - 1)
+            part = (moved - x[near]) / np.where(far == near, 1, x[far] - x[near])
+            recall = pl.lit(pl.Series(y[near] + part * (y[far] - y[near])))
+            bounds = wilson_at(recall, pl.lit(pl.Series(positives[near])), reach * np.cos(angle))
+            candidates.append(bounds[sign > 0].alias(str(angle)))
+        found = pl.select(candidates).to_numpy()
+        end = np.where(np.isnan(at), np.nan, sign * (sign * found).max(axis=1))
+        ends.append(pl.Series(end.repeat(lasts - firsts + 1), nan_to_null=True))
+    return table.with_columns(lower=ends[0], upper=ends[1])
