@@ -8,6 +8,8 @@ from polars_eval._curves.det import det
 from polars_eval._curves.lift import lift
 from polars_eval._curves.roc_and_pr import pr, roc
 from polars_eval._curves.thresholds import thresholds
+from polars_eval._diagnosis.gaps import gaps
+from polars_eval._diagnosis.monitor import monitor
 from polars_eval._diagnosis.weak_segments import weak_segments
 from polars_eval._errors import EvalError, EvalWarning
 from polars_eval._fitting.bootstrap_632 import bootstrap_632
@@ -150,6 +152,7 @@ __all__ = [
     "fp",
     "fpr",
     "gamma_deviance",
+    "gaps",
     "gini",
     "group_metrics",
     "hamming_loss",
@@ -175,6 +178,7 @@ __all__ = [
     "mean_precision_recall",
     "mean_score",
     "median_absolute_error",
+    "monitor",
     "mse",
     "npv",
     "oe_ratio",

@@ -102,6 +102,12 @@ def check_fraction(argument: str, value: object, *, example: float) -> None:
         raise EvalError(f"{argument}={value!r} must lie between 0 and 1, such as {example}.")
 
 
+def check_share(argument: str, value: object, *, example: float) -> None:
+    """As `check_fraction`, but 0 and 1 will do."""
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise EvalError(f"{argument}={value!r} must be a share from 0 to 1, such as {example}.")
+
+
 def check_size(rows: int, what: str, instead: str) -> None:
     """Refuse a dense result before it is allocated."""
     if rows > MOST_DENSE_ROWS:

@@ -77,6 +77,25 @@ CONFUSION = Result(
     _all(None, "truth pred") | _counts("n") | _floats("weight rate"),
     needs=("truth", "pred", "rate"),
 )
+GAPS = Result(
+    "gaps",
+    _texts("metric")
+    | _counts("n")
+    | _floats("estimate")
+    | _texts("baseline")
+    | _floats("baseline_estimate diff lower upper ratio ratio_lower ratio_upper p_value p_adjusted")
+    | _texts("method"),
+    needs=("metric", "estimate", "baseline", "baseline_estimate", "diff"),
+)
+MONITOR = Result(
+    "monitor",
+    _all(None, "start end")
+    | _texts("metric")
+    | _ROWS
+    | _floats("estimate lower upper expected reference_estimate limit_lower limit_upper")
+    | {"alert": pl.Boolean()},
+    needs=("start", "end", "metric", "estimate", "alert"),
+)
 CV_METRICS = Result(
     "cv_metrics",
     _texts("metric")

@@ -4,6 +4,7 @@ The starts and ends of all windows cut time into *slots*, each of which lies who
 outside any window. Rows are reduced by the start of their slot, and slots then join their windows.
 """
 
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -12,6 +13,8 @@ import polars as pl
 from polars_eval._errors import check_size
 from polars_eval._inputs.columns import Column
 from polars_eval._measure.windows import Windows
+from polars_eval._plans import in_order, join, run
+from polars_eval._tables.reading import Reading
 
 
 def slot_column(clock: Column, windows: Windows) -> Column:
@@ -46,6 +49,21 @@ def in_windows(bounds: pl.DataFrame, key: str, table: pl.LazyFrame) -> pl.LazyFr
     spread = table.with_columns(window=windows).explode("window", empty_as_null=False)
     is_inside = pl.lit(starts).gather(window) <= slot.to_physical()
     return spread.filter(is_inside | slot.is_null()).with_columns(window.alias(key)).drop("window")
+
+
+def with_every_window(reading: Reading, count: int) -> Reading:
+    """Each group with all `count` windows, which are the last key, and its rows without a time."""
+    *keys, last = reading.keys
+
+    def filled(groups: pl.DataFrame) -> pl.DataFrame:
+        grid = pl.LazyFrame({last: pl.int_range(count, dtype=pl.UInt32, eager=True)})
+        found = groups.lazy()
+        grid = join(found.select(keys).unique(), grid, []) if keys else grid
+        timed = join(grid, found, reading.keys).with_columns(pl.exclude(reading.keys).fill_null(0))
+        return run(in_order(pl.concat([timed, found.filter(pl.col(last).is_null())]), reading.keys))
+
+    twin = reading.with_unlabelled and with_every_window(reading.with_unlabelled, count)
+    return replace(reading, groups=filled(reading.groups), with_unlabelled=twin)
 
 
 def _reach(ends: pl.Series, starts: pl.Series, slots: pl.Series) -> pl.Series:

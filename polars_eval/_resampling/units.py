@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._plans import join
@@ -22,13 +22,18 @@ def resolve_with(
     extra: Mapping[str, IntoColumn | None],
     *,
     single_rows: str | None,
+    within: Sequence[Column] = (),
+    consumed: Sequence[str] = (),
 ) -> Log:
     """The log with the `extra` inputs that were given. `single_rows` is what refuses counts."""
     columns = {n: resolve_column(schema, n, v) for n, v in extra.items() if v is not None}
     no_nan = [c for n, v in columns.items() for c in checks.no_nan(replace(v, expr=pl.col(n)))]
     # As a key, a column that the models are named from would leave one model in each group.
-    consumed = columns["model"].expr.meta.root_names() if "model" in columns else []
-    log = resolve_log(schema, inputs, needs, extra=columns, extra_checks=no_nan, consumed=consumed)
+    if "model" in columns:
+        consumed = [*consumed, *columns["model"].expr.meta.root_names()]
+    log = resolve_log(
+        schema, inputs, needs, within=within, extra=columns, extra_checks=no_nan, consumed=consumed
+    )
     if single_rows is None or not log.counted:
         return log
     problem = f"{single_rows} needs the rows themselves, but the count column has values above 1"

@@ -16,6 +16,8 @@ from polars_eval.charts._estimates import (
     intervals,
 )
 from polars_eval.charts._findings import check, weak_segments
+from polars_eval.charts._gaps import gaps
+from polars_eval.charts._monitor import monitor
 from polars_eval.charts._options import Options
 from polars_eval.charts._plot import plot
 from polars_eval.charts._ranks import rank_models
@@ -33,10 +35,12 @@ __all__ = [
     "cv_metrics",
     "decision_curve",
     "det",
+    "gaps",
     "group_metrics",
     "intervals",
     "learning_curve",
     "lift",
+    "monitor",
     "over_time",
     "plot",
     "pr",

@@ -21,7 +21,7 @@ MOST_ROWS = 5_000  # Altair's default limit
 _ALIASES = {alias: metric.name for metric in BUILT_IN.values() for alias in metric.aliases}
 _COSTS = ("cost", "total_cost")  # named by whoever sets the amounts, and these by default
 _NOT_NUMBERS = {"truth", "pred", "metric", "method", "model", "model_a", "model_b", "start", "end"}
-_NOT_NUMBERS |= {"segment", "filter", "rule", "status"}
+_NOT_NUMBERS |= {"segment", "filter", "rule", "status", "baseline"}
 
 
 class CrowdedError(EvalError):

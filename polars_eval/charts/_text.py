@@ -43,7 +43,8 @@ def readable(name: str) -> str:
         return metric.title
     if not re.fullmatch(r"[a-z][a-z0-9_]*(_\d+\.\d+)?", name):
         return name
-    text = "Class" if name == "label" else re.sub(r"\bid\b", "ID", name.replace("_", " "))
+    text = "Class" if name == "label" else name.replace("_", " ")
+    text = re.sub(r"\b(id|psi)\b", lambda acronym: acronym[0].upper(), text)
     return text[0].upper() + text[1:]
 
 

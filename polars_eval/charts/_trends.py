@@ -6,25 +6,29 @@ from typing import Unpack
 
 import polars as pl
 
-from polars_eval._errors import EvalError
-from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._errors import check_share
+from polars_eval._metrics.registry import IntoMetrics, metric_named
 from polars_eval._verb import Frame
 from polars_eval.charts._lines import (
-    in_line_order,
+    Lines,
+    Y,
     in_pieces,
     panel_per_metric,
     points_per_line,
     thinned,
 )
 from polars_eval.charts._options import Options, read_for
-from polars_eval.charts._theme import Chart, alt, axis
-
-_GROUP = pl.col("group")
-_MOST_DOTS = 60
+from polars_eval.charts._theme import PAPER, Chart, alt, axis
+from polars_eval.charts._times import MOST_DOTS, along_time, bounds_as_text, span_note, time_axis
 
 
 def over_time(
-    result: Frame, *, metrics: IntoMetrics = None, max_points: int = 800, **options: Unpack[Options]
+    result: Frame,
+    *,
+    metrics: IntoMetrics = None,
+    max_points: int = 800,
+    min_labelled: float = 0.9,
+    **options: Unpack[Options],
 ) -> Chart:
     """A panel per metric, with a gap wherever a window is empty or its value undefined.
 
@@ -35,29 +39,19 @@ def over_time(
         result: From `over_time`.
         metrics: Which of the result's metrics to draw. Default: all.
         max_points: The most points to draw of one line. Many lines get fewer each.
+        min_labelled: A point is hollow where its value counts less than this share of the window's
+            rows, as when labels are late.
     """
+    check_share("min_labelled", min_labelled, example=0.9)
     table = read_for(result, "over_time", options)
     table.check_one_row_per("end")
     names = table.choose(metrics)
-    dtype = table.rows["start"].dtype
-    if not (dtype.is_numeric() or dtype in (pl.Date, pl.Datetime)):
-        raise EvalError(
-            f"The column 'start' must hold times, but is {dtype}. If it came from a CSV file, "
-            "give read_csv try_parse_dates=True."
-        )
-    rows = in_line_order(table.rows.drop_nulls(["start", "end"]), pl.col("end"))
-    if rows.is_empty():
-        raise EvalError("No row of the result has a time, so there is no window to draw.")
-    lead = pl.when(_GROUP.shift() == _GROUP).then(pl.col("end").shift())
-    edge = "end" if rows.select((pl.col("start") < lead).any()).item() else "start"
-    rows = rows.with_columns(
-        x=_position(rows[edge]), skips=(pl.col("start") > lead).fill_null(False)
-    )
+    rows, edge = along_time(table.rows)
     points = points_per_line(table, max_points, len(names))
     shared = rows.drop(table.metrics.values())
     long = pl.concat(
         thinned(in_pieces(shared.with_columns(y=rows[table.metrics[name]])), points).with_columns(
-            pl.col("start", "end").cast(pl.String).str.replace(r"\.0+\b", ""), metric=pl.lit(name)
+            bounds_as_text(), metric=pl.lit(name), needs_truth=_needs_truth(name)
         )
         for name in names
     )
@@ -65,10 +59,8 @@ def over_time(
     if rows["group"].unique_counts().gt(points).any():
         figure.notes.append(f"Thinned to the {points:,} windows that keep each line's shape")
     size = figure.size(*((600, 240) if len(figure.panels) == 1 else (400, 130)))
-    x = _time_axis(rows, edge, size[0])
-    if not dtype.is_numeric():  # the ticks may name neither the year nor the day
-        days = rows.select(pl.col("start").min(), pl.col(edge).max().alias("last")).cast(pl.Date)
-        figure.notes.append(" to ".join(dict.fromkeys(map(str, days.row(0)))))
+    x, y = time_axis(rows, edge, size[0]), figure.metric_axis()
+    figure.notes += span_note(rows, edge)
     tips = {
         "start": "From",
         "end": "Until",
@@ -76,34 +68,32 @@ def over_time(
         "n": "Rows",
         "n_missing": "Rows left out",
     }
-    lines = figure.marks(x, figure.metric_axis(), tips, dots=rows["x"].n_unique() <= _MOST_DOTS)
+    lines = figure.marks(x, y, tips, dots=rows["x"].n_unique() <= MOST_DOTS)
+    lines += _incomplete(figure, x, y, min_labelled)
     return figure.finish(lines, "Metrics over time", size, columns=2, own_scale=figure.own_y)
 
 
-def _position(times: pl.Series) -> pl.Series:
-    """The local clock, as if it were UTC."""
-    if getattr(times.dtype, "time_zone", None):
-        times = times.dt.replace_time_zone(None)
-    return (times if times.dtype.is_numeric() else times.dt.epoch("ms")).cast(pl.Float64)
+def _needs_truth(name: str) -> bool:
+    metric = metric_named(name)
+    return metric is None or metric.needs_truth
 
 
-def _time_axis(rows: pl.DataFrame, edge: str, width: int) -> alt.X:
-    dtype = rows[edge].dtype
-    lone = rows["x"].n_unique() == 1  # an axis of no length has no ticks
-    ends = _position(pl.concat([rows["start"], rows["end"]])) if lone else rows["x"]
-    scale = alt.Scale(
-        domain=[min(ends), max(ends)],
-        type="linear" if dtype.is_numeric() else "utc",
-        padding=8,
-        nice=False,
+def _incomplete(figure: Lines, x: alt.X, y: alt.Y, min_labelled: float) -> list[alt.Chart]:
+    """Rings at the windows whose value rests on too few of their rows."""
+    if "n" not in figure.rows or "n_missing" not in figure.rows:
+        return []
+    is_partial = pl.col("n") / (pl.col("n") + pl.col("n_missing")) < min_labelled
+    partial = is_partial & Y.is_finite() & pl.col("needs_truth")
+    figure.rows = figure.rows.with_columns(partial=partial).drop("needs_truth")
+    if not figure.rows["partial"].any():
+        return []
+    figure.notes.append(
+        f"Hollow: over {100 * (1 - min_labelled):.3g}% of the rows are left out, as when labels "
+        "have yet to arrive. The value may be far off."
     )
-    zone = getattr(dtype, "time_zone", None)
-    title = f"Window {edge}" + (f" ({zone})" if zone else "")
-    return alt.X(
-        "x:Q" if dtype.is_numeric() else "x:T",
-        scale=scale,
-        axis=axis(title, tickCount=width // 80, labelOverlap=True, labelSeparation=8),
-    )
+    rings = alt.Chart().mark_point(size=60, fill=PAPER, strokeWidth=1.5, aria=False)
+    rings = rings.encode(x=x, y=y, color=figure.color(), opacity=figure.opacity())
+    return [rings.transform_filter("datum.partial")]
 
 
 def learning_curve(result: Frame, **options: Unpack[Options]) -> Chart:

@@ -46,6 +46,13 @@ REQUIRED = {
     "intervals": {"n_resamples": 99},
     "weak_segments": {"features": ["hard", "fold"]},
     "check": {"at_least": {"f1": 0.5}, "at_most": {"fpr": 0.5}, "n_resamples": 99},
+    "gaps": {"across": "fold", "n_resamples": 99},
+    "monitor": {
+        "time": "day",
+        "every": "3d",
+        "reference": pl.col("row") < 90,
+        "n_resamples": 99,
+    },
     "bootstrap_632": {"in_bag": "bag"},
 }
 # Arguments that make a verb take another path through the engine.
@@ -57,6 +64,7 @@ VARIANTS = {
     "over_time": [{"period": "15d", "metrics": ["f1", "brier"]}],
     "intervals": [{"metrics": ["f1", "brier"]}],
     "compare": [{"metric": "roc_auc"}],
+    "monitor": [{"metrics": ["f1", "psi", "brier"]}],
     "confusion": [{"top": 1}],
     "roc": [{"across": "fold"}, {"level": 0.9}],
     "calibration": [

@@ -1,0 +1,199 @@
+"""Each group's metrics against those of a baseline group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import polars as pl
+
+from polars_eval._engine.measures import resolve_measures
+from polars_eval._errors import EvalError, check_option, listing
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
+from polars_eval._inputs.keys import IntoKeys, resolve_keys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._plans import Schema, over
+from polars_eval._resampling.settings import Settings
+from polars_eval._resampling.units import resolve_with
+from polars_eval._results import GAPS
+from polars_eval._tables.read import read
+from polars_eval._tables.reading import Reading
+from polars_eval._uncertainty.bounds import Intervals
+from polars_eval._uncertainty.pairings import holm
+from polars_eval._verb import verb
+
+_DEFAULTS = ("selection_rate", "recall", "fpr", "precision")
+
+
+@verb
+def gaps(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    pred: IntoPreds = None,
+    *,
+    score: IntoScores = None,
+    across: IntoColumn | Sequence[IntoColumn],
+    baseline: object = None,
+    by: IntoKeys = None,
+    metrics: IntoMetrics = None,
+    average: Average = "auto",
+    labels: IntoClasses = None,
+    level: float = 0.95,
+    cluster: IntoColumn | None = None,
+    n_resamples: int = 1000,
+    seed: int = 0,
+    skip_undefined: bool = False,
+    threshold: IntoThreshold = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    progress: bool = True,
+) -> pl.LazyFrame:
+    """Compare each group with a baseline group, by difference and by ratio, with intervals.
+
+    It measures gaps, and gives no verdict on whether they are fair.
+
+    Args:
+        across: The column whose values are the groups. A list makes a group of each combination.
+            Null is a group.
+        baseline: The group to compare with; for a list in `across`, a tuple. Default: the one with
+            the most rows, for each value of the keys.
+        metrics: Default: recall, fpr and precision, after selection_rate unless they are averaged
+            over classes.
+        cluster: What makes rows depend on each other, such as the user.
+        n_resamples: How many resamples to draw, for a metric whose interval needs them.
+        seed: Fixes those draws.
+
+    Returns:
+        A row per metric and group, but for the baseline: the keys, the `across` columns, `label`
+        (only with "none"), `metric`, `n`, `estimate`, `baseline` (as text), `baseline_estimate`,
+        `diff` with its `lower` and `upper`, `ratio` with its `ratio_lower` and `ratio_upper`,
+        `p_value`, `p_adjusted` (Holm's, over the groups of a metric) and `method`. Undefined
+        values are null.
+    """
+    check_option("average", average, get_args(Average))
+    settings = Settings(level=level, n_resamples=n_resamples, seed=seed, progress=progress)
+    inputs = Inputs.among(locals())
+    schema = frame.collect_schema()
+    groups = _resolve_across(schema, across, resolve_keys(schema, by, implicit=()).names)
+    inputs = replace(inputs, by=[*_listed(by), *_listed(across)])
+    chosen = _DEFAULTS if metrics is None else metrics
+    measures = resolve_measures(schema, inputs, chosen, average, skip_undefined)
+    single_rows = None if cluster is None else "cluster="
+    log = resolve_with(
+        schema, inputs, measures.needs(inputs), {"cluster": cluster}, single_rows=single_rows
+    )
+    label = {name: dtype for name, dtype in measures.leading(log).items() if name == "label"}
+    request = _Request(
+        Intervals(measures, settings),
+        metrics is None,
+        [column.name for column in groups],
+        _resolve_baseline(baseline, groups),
+        log.keys.schema | label | GAPS.schema(),
+    )
+    wanted = request.intervals.wanted(log)
+    return log.keys.restore(read(frame, log, request.table, wanted, schema=request.schema))
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _resolve_across(schema: pl.Schema, across: object, keys: Sequence[str]) -> list[Column]:
+    columns = [resolve_column(schema, "across", item) for item in _listed(across)]
+    if not columns:
+        raise EvalError("across= is empty. Name the column whose groups are to be compared.")
+    names = [*keys, *(column.name for column in columns)]
+    for column in columns:
+        if names.count(column.name) > 1:
+            raise EvalError(f"The {column} is named twice in across= and by=. Leave one out.")
+        if column.name in GAPS.names:
+            raise EvalError(
+                f"The {column} has the name of a result column. "
+                f"Rename it: across={column.code}.alias('group')."
+            )
+    return columns
+
+
+def _resolve_baseline(baseline: object, groups: Sequence[Column]) -> tuple[object, ...] | None:
+    if baseline is None:
+        return None
+    values = tuple(_listed(baseline))
+    if len(values) != len(groups) or any(isinstance(v, pl.Expr | pl.Series) for v in values):
+        raise EvalError(
+            f"baseline= takes one value for each column of across=, here "
+            f"{listing(column.name for column in groups)}, but is {baseline!r}. "
+            "Name a group by its value, or by a tuple of its values."
+        )
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """The `across` columns are the last keys of the reading."""
+
+    intervals: Intervals
+    has_defaults: bool
+    across: Sequence[str]
+    baseline: tuple[object, ...] | None
+    schema: Schema
+
+    def table(self, reading: Reading) -> pl.DataFrame:
+        from polars_eval._diagnosis.contrasts import contrast
+
+        if reading.groups.is_empty():
+            return pl.DataFrame(schema=self.schema)
+        outer = reading.keys[: -len(self.across)]
+        groups = reading.groups.select(reading.keys[len(outer) :]).rows()
+        baselines = self._baselines(reading.groups, outer, groups)
+        names = pl.Series([_text(group) for group in groups]).gather(baselines)
+        if self.baseline is not None:  # also for the keys that lack it
+            names = names.fill_null(_text(self.baseline))
+
+        estimates = self._estimates(reading)
+        width, label = len(estimates) // len(groups), ["label"] * ("label" in self.schema)
+        place = pl.int_range(len(estimates), dtype=pl.Int64, eager=True)
+        place = place.filter(baselines.gather(place // width).ne_missing(place // width))
+        own = estimates[place]
+        base = estimates.select(pl.all().gather(baselines[place // width] * width + place % width))
+        return (
+            own.select(*reading.keys, *label, "metric", "n", "estimate")
+            .with_columns(baseline=names[place // width], baseline_estimate=base["estimate"])
+            .hstack(contrast(own, base, self.intervals.settings.level))
+            .with_columns(p_adjusted=holm(pl.col("p_value"), [*outer, *label, "metric"]))
+            .select(list(self.schema))
+        )
+
+    def _estimates(self, reading: Reading) -> pl.DataFrame:
+        measures = self.intervals.measures
+        if self.has_defaults and measures.settled(reading)[0].average not in ONE_CLASS:
+            measures = replace(measures, metrics=[m for m in measures.metrics if m.needs_truth])
+        return replace(self.intervals, measures=measures).table(reading)
+
+    def _baselines(
+        self, sizes: pl.DataFrame, outer: Sequence[str], groups: Sequence[tuple[object, ...]]
+    ) -> pl.Series:
+        """For each group, the position of its baseline, or null."""
+        if self.baseline is None:
+            rows = pl.col("n") + pl.col("n_missing")
+            is_baseline = sizes.select(rows == over(rows.max(), outer)).to_series()
+        else:
+            is_baseline = pl.Series([group == self.baseline for group in groups])
+        if not is_baseline.any():
+            assert self.baseline is not None
+            asked, *known = (g if len(g) > 1 else g[0] for g in (self.baseline, *groups))
+            raise EvalError(
+                f"baseline={asked!r} is not a group of {listing(self.across)}. Choose from "
+                f"{listing({repr(group): group for group in known}.values())}, or leave it out "
+                "for the largest."
+            )
+        marked = sizes.with_columns(place=pl.when(is_baseline).then(pl.int_range(pl.len())))
+        return marked.with_columns(over(pl.col("place").min(), outer))["place"]
+
+
+def _text(group: tuple[object, ...]) -> str:
+    return ", ".join("(null)" if value is None else str(value) for value in group)

@@ -1,0 +1,192 @@
+"""A control chart: each window against the reference and its limits."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import polars as pl
+
+from polars_eval._metrics.registry import IntoMetrics
+from polars_eval._results import MONITOR
+from polars_eval._verb import Frame
+from polars_eval.charts._lines import Lines, X, Y, in_pieces, points_per_line, thinned
+from polars_eval.charts._options import Options, arrange, read_for
+from polars_eval.charts._table import Table
+from polars_eval.charts._text import readable
+from polars_eval.charts._theme import GRID, INK, MUTED, PALETTE, PAPER, Chart, alt, legend
+from polars_eval.charts._times import (
+    MOST_DOTS,
+    along_time,
+    bounds_as_text,
+    position,
+    span_note,
+    time_axis,
+)
+
+_ALERT = pl.col("alert") == 1
+_LIMITS = ("limit_lower", "limit_upper")
+_WARNING, _FORESEEN = PALETTE[1], PALETTE[2]
+_TIPS = {
+    "start": "From",
+    "end": "Until",
+    "y": "Measured",
+    "lower": "Interval from",
+    "upper": "Interval to",
+    "expected": "Expected",
+    "reference_estimate": "Reference",
+    "limit_lower": "Alert below",
+    "limit_upper": "Alert above",
+    "n": "Rows",
+    "n_missing": "Rows left out",
+}
+_BLIND_SPOT = (
+    "Expected values assume that a score means what it did in the reference.",
+    "They follow a change in the cases, and cannot see a model that has become wrong about them.",
+)
+
+
+def monitor(
+    result: Frame, *, metrics: IntoMetrics = None, max_points: int = 400, **options: Unpack[Options]
+) -> Chart:
+    """A panel per metric and group: measured and expected values, the limits, and the alerts.
+
+    Args:
+        result: From `monitor`.
+        metrics: Which of the result's metrics to draw. Default: all.
+        max_points: The most points to draw of one line. Many lines get fewer each.
+    """
+    table = read_for(result, "monitor", options)
+    table.check_one_row_per("metric", "end")
+    names = table.choose(metrics)
+    dropped = (pl.lit(None, pl.Float64).alias(n) for n in MONITOR.names if n not in table.rows)
+    rows = table.rows.with_columns(dropped)
+    series = [along_time(rows.filter(metric=name))[0] for name in names]
+    rows, points = pl.concat(series), points_per_line(table, max_points, len(names))
+    drawn = pl.concat(_drawn(own, points) for own in series).with_columns(bounds_as_text())
+    figure = _figure(table.with_rows(drawn).with_metric_key(), options)
+    size = figure.size(*((640, 260) if len(figure.panels) == 1 else (420, 150)))
+    x, y = time_axis(rows, "start", size[0]), figure.metric_axis()
+
+    figure.notes += [_verdict(rows), *span_note(rows, "start")]
+    if len(drawn) < len(rows):
+        figure.notes.append(f"Thinned to {points:,} windows a line, with the alerts first")
+    if rows["expected"].count():
+        figure.notes += _BLIND_SPOT
+    lines = figure.marks(x, y, _TIPS, dots=rows["x"].n_unique() <= MOST_DOTS)
+    layers = [*_backdrop(figure, x), *_limits(x), *lines, *_signs(figure, x), _key(figure)]
+    return figure.finish(layers, "Monitoring", size, columns=2, own_scale=figure.own_y)
+
+
+def _figure(table: Table, options: Options) -> Lines:
+    """Each series has its own limits, so it gets its own panel unless colours are asked for."""
+    colors = [] if options.get("color") is None else arrange(table, options)[0]
+    panels = [key for key in table.keys if key not in colors]
+    return Lines(table, options, colors, sorted(panels, key=lambda key: key.field != "metric"))
+
+
+def _drawn(rows: pl.DataFrame, points: int) -> pl.DataFrame:
+    """One metric's windows, with all that the marks read."""
+    no_limit = pl.all_horizontal(pl.col(_LIMITS).is_null())
+    is_reference = (no_limit & (pl.col("alert") == 0)).fill_null(False)
+    stretch = pl.struct("group", is_reference).rle_id()
+    middle = (position(rows["start"]) + position(rows["end"])) / 2
+    rows = rows.with_columns(y="estimate", middle=middle, shaded=is_reference, stretch=stretch)
+    rows = in_pieces(rows).with_columns(
+        shade_from=X.min().over("stretch"),
+        shade_to=pl.min_horizontal(pl.col("middle").max().over("stretch"), X.max()),
+        lone_limit=pl.len().over(pl.struct("group", no_limit).rle_id()) == 1,
+        judged=pl.coalesce("estimate", "expected"),
+    )
+    # A total over the whole reference is on another scale than a window's.
+    usual = pl.col("reference_estimate")
+    seen = [pl.col(name) for name in ("judged", "lower", "upper", "expected", *_LIMITS)]
+    seen = [pl.when(value.is_finite()).then(value) for value in seen]
+    low, high = pl.min_horizontal(seen), pl.max_horizontal(seen)
+    is_near = usual.is_between(low.min().over("group"), high.max().over("group"))
+    rows = rows.with_columns(low=low, high=high, usual=pl.when(is_near).then(usual))
+    if rows["group"].unique_counts().gt(points).any():
+        rows = rows.with_row_index("place")
+        alerts = rows.filter(_ALERT).filter(pl.int_range(pl.len()).over("group") < points // 2)
+        shape = thinned(rows.with_columns(y="judged"), max(2, points // 2))
+        rows = rows[pl.concat([shape["place"], alerts["place"]]).unique().sort()].drop("place")
+    opens = pl.col("shaded") & pl.col("stretch").is_first_distinct()
+    return rows.with_columns(shaded=opens).drop("skips", "middle", "stretch", "estimate")
+
+
+def _verdict(rows: pl.DataFrame) -> str:
+    judged = rows.filter(pl.any_horizontal(pl.col(_LIMITS).is_not_null())).drop_nulls("alert")
+    alerts, windows = rows.filter(_ALERT).sort("x"), judged["x"].n_unique()
+    if not windows:
+        return "No window could be judged against the reference."
+    among = f"of {windows:,} window{'s' * (windows > 1)} judged"
+    if alerts.is_empty():
+        return f"No alert in any {among}." if windows > 1 else "No alert in the one window judged."
+    first = alerts.select(bounds_as_text(), "metric").row(0, named=True)
+    start = first["start"].removesuffix(" 00:00:00")
+    which = f" ({readable(first['metric'])})" if rows["metric"].n_unique() > 1 else ""
+    return f"Alerts in {alerts['x'].n_unique():,} {among}. The first: {start}{which}."
+
+
+def _backdrop(figure: Lines, x: alt.X) -> list[alt.Chart]:
+    """The reference windows, the reference's value, and each window's interval."""
+    shade = alt.Chart().mark_rect(color=GRID, opacity=0.7, aria=False)
+    start = x.copy()
+    start["shorthand"] = x["shorthand"].replace("x", "shade_from")
+    base = alt.Chart().encode(x=x)
+    usual = base.mark_line(color=MUTED, strokeWidth=1, aria=False)
+    band = base.mark_area(aria=False).encode(y="lower:Q", y2="upper:Q", color=figure.color())
+    return [
+        shade.encode(x=start, x2="shade_to").transform_filter("datum.shaded"),
+        usual.encode(y="usual:Q", detail="line:N"),
+        band.encode(detail=["line:N", "piece:N"], opacity=figure.opacity(0.16)),
+    ]
+
+
+def _limits(x: alt.X) -> list[alt.Chart]:
+    base = alt.Chart().encode(x=x, detail="line:N")
+    line = base.mark_line(color=_WARNING, strokeWidth=1.5, strokeDash=[5, 3], aria=False)
+    # A line needs two windows, and a tick shows the limit of one.
+    ticks = base.mark_point(shape="stroke", color=_WARNING, strokeWidth=1.5, size=20, aria=False)
+    ticks = ticks.transform_filter("datum.lone_limit")
+    return [marks.encode(y=f"{name}:Q") for name in _LIMITS for marks in (line, ticks)]
+
+
+def _signs(figure: Lines, x: alt.X) -> list[alt.Chart]:
+    """The expected values, which have a point where they stand in, and the alerts."""
+    base = alt.Chart().encode(x=x, opacity=figure.opacity())
+    line = base.mark_line(color=_FORESEEN, strokeWidth=1.5, strokeDash=[2, 2], aria=False)
+    base = base.encode(y="judged:Q", tooltip=figure.tooltip(_TIPS))
+    points = base.mark_point(shape="diamond", size=60, color=_FORESEEN, fill=PAPER)
+    rings = base.mark_point(size=170, color=_WARNING, strokeWidth=2)
+    return [
+        line.encode(y="expected:Q", detail="line:N"),
+        points.transform_filter("!isValid(datum.y)"),
+        rings.transform_filter("datum.alert == 1"),
+    ]
+
+
+def _key(figure: Lines) -> alt.Chart:
+    """A layer without marks, whose legend names those of the others."""
+    own = INK if figure.color_keys else PALETTE[0]
+    entries: dict[str, tuple[str, Any, Any, pl.Expr]] = {
+        "Measured, with its interval": ("circle", own, own, Y),
+        "Expected from the scores": ("diamond", _FORESEEN, PAPER, pl.col("expected")),
+        "Reference period": ("square", GRID, GRID, pl.when("shaded").then(True)),
+        "Reference value": ("stroke", MUTED, PAPER, pl.col("usual")),
+        "Limit": ("stroke", _WARNING, PAPER, pl.coalesce(_LIMITS)),
+        "Alert": ("circle", _WARNING, PAPER, pl.when(_ALERT).then(True)),
+    }
+    shown = {name: e for name, e in entries.items() if figure.rows.select(e[3].count()).item()}
+    guide = legend(None, orient="top", columns=3 if len(figure.panels) == 1 else 6, offset=8)
+    channels = {
+        channel: {
+            "field": "role",
+            "type": "nominal",
+            "scale": {"domain": list(shown), "range": [entry[index] for entry in shown.values()]},
+            "legend": guide,
+        }
+        for index, channel in enumerate(("shape", "stroke", "fill"))
+    }
+    layer = alt.Chart().mark_point(opacity=1, aria=False).transform_filter("false")
+    key: alt.Chart = layer.encode(**channels)
+    return key
