@@ -30,6 +30,7 @@ nav:
   - Reference:
       - inputs.md
       - metrics.md
+      - queries.md
       - api.md
       - scikit-learn.md
       - performance.md

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import polars as pl
+from scipy.spatial.distance import cdist
 from sklearn import datasets
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
@@ -48,6 +49,17 @@ def ranks():
     return pe.rank_models(pl.concat(results).drop("average"), "accuracy")
 
 
+def similar_digits(digits, pixels):
+    """Each of 150 images is a query for 300 others. Those of its digit are relevant."""
+    images, truth = digits[pixels].to_numpy().reshape(-1, 8, 8), digits["y_true"].to_numpy()
+    views = {"pixels": images.reshape(-1, 64), "row_sums": images.sum(axis=2)}
+    scores = {m: -cdist(view[:150], view[150:450]).ravel() for m, view in views.items()}
+    log = pl.DataFrame(scores).with_columns(
+        query=pl.int_range(pl.len()) // 300, y_true=(truth[:150, None] == truth[150:450]).ravel()
+    )
+    return pe.query_metrics(log, score=list(views), metrics=["ndcg_at_10", "average_precision"])
+
+
 def results():
     log = pl.read_csv(HERE / "data" / "breast_cancer_cv.csv")
     wine = pl.read_csv(HERE / "data" / "wine_cv.csv")
@@ -68,6 +80,7 @@ def results():
         "confusion": pe.confusion(wine, score={name: f"p_{name}" for name in "ABC"}),
         "mistakes": pe.confusion(guessed, top=10),
         "group_metrics": pe.group_metrics(log, by="fold", metrics=headline),
+        "query_metrics": similar_digits(digits, pixels),
         "cv_metrics": pe.cv_metrics(log, metrics=headline),
         "thresholds": pe.thresholds(one, metrics=["precision", "recall"], cost_fp=1, cost_fn=5),
         "best_threshold": pe.best_threshold(

@@ -25,6 +25,7 @@ from polars_eval._measure.compact import compact
 from polars_eval._measure.confusion import confusion
 from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._measure.over_time import over_time
+from polars_eval._measure.queries.query_metrics import query_metrics
 from polars_eval._metrics.calibration import (
     binned_ece,
     calibration_intercept,
@@ -192,6 +193,7 @@ __all__ = [
     "precision",
     "precision_at_k",
     "prevalence",
+    "query_metrics",
     "r2",
     "rank_models",
     "recall",

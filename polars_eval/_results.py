@@ -160,6 +160,13 @@ DECISION_CURVE = Result(
     _floats("threshold net_benefit lower upper treat_all diff diff_lower diff_upper"),
     needs=("threshold", "net_benefit", "treat_all"),
 )
+QUERY_METRICS = Result(
+    "query_metrics",
+    _all(None, "query") | _counts("n n_relevant"),
+    needs=("n_relevant",),
+    variant=_floats("y_weight"),
+    has_metrics=True,
+)
 LIFT = Result("lift", _floats("threshold fraction gain lift"), needs=("fraction", "gain", "lift"))
 BEST_THRESHOLD = Result(
     "best_threshold",

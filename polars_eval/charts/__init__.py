@@ -20,6 +20,7 @@ from polars_eval.charts._gaps import gaps
 from polars_eval.charts._monitor import monitor
 from polars_eval.charts._options import Options
 from polars_eval.charts._plot import plot
+from polars_eval.charts._queries import query_metrics
 from polars_eval.charts._ranks import rank_models
 from polars_eval.charts._thresholds import thresholds
 from polars_eval.charts._trends import learning_curve, over_time
@@ -44,6 +45,7 @@ __all__ = [
     "over_time",
     "plot",
     "pr",
+    "query_metrics",
     "rank_models",
     "roc",
     "thresholds",

@@ -44,7 +44,7 @@ def readable(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]*(_\d+\.\d+)?", name):
         return name
     text = "Class" if name == "label" else name.replace("_", " ")
-    text = re.sub(r"\b(id|psi)\b", lambda acronym: acronym[0].upper(), text)
+    text = re.sub(r"\b(id|ndcg|psi)\b", lambda acronym: acronym[0].upper(), text)
     return text[0].upper() + text[1:]
 
 

@@ -73,6 +73,7 @@ CHANGES = {
 }
 IDLE = {
     ("roc{'across': 'fold'}", "level"): "it raises",
+    ("query_metrics", "weight"): "it is that of a whole query",
     ("compact", "positive"): "it stores labels",
     ("compare{'metric': 'roc_auc'}", "threshold"): "AUC has none",
 }

@@ -1,0 +1,1 @@
+"""Metrics of a ranking for each query."""
