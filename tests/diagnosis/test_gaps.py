@@ -56,10 +56,14 @@ def test_proportions_equal_statsmodels(base, level):
     for row in result.iter_rows(named=True):
         counts, interval = (*groups[row["group"]], *base), proportion.confint_proportions_2indep
         diff = interval(*counts, method="newcomb", alpha=1 - level)
-        ratio = interval(*map(float, counts), method="score", compare="ratio", alpha=1 - level)
         assert (row["lower"], row["upper"]) == pytest.approx(diff, abs=1e-9)
-        # Its cubic loses digits where the groups differ much in size.
-        assert (row["ratio_lower"], row["ratio_upper"]) == pytest.approx(ratio, rel=1e-4)
+        ends = row["ratio_lower"], row["ratio_upper"]
+        for end in ends:
+            test = proportion.score_test_proportions_2indep(*counts, value=end, compare="ratio")
+            assert test.pvalue == pytest.approx(1 - level)
+        if base[1] <= 1000:  # beside a larger group, its closed form for those ends loses digits
+            ratio = interval(*map(float, counts), method="score", compare="ratio", alpha=1 - level)
+            assert ends == pytest.approx(ratio, rel=1e-5)
     assert set(result["method"]) == {"newcombe"}
 
 
