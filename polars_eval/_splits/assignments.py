@@ -13,7 +13,7 @@ import polars as pl
 from polars_eval._errors import EvalError, check_fraction, check_option, check_whole
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._plans import deferred
-from polars_eval._splits.constraints import require_unassigned, resolve_constraints
+from polars_eval._splits.constraints import Version, require_unassigned, resolve_constraints
 from polars_eval._verb import verb
 
 
@@ -28,6 +28,7 @@ def split(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
+    version: Version = 1,
 ) -> pl.LazyFrame:
     """Set rows aside for testing, and optionally for validation.
 
@@ -56,7 +57,9 @@ def split(
     check_whole("repeats", repeats, at_least=1)
     schema = frame.collect_schema()
     require_unassigned(schema, "split()", "split")
-    constraints = resolve_constraints(schema, stratify=stratify, group=group, id=id, seed=seed)
+    constraints = resolve_constraints(
+        schema, stratify=stratify, group=group, id=id, seed=seed, version=version
+    )
     step = partial(with_split, constraints, float(test_size), float(validation_size), int(repeats))
     return deferred(step, frame, schema=_stacked(schema, repeats) | {"split": pl.String()})
 
@@ -71,6 +74,7 @@ def folds(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
+    version: Version = 1,
 ) -> pl.LazyFrame:
     """Assign each row to one of `k` cross-validation folds.
 
@@ -97,14 +101,16 @@ def folds(
         k = int(k)
     schema = frame.collect_schema()
     require_unassigned(schema, "folds()", "fold")
-    constraints = resolve_constraints(schema, stratify=stratify, group=group, id=id, seed=seed)
+    constraints = resolve_constraints(
+        schema, stratify=stratify, group=group, id=id, seed=seed, version=version
+    )
     step = partial(with_fold, constraints, k, int(repeats))
     return deferred(step, frame, schema=_stacked(schema, repeats) | {"fold": pl.Int64()})
 
 
 @verb
 def bootstrap_samples(
-    frame: pl.LazyFrame, n: int = 200, *, id: IntoKeys = None, seed: int = 0
+    frame: pl.LazyFrame, n: int = 200, *, id: IntoKeys = None, seed: int = 0, version: Version = 1
 ) -> pl.LazyFrame:
     """Stack the frame once for each of `n` samples drawn with replacement, and once as it is.
 
@@ -123,7 +129,9 @@ def bootstrap_samples(
     schema = frame.collect_schema()
     added = dict.fromkeys(("replicate", "row", "in_bag"), pl.Int64())
     require_unassigned(schema, "bootstrap_samples()", *added)
-    step = partial(with_replicates, resolve_constraints(schema, id=id, seed=seed), int(n))
+    step = partial(
+        with_replicates, resolve_constraints(schema, id=id, seed=seed, version=version), int(n)
+    )
     return deferred(step, frame, schema={**schema, **added})
 
 

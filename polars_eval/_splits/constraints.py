@@ -1,12 +1,15 @@
 """What decides an assignment, and the columns that record one."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import polars as pl
 
 from polars_eval._errors import EvalError, check_whole, listing
 from polars_eval._inputs.columns import Column, is_text, resolve_column
 from polars_eval._inputs.keys import IntoKeys
+
+Version: TypeAlias = Literal[1, 2]
 
 PARTS = ("train", "validation", "test")
 # A frame with one of these holds several copies of each row.
@@ -20,6 +23,7 @@ class Constraints:
     group: tuple[Column, ...]
     id: tuple[Column, ...]
     seed: int
+    version: Version
 
 
 def resolve_constraints(
@@ -29,11 +33,14 @@ def resolve_constraints(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int,
+    version: Version = 1,
 ) -> Constraints:
+    if isinstance(version, bool) or version not in (1, 2):
+        raise EvalError(f"version={version!r} is no stored format of this release. Use 1 or 2.")
     check_whole("seed", seed, at_least=0)
     given = {"stratify": stratify, "group": group, "id": id}
     columns = {name: _identifying(schema, name, value) for name, value in given.items()}
-    return Constraints(**columns, seed=int(seed))
+    return Constraints(**columns, seed=int(seed), version=version)
 
 
 def _identifying(schema: pl.Schema, argument: str, value: IntoKeys) -> tuple[Column, ...]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from polars_eval._splits.balancing import balance_groups
+from polars_eval._splits.constraints import Constraints
 from polars_eval._splits.population import Partition, Population, places
 from polars_eval._splits.seeded_random import Indices, draw, key_of, order_by
 
@@ -12,11 +14,12 @@ WHOLE = 10**9
 _BUNDLES = 1000
 
 
-def deal_folds(population: Population, k: int, seed: int, repeat: int) -> Indices:
+def deal_folds(population: Population, k: int, constraints: Constraints, repeat: int) -> Indices:
     """Each row's fold."""
-    stream = ("folds", seed, repeat)
+    stream = ("folds", constraints.seed, repeat)
     if population.groups is not None:
-        return _deal_groups(population.groups, population.strata, [1] * k, stream)
+        deal = _GROUP_DEALERS[constraints.version]
+        return deal(population.groups, population.strata, [1] * k, stream)
     order, _ = population.shuffled(*stream)
     # The narrowest dtype keeps the scattered writes in the cache.
     fold = np.empty(len(order), np.min_scalar_type(k))
@@ -32,12 +35,16 @@ def deal_one_each(population: Population, seed: int, *, by_id: bool) -> Indices:
     return places(order_by(draw(key, population.codes))) if by_id else np.arange(len(population))
 
 
-def deal_parts(population: Population, shares: Sequence[int], seed: int, repeat: int) -> Indices:
+def deal_parts(
+    population: Population, shares: Sequence[int], constraints: Constraints, repeat: int
+) -> Indices:
     """Each row's part, as a position in `shares`: training, validation and test."""
-    stream = ("split", seed, repeat)
+    stream = ("split", constraints.seed, repeat)
     if population.groups is not None:
-        used = np.flatnonzero(shares)
-        dealt = _deal_groups(population.groups, population.strata, [s for s in shares if s], stream)
+        deal, used = _GROUP_DEALERS[constraints.version], np.flatnonzero(shares)
+        dealt: Indices = deal(
+            population.groups, population.strata, [s for s in shares if s], stream
+        )
         return used[dealt]
     order, sizes = population.shuffled(*stream)
     part = np.empty(len(order), np.int8)
@@ -112,3 +119,6 @@ def _place(
         parts.append(np.argmin(added / shares))
         loads[held, parts[-1]] += count
     return np.array(parts)
+
+
+_GROUP_DEALERS = {1: _deal_groups, 2: balance_groups}

@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from polars_eval._errors import EvalError, check_size, listing
+from polars_eval._errors import EvalError, check_size, listing, warn
 from polars_eval._splits import dealing
 from polars_eval._splits.constraints import (
     PARTS,
     Constraints,
+    column_values,
     outside_quarantine,
     require_single_rows,
 )
@@ -33,7 +34,7 @@ def with_split(
     for repeat in range(repeats):
         part = np.zeros(0, np.int64)
         if len(table) and shares[0] > 0:
-            part = dealing.deal_parts(population, shares, constraints.seed, repeat)
+            part = dealing.deal_parts(population, shares, constraints, repeat)
         if len(empty := np.flatnonzero(wanted & (np.bincount(part, minlength=3) == 0))):
             raise EvalError(
                 f"test_size={test_size} and validation_size={validation_size} leave the "
@@ -41,6 +42,7 @@ def with_split(
                 f"{_units(population, constraints)}. Give that part a larger share, or use folds()."
             )
         parts.append(pl.Series("split", PARTS).gather(part))
+    _warn_of_lacking(table, constraints, population, parts)
     return _stack(table, parts)
 
 
@@ -59,10 +61,12 @@ def with_fold(
     dealt = (
         dealing.deal_one_each(population, constraints.seed, by_id=bool(constraints.id))
         if k == "loo"
-        else dealing.deal_folds(population, k, constraints.seed, repeat)
+        else dealing.deal_folds(population, k, constraints, repeat)
         for repeat in range(repeats)
     )
     folds = [pl.Series("fold", fold) for fold in dealt]
+    if k != "loo":
+        _warn_of_lacking(table, constraints, population, folds)
     if not kept.all():
         position = pl.select(pl.when(kept).then(pl.lit(kept).cum_sum() - 1)).to_series()
         folds = [fold.gather(position) for fold in folds]
@@ -104,6 +108,41 @@ def _check_stack(table: pl.DataFrame, repeats: int) -> None:
             f"Stacking {len(table):,} rows for repeats={repeats:,}",
             "Use fewer repeats, or make one at a time with different seeds.",
         )
+
+
+def _warn_of_lacking(
+    table: pl.DataFrame,
+    constraints: Constraints,
+    population: Population,
+    assignments: Sequence[pl.Series],
+) -> None:
+    """Warn once if a part lacks a stratum that as many groups hold as there are parts."""
+    if population.groups is None or population.strata is None:
+        return
+    cells = pl.DataFrame({"stratum": population.strata.of_row, "group": population.groups.of_row})
+    cells = cells.with_row_index().unique(["stratum", "group"], keep="first", maintain_order=True)
+    for assignment in assignments:
+        part = assignment.gather(cells["index"])
+        parts = part.n_unique()
+        lacking = (
+            cells.with_columns(part=part)
+            .group_by("stratum", maintain_order=True)
+            .agg(pl.first("index"), groups=pl.len(), found=pl.n_unique("part"))
+            .filter(pl.col("groups") >= parts, pl.col("found") < parts)
+        )
+        if lacking.is_empty():
+            continue
+        _, index, groups, found = lacking.row(0)
+        row = outside_quarantine(table).arg_true()[index]
+        values = (f"{c.name} = {column_values(table, c)[row]!r}" for c in constraints.stratify)
+        fix = "Pass version=2, which places groups so that no part lacks it, but moves other rows."
+        if constraints.version == 2:
+            fix = "No way was found to give every part every stratum. Use fewer parts or strata."
+        warn(
+            f"The rows with {', '.join(values)} are in only {found} of the {parts} parts, though "
+            f"{groups:,} groups have some. {fix}"
+        )
+        return
 
 
 def _stack(table: pl.DataFrame, assignments: Sequence[pl.Series]) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import datetime as dt
 import hashlib
 from collections import Counter, defaultdict
+from itertools import cycle
 
 MOD = 2**64
 BILLION = 10**9
@@ -121,6 +122,81 @@ def grouped(groups, shares, *stream, strata=None):
         load[part] += held
         part_of |= dict.fromkeys(bundle, part)
     return [part_of[group] for group in groups]
+
+
+def balanced(groups, shares, *stream, strata=None):
+    """Version 2 of `grouped`, for a search that ends before its limit on visits."""
+    counts = defaultdict(Counter)
+    for row, group in enumerate(groups):
+        counts[group].update(["all", ("stratum", strata[row])] if strata else ["all"])
+    totals = sum(counts.values(), Counter())
+    holders = Counter(stratum for held in counts.values() for stratum in held)
+    shares = {part: share for part, share in shares.items() if share}
+    needed = {stratum for stratum in totals if holders[stratum] >= len(shares)}
+
+    def amounts(held):
+        return {s: n * 2 ** (20 if s == "all" else 22) // totals[s] for s, n in held.items()}
+
+    def turn(group, attempt):
+        drawn = draw(key(*stream, "balance", attempt), code(group))
+        mass = sum(amount + 1 for amount in amounts(counts[group]).values())
+        scarcity = min(holders[stratum] for stratum in counts[group])
+        return (drawn,) if attempt else (scarcity, -mass * (1 + (drawn >> 12) / 2**52), drawn)
+
+    results = []
+    while len(results) < 20 and not (results and results[-1][0] == 0):
+        ordered = sorted(counts, key=lambda group: turn(group, len(results)))
+        n_bundles = min(len(ordered), max(500, 10 * len(shares)))
+        bundles = [ordered[start::n_bundles] for start in range(n_bundles)]
+        held = [amounts(sum((counts[group] for group in bundle), Counter())) for bundle in bundles]
+        lacking, parts = searched(held, shares, needed)
+        results.append((lacking, {g: parts[place % n_bundles] for place, g in enumerate(ordered)}))
+    _, part_of = min(results, key=lambda result: result[0])
+    return [part_of[group] for group in groups]
+
+
+def searched(bundles, shares, needed):
+    """How many needed strata the parts lack in the end, and each bundle's part."""
+    load, holders = ({part: Counter() for part in shares} for _ in range(2))
+
+    def change(part, comes, goes):
+        """In what the part lacks, and in its squared loads over its share."""
+        lacks = squares = 0
+        for s in {*comes, *goes}:
+            squares += (load[part][s] + comes.get(s, 0) - goes.get(s, 0)) ** 2 - load[part][s] ** 2
+            if s in needed:
+                after = holders[part][s] + (s in comes) - (s in goes)
+                lacks += (after == 0) - (holders[part][s] == 0)
+        return lacks, float(squares) / shares[part]
+
+    def put(bundle, part):
+        if bundle in part_of:
+            load[part_of[bundle]].subtract(bundles[bundle])
+            holders[part_of[bundle]].subtract(bundles[bundle].keys())
+        part_of[bundle] = part
+        load[part].update(bundles[bundle])
+        holders[part].update(bundles[bundle].keys())
+
+    def swap(bundle, other, there):
+        mine, theirs = bundles[bundle], {} if other is None else bundles[other]
+        both = change(part_of[bundle], theirs, mine), change(there, mine, theirs)
+        return both[0][0] + both[1][0], both[0][1] + both[1][1]
+
+    part_of = {}
+    for bundle, held in enumerate(bundles):
+        put(bundle, min(shares, key=lambda part: change(part, held, {})))
+    idle, turns = 0, cycle(range(len(bundles)))
+    while idle < len(bundles):
+        bundle = next(turns)
+        here = part_of[bundle]
+        options = [o for o in (*part_of.items(), *((None, p) for p in shares)) if o[1] != here]
+        other, there = min(options, key=lambda option: swap(bundle, *option))
+        idle = 0 if swap(bundle, other, there) < (0, 0) else idle + 1
+        if idle == 0:
+            put(bundle, there)
+            if other is not None:
+                put(other, here)
+    return sum(holders[part][s] == 0 for part in shares for s in needed), part_of
 
 
 def in_bag(ids, replicate, *, seed=0):
