@@ -8,7 +8,7 @@ from polars_eval._engine.measures import resolve_measures
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
-from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
@@ -46,9 +46,18 @@ def group_metrics(
         A row per group and average: the keys, `average`, `label` (only with "none"), `n`,
         `n_missing`, `support` and a column per metric. Undefined values are null.
     """
-    inputs = Inputs.among(locals())
     schema = frame.collect_schema()
+    by = _with_period(schema, by)
+    inputs = Inputs.among(locals())
     measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
     log = resolve_log(schema, inputs, measures.needs(inputs))
     columns = log.keys.schema | measures.columns(log)
     return log.keys.restore(read(frame, log, measures.table, measures.wanted(log), schema=columns))
+
+
+def _with_period(schema: pl.Schema, by: IntoKeys) -> IntoKeys:
+    """A backtest's fold takes its start along, or `compare_folds` would read k folds."""
+    names = resolve_keys(schema, by).names if "backtest_start" in schema else []
+    if by is None or "fold" not in names or "backtest_start" in names:
+        return by
+    return [*(by if isinstance(by, list | tuple) else [by]), "backtest_start"]

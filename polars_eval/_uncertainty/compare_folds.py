@@ -10,16 +10,21 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._plans import deferred, join, ratio
 from polars_eval._uncertainty.folds import (
+    BACKTEST,
     check_test_train_ratio,
     corrected_error,
     fold_columns,
+    serial_ratio,
     t_quantile,
+    warn_of_hidden_repeats,
 )
 from polars_eval._uncertainty.model_values import ModelValues, resolve_model_values
 from polars_eval._uncertainty.pairings import COMPARISON, holm, pair_up
 from polars_eval._verb import verb
 
-FoldTest: TypeAlias = Literal["corrected_t", "paired_t", "5x2cv_t", "5x2cv_f", "wilcoxon"]
+FoldTest: TypeAlias = Literal[
+    "corrected_t", "serial_t", "paired_t", "5x2cv_t", "5x2cv_f", "wilcoxon"
+]
 
 _DIFFS = pl.col("diffs")
 
@@ -46,14 +51,15 @@ def compare_folds(
         fold: The fold, or for "wilcoxon" the data set.
         repeat: The repetition, where there are several. Without folds, each is one holdout.
         method: "corrected_t" (Nadeau and Bengio) allows for the overlap of the training sets, which
-            "paired_t" ignores. "5x2cv_t" and "5x2cv_f" need five repeats of two folds. "wilcoxon"
-            is the signed-rank test, with zeros split between the signs.
+            "paired_t" ignores. With a column `backtest_start` it becomes "serial_t", which allows
+            for the likeness of neighbouring periods. "5x2cv_t" and "5x2cv_f" need five repeats of
+            two folds. "wilcoxon" is the signed-rank test, with zeros split between the signs.
         baseline: Compare each model with this one, instead of every pair.
         test_train_ratio: Held-out rows per training row. Default: 1 / (k - 1) for k folds.
 
     Returns:
         A row per pair: the keys, `metric`, `model_a`, `model_b`, the mean `diff` (a - b), `lower`
-        and `upper` (for "corrected_t" and "paired_t"), `statistic`, the two-sided `p_value`, Holm's
+        and `upper` (for the first three methods), `statistic`, the two-sided `p_value`, Holm's
         `p_adjusted`, `method`, and the folds where both have a value (`n`) or not (`n_missing`).
     """
     check_option("method", method, get_args(FoldTest))
@@ -61,6 +67,10 @@ def compare_folds(
     check_test_train_ratio(test_train_ratio)
     schema = frame.collect_schema()
     blocks = fold_columns(schema, fold=fold, repeat=repeat)
+    if method == "corrected_t" and test_train_ratio is None and BACKTEST in schema:
+        method = "serial_t"
+    if method == "serial_t" and len(blocks) > 1:
+        raise EvalError('method="serial_t" takes one series of periods. Pass repeat=None.')
     if method == "corrected_t" and test_train_ratio is None and blocks[-1].argument != "fold":
         raise EvalError(
             f"The {blocks[0]} comes without folds, so the size of each holdout is not known. "
@@ -88,7 +98,10 @@ def _compare(
     pairs = _differences(results, table, baseline)
     if method == "wilcoxon":
         tested = _wilcoxon(pairs)
+    elif method == "serial_t":
+        tested = _t_test(pairs, _DIFFS.list.eval(serial_ratio(pl.element())).list.first(), level)
     elif method == "corrected_t" and test_train_ratio is None:
+        warn_of_hidden_repeats(results.blocks, table[results.block_ids[-1]])
         tested = _t_test(pairs, ratio(1, pl.col("folds") / pl.col("repeats") - 1), level)
     elif method in ("corrected_t", "paired_t"):
         tested = _t_test(
@@ -133,16 +146,14 @@ def _differences(results: ModelValues, table: pl.DataFrame, baseline: str | None
         )
         grid = join(grid, values, [*place, f"model_{side}"])
     a, b = pl.col("a"), pl.col("b")
-    # Rounded to 12 digits of the values, so that 0.3 - 0.2 ties with 0.2 - 0.1.
-    unit = 10.0 ** (
-        pl.max_horizontal(a.abs().max(), b.abs().max()).clip(1e-290).log10().ceil() - 12
-    )
+    precision = 2**-22 if results.value.dtype == pl.Float32 else 1e-12
+    grid = _with_ties(grid, [*keys, "pair"], precision)
     first_block = pl.col(results.block_ids[0]).filter(in_a_fold)
     return (
         grid.sort(*keys, "pair", *results.block_ids, nulls_last=True)
         .group_by(*keys, "pair", *names, maintain_order=True)
         .agg(
-            diffs=((a - b) / unit).round() * unit,
+            diffs=pl.col("tied"),
             diff=(a - b).mean(),
             n=(a - b).count().cast(pl.Int64),
             n_missing=(a - b).null_count().cast(pl.Int64),
@@ -151,6 +162,17 @@ def _differences(results: ModelValues, table: pl.DataFrame, baseline: str | None
             largest_repeat=first_block.unique_counts().max(),
         )
         .collect(engine="in-memory")
+    )
+
+
+def _with_ties(grid: pl.LazyFrame, pair: list[str], precision: float) -> pl.LazyFrame:
+    """Add `tied`: a - b, but equal where rounding alone parts them, as 0.3 - 0.2 and 0.2 - 0.1."""
+    a, b, size = pl.col("a"), pl.col("b"), pl.col("size")
+    noise = precision * pl.max_horizontal(a.abs().max(), b.abs().max())
+    first_of_tie = pl.when(size - size.shift(fill_value=0) > noise).then(size)
+    tied = first_of_tie.forward_fill().fill_null(0).over(pair) * (a - b).sign()
+    return (
+        grid.with_columns(size=(a - b).abs()).sort("size", nulls_last=True).with_columns(tied=tied)
     )
 
 

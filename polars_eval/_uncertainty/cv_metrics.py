@@ -9,23 +9,36 @@ from polars_eval._engine.measures import Measures, resolve_measures
 from polars_eval._errors import check_fraction
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
 from polars_eval._inputs.averages import Average
-from polars_eval._inputs.columns import IntoColumn, named
+from polars_eval._inputs.columns import Column, IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetrics
-from polars_eval._plans import join, ratio
+from polars_eval._plans import aggregate, join, ratio, run
 from polars_eval._results import CV_METRICS
-from polars_eval._tables.read import read
+from polars_eval._tables.read import Wanted, read
 from polars_eval._tables.reading import Reading
+from polars_eval._tables.reductions import Sums, Total
 from polars_eval._uncertainty.folds import (
+    BACKTEST,
     check_test_train_ratio,
     corrected_error,
     fold_columns,
+    serial_ratio,
     t_quantile,
+    warn_of_hidden_repeats,
 )
 from polars_eval._verb import verb
+
+_ROW = pl.col("row")
+_ROW_IDS = Sums(
+    {
+        "first": Total("min", _ROW),
+        "last": Total("max", _ROW),
+        "ids": Total("sum", _ROW.is_not_null().cast(pl.Int64)),
+    }
+)
 
 
 @verb
@@ -53,8 +66,9 @@ def cv_metrics(
 ) -> pl.LazyFrame:
     """Summarise each metric over the folds, with Nadeau and Bengio's interval for its mean.
 
-    When every fold has one row, only metrics that are means over rows have a `mean`. Memory is as
-    for `group_metrics`.
+    When every fold has one row, only metrics that are means over rows have a `mean`. In a log with
+    `backtest_start` the folds are periods, and the interval allows for the likeness of neighbouring
+    periods instead. Memory is as for `group_metrics`.
 
     Args:
         fold: The fold that held each row out. Rows with a null fold count as missing.
@@ -73,17 +87,48 @@ def cv_metrics(
     inputs = Inputs.among(locals())
     measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
     within = fold_columns(schema, fold=fold, repeat=repeat)
-    log = resolve_log(schema, inputs, measures.needs(inputs), within=within)
+    serial = BACKTEST in schema and test_train_ratio is None
+    ids = _row_ids(schema) if test_train_ratio is None and len(within) == 1 and not serial else {}
+    log = resolve_log(schema, inputs, measures.needs(inputs), within=within, extra=ids)
     keys = log.keys.without_last(len(within))
     measures.columns(log)  # for its check on the metrics' names
     columns = keys.schema | measures.leading(log) | CV_METRICS.schema()
-    step = partial(measures.long, partial(_summarise, level, test_train_ratio))
-    return keys.restore(read(frame, log, step, measures.wanted(log), schema=columns))
+    wanted = measures.wanted(log) | Wanted(sums=dict.fromkeys(ids, _ROW_IDS))
+    step = partial(_summarise, measures, level, test_train_ratio, serial)
+    return keys.restore(read(frame, log, step, wanted, schema=columns))
+
+
+def _row_ids(schema: pl.Schema) -> dict[str, Column]:
+    if "row" not in schema or not schema["row"].is_integer():
+        return {}
+    ids = _ROW.cast(pl.Int64, strict=False).fill_null(0)  # a null would make the row missing
+    return {"row": Column("row", "row", ids, pl.Int64())}
+
+
+def _rows_recur(reading: Reading) -> bool:
+    """Whether the folds hold more ids than their range has, though no fold does by itself.
+
+    This takes no memory for the ids. Training rows are meant to recur.
+    """
+    if "row" not in reading.sums:
+        return False
+    *keys, fold = reading.keys
+    ids = reading.sums["row"].drop_nulls(fold)
+    if "split" in (names := reading.log.keys.names):
+        ids = ids.filter(pl.col(reading.keys[names.index("split")]).cast(pl.String) != "train")
+    first, last, count = pl.col("first").min(), pl.col("last").max(), pl.col("ids")
+    room = last.cast(pl.Int128) - first + 1
+    per_fold = ids.group_by(reading.keys).agg(first, last, count.sum())
+    recur = aggregate(per_fold, keys, [((count.sum() > room) & (count.max() <= room)).alias("ids")])
+    return bool(run(recur)["ids"].any())
 
 
 def _summarise(
-    level: float, test_train_ratio: float | None, measures: Measures, reading: Reading
+    measures: Measures, level: float, test_train_ratio: float | None, serial: bool, reading: Reading
 ) -> pl.DataFrame:
+    if test_train_ratio is None and not serial:
+        names = reading.groups[reading.keys[-1]]
+        warn_of_hidden_repeats(reading.log.within, names, rows_recur=_rows_recur(reading))
     within = [column.argument for column in reading.log.within]
     keys, ids = (
         reading.keys[: -len(within)],
@@ -108,7 +153,7 @@ def _summarise(
             std=value.std(),
             n_folds=value.count(),
             n_undefined=value.null_count(),
-            held_out=held_out,
+            held_out=serial_ratio(value) if serial else held_out,
         )
         whole = pooled.lazy().select(
             *leading,
@@ -118,6 +163,9 @@ def _summarise(
             metric=pl.lit(metric.name),
             pooled=named(metric.name),
         )
+        # Without groups, Polars loses the dtype of a conditional aggregate.
+        numbers = pl.col("mean", "std", "held_out").cast(pl.Float64)
+        spread = spread.collect(engine="in-memory").with_columns(numbers).lazy()
         parts.append(join(whole, spread, leading))
     table = (
         pl.concat(parts)
