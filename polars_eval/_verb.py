@@ -65,6 +65,11 @@ _SHARED_ARGUMENTS = {
     "group": "Keep rows that share this column's value, such as a patient, in one part.",
     "id": "A unique column, or a list of them, that makes the assignment ignore row order.",
     "seed": "The same seed gives the same assignment in every release.",
+    "version": "The stored format of the assignment. 2 places groups more evenly; 1 is the first "
+    "release's, in which a seed keeps its test set.",
+    "as_pandas": "Give the models a pandas frame, as LightGBM and CatBoost need for categories.",
+    "fit_params": 'Columns for keywords of `fit`, such as `{"sample_weight": "w"}`, cut to each '
+    "fit's rows. For one model only, nest such a mapping under its name.",
     "models": "Names mapped to anything with `fit` and `predict`, copied afresh for each fit.",
     "features": "Names, expressions or selectors. The models get them as a Polars frame.",
     "level": "The confidence level of the interval.",

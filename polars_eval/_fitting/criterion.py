@@ -1,5 +1,6 @@
 """The one metric by which `learning_curve` and `select_model` judge their fits."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -35,7 +36,8 @@ class Criterion:
         self._labels = None if labels is None else bounded_list("labels", labels)
         metric = "f1" if metric is None and labels is not None else metric
         self._metric = None if metric is None else resolve_metric(metric)
-        self._weights = table.get_column("y_weight", default=None)
+        read = {"y_weight", *self._own_columns()} - {"y_true", "y_pred", "y_score"}
+        self._carried = [column for column in table if column.name in read]
         self._tried: set[str] = set()
 
     @property
@@ -44,7 +46,7 @@ class Criterion:
         return self._metric
 
     @property
-    def _needs(self) -> Needs:
+    def needs(self) -> Needs:
         return self.metric.needs(["auto"])
 
     @property
@@ -56,7 +58,7 @@ class Criterion:
             "labels": self._labels,
             "positive": self._dataset.positive,
         }
-        if self._needs.numbers:
+        if self.needs.numbers:
             return given
         # Listed, so that a fold which lacks a class is not taken for a binary question.
         classes = self._dataset.classes
@@ -68,25 +70,29 @@ class Criterion:
         if self._metric is None:
             numbers = log["y_pred"].dtype.is_float() and not fit.classifies
             self._metric = resolve_metric("rmse" if numbers else "accuracy")
-        if not self._needs.scores:
+        if not self.needs.scores:
             log = log.drop("y_score", strict=False)
         elif "y_score" not in log.columns:
             raise EvalError(
                 f"{self.metric.name} needs a score, but the model {fit.name!r} has neither "
                 "predict_proba nor decision_function. Choose a metric of the prediction."
             )
-        elif fit.scorer != "predict_proba" and self._needs.probabilities:
+        elif fit.scorer != "predict_proba" and self.needs.probabilities:
             raise EvalError(
                 f"{self.metric.name} needs probabilities, but the model {fit.name!r} has no "
                 "predict_proba. Calibrate it, as CalibratedClassifierCV does, or choose a metric "
                 "of the ranking, such as roc_auc."
             )
-        if self._weights is not None:
-            log = log.hstack([self._weights.gather(rows)])
+        log = log.hstack([column.gather(rows) for column in self._carried])
         if fit.name not in self._tried:
             self._tried.add(fit.name)
             self._try(fit.name, log)
         return log
+
+    def _own_columns(self) -> Iterator[str]:
+        """What the metric reads besides the predictions, such as the amount of a cost."""
+        for _, value in () if self._metric is None else self.needs.values.values():
+            yield from [value] if isinstance(value, str) else value.meta.root_names()
 
     def _try(self, name: str, log: pl.DataFrame) -> None:
         """Fail at a model's first fit, not after its last, if the metric does not suit it."""
@@ -96,7 +102,7 @@ class Criterion:
             pred, reason = log["y_pred"], str(error)
             # The verb's own advice names score= and metrics=, which the caller does not have.
             fractions = pred.dtype.is_float() and (pred != pred.round()).any()
-            if fractions and not self._needs.numbers:
+            if fractions and not self.needs.numbers:
                 reason = 'It predicts fractions, not classes. For a regressor, pass metric="rmse".'
             raise EvalError(
                 f"The model {name!r} cannot be judged by {self.metric.name}. {reason}"

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_size
+from polars_eval._errors import EvalError, check_size, warn
 from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
 from polars_eval._fitting.features import IntoFeatures
+from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.columns import IntoColumn, output_schema, require_column
 from polars_eval._inputs.keys import IntoKeys
@@ -30,6 +31,8 @@ def cross_predict(
     keep: IntoKeys = None,
     include_train: bool = False,
     classes: IntoClasses = None,
+    as_pandas: bool = False,
+    fit_params: IntoFitParams = None,
     progress: bool = True,
 ) -> pl.DataFrame:
     """Fit each model on a frame whose rows are assigned, and log its answers.
@@ -53,8 +56,12 @@ def cross_predict(
 
     named = resolve_models(models)
     table = to_lazy(frame).collect()
-    dataset = Dataset(table, features, truth, classes=classes)
+    dataset = Dataset(
+        table, named, features, truth, as_pandas=as_pandas, fit_params=fit_params, classes=classes
+    )
     rounds = read_rounds(table)
+    if "repeat" in table.columns:
+        _warn_unless_copies(table, dataset)
     add_train = include_train and "in_bag" not in table.columns
     context = _context(table, dataset, keep, add_train=add_train)
     if add_train:
@@ -76,6 +83,19 @@ def cross_predict(
         return pl.concat([log, trained], how="diagonal_relaxed")
 
     return each_fit(named, rounds, predict, progress=progress)
+
+
+def _warn_unless_copies(table: pl.DataFrame, dataset: "Dataset") -> None:
+    """Repeats hold the same rows. A column that only shares the name, as of customers, does not."""
+    inputs = [c for c in table if c.name in dataset.features.schema and not c.dtype.is_object()]
+    rows = pl.DataFrame({str(i): c for i, c in enumerate([dataset.truth, *inputs])})
+    marks = pl.DataFrame({"repeat": table["repeat"], "mark": rows.hash_rows() // 2**32})
+    if marks.group_by("repeat").agg(pl.col("mark").sum())["mark"].n_unique() > 1:
+        warn(
+            "The column 'repeat' is read as repetitions of the protocol, so each fit gets only the "
+            "rows with one of its values, but they are not the same rows. If it means something "
+            "else, rename it: rename({'repeat': 'is_repeat'})."
+        )
 
 
 def _context(
@@ -122,7 +142,8 @@ def _require_free(names: Collection[str]) -> None:
 
 def _row_ids(table: pl.DataFrame, given: pl.Series | None) -> pl.Series:
     """What identifies a row across the copies of a stack: its own `row`, or its position."""
-    copies = [name for name in ("repeat", "replicate", "backtest_start") if name in table.columns]
+    stacking = ("replicate",) if "in_bag" in table.columns else ("repeat", "backtest_start")
+    copies = [name for name in stacking if name in table.columns]
     if given is None:
         position = pl.int_range(pl.len(), dtype=pl.Int64)
         return table.select(position.over(copies) if copies else position).to_series()

@@ -8,7 +8,7 @@ from polars_eval._errors import EvalError
 
 
 class Estimator(Protocol):
-    """Anything with `fit` and `predict`. It gets a Polars frame and a NumPy array."""
+    """Anything with `fit` and `predict`. It gets a frame and a NumPy array."""
 
     def fit(self, features: Any, truth: Any, /) -> Any: ...
     def predict(self, features: Any, /) -> Any: ...
@@ -31,7 +31,9 @@ def resolve_models(models: IntoModels) -> dict[str, Estimator]:
             raise EvalError(
                 f"models= holds the class {model.__name__}. Pass an instance: {model.__name__}()."
             )
-        if not all(callable(getattr(model, method, None)) for method in ("fit", "predict")):
+        # A stack of models has `predict` on its class, but hides it until it is fitted.
+        predict = getattr(model, "predict", getattr(type(model), "predict", None))
+        if not (callable(getattr(model, "fit", None)) and callable(predict)):
             raise EvalError(
                 f"The model {name!r} is a {type(model).__name__}, without both fit and predict. "
                 "Pass an estimator, or wrap it in a class that has the two methods."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -12,8 +12,12 @@ from polars_eval._splits.constraints import ASSIGNED, column_values
 
 IntoFeatures: TypeAlias = IntoColumn | Iterable[IntoColumn]
 
+_AS_FLOATS = (pl.Decimal, pl.Int128, pl.UInt128, pl.Null)
 
-def read_features(table: pl.DataFrame, features: IntoFeatures, truth: Column) -> pl.DataFrame:
+
+def read_features(
+    table: pl.DataFrame, features: IntoFeatures, truth: Column, fit_params: Collection[str]
+) -> pl.DataFrame:
     """A selector skips the truth and the protocol's columns. Naming one of those is an error."""
     schema = table.schema
     has_row = "in_bag" in schema or "backtest_start" in schema
@@ -21,7 +25,7 @@ def read_features(table: pl.DataFrame, features: IntoFeatures, truth: Column) ->
     sources = truth.expr.meta.root_names() or [truth.name]
     if len(set(sources)) == 1:
         reserved[sources[0]] = "the truth"
-    skipped = {*reserved, *sources, "y_weight", "y_count"}
+    skipped = {*reserved, *sources, *fit_params, "y_weight", "y_count"}
 
     columns: list[pl.Series] = []
     for item in _items(features):
@@ -39,6 +43,24 @@ def read_features(table: pl.DataFrame, features: IntoFeatures, truth: Column) ->
         columns.append(table[item] if isinstance(item, str) else column_values(table, column))
     _require_distinct([column.name for column in columns])
     return pl.DataFrame(columns)
+
+
+def to_pandas(features: pl.DataFrame) -> Any:
+    """Without columns of Python objects where floats will do, as boosting libraries refuse them."""
+    frame = pl.DataFrame(
+        [
+            c.cast(pl.Float64)
+            if c.dtype in _AS_FLOATS or (c.dtype == pl.Boolean and c.has_nulls())
+            else c
+            for c in features
+        ]
+    ).to_pandas()
+    for name, dtype in features.schema.items():
+        if dtype == pl.Categorical:  # sorted, so that no code depends on the order of the rows
+            frame[name] = frame[name].cat.set_categories(
+                features[name].unique().drop_nulls().sort().to_list()
+            )
+    return frame
 
 
 def _items(features: IntoFeatures) -> list[IntoColumn]:

@@ -1,6 +1,6 @@
 """Fitting a model on some rows, and turning its answers on others into rows of a log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +10,10 @@ import numpy as np
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
+from polars_eval._fitting import pitfalls
 from polars_eval._fitting.estimators import Estimator, fresh_copy
-from polars_eval._fitting.features import IntoFeatures, read_features
+from polars_eval._fitting.features import IntoFeatures, read_features, to_pandas
+from polars_eval._fitting.fit_params import FitParams, IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.classes import declare, resolve_classes
 from polars_eval._inputs.columns import IntoColumn, resolve_column
@@ -34,16 +36,23 @@ class Dataset:
     def __init__(
         self,
         table: pl.DataFrame,
+        models: Mapping[str, Estimator],
         features: IntoFeatures,
         truth: IntoColumn,
         *,
+        as_pandas: bool,
+        fit_params: IntoFitParams,
         classes: IntoClasses = None,
         positive: Label | None = None,
     ) -> None:
         require_single_rows(table)
         self.column = resolve_column(table.schema, "truth", truth)
-        self.features = read_features(table, features, self.column)
         self.truth = column_values(table, self.column).alias("y_true")
+        self._params = FitParams(table, fit_params, models, self.truth.is_not_null())
+        self.features = read_features(table, features, self.column, self._params.sources)
+        self._pandas = to_pandas(self.features) if as_pandas else None
+        for name, model in () if as_pandas else models.items():
+            pitfalls.require_readable(name, model, self.features.schema)
         self.labelled = self.truth.is_not_null().to_numpy()
         if not self.labelled.any():
             raise EvalError(f"The {self.column} has no values, so there is nothing to learn from.")
@@ -75,11 +84,26 @@ class Dataset:
         """Fit a fresh copy on those of `rows` that have a truth."""
         rows = rows[self.labelled[rows]]
         truth = self.truth.gather(rows)
-        with _blame(name, "fit", where):
+        params = {key: _array(c.gather(rows)) for key, c in self._params.of_model[name].items()}
+        with self.blame(name, "fit", where):
             model = fresh_copy(model)
-            plain = truth.cast(_FOR_NUMPY.get(truth.dtype.base_type(), truth.dtype))
-            model.fit(self.features[rows], plain.to_numpy(writable=True))
+            model.fit(self.inputs(rows), _array(truth), **params)
         return Fit(self, name, model, truth, where)
+
+    def inputs(self, rows: Indices) -> Any:
+        """The features of these rows, as the models get them."""
+        if self._pandas is None:
+            return self.features[rows]
+        return self._pandas.take(rows).reset_index(drop=True)
+
+    @contextmanager
+    def blame(self, name: str, action: str, where: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            failure = f"The model {name!r} failed to {action} in {where}."
+            fix = pitfalls.advice(error, self.features, as_pandas=self._pandas is not None)
+            raise EvalError(f"{failure} {type(error).__name__}: {error}\n{fix}".strip()) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,31 +121,38 @@ class Fit:
         return next((method for method in _SCORERS if hasattr(self.model, method)), None)
 
     @property
+    def own_classes(self) -> list[Any]:
+        """The model's `classes_`. CatBoost's regressor has them too, but empty."""
+        known = getattr(self.model, "classes_", None)
+        return [] if known is None else list(known)
+
+    @property
     def classifies(self) -> bool:
-        return self.dataset.is_text or self.scorer is not None or hasattr(self.model, "classes_")
+        return self.dataset.is_text or self.scorer is not None or bool(self.own_classes)
 
     def log(self, rows: Indices) -> pl.DataFrame:
         """`y_true`, `y_pred` and, if the model has scores, `y_score`."""
-        features, truth = self.dataset.features[rows], self.dataset.truth.gather(rows)
+        features, truth = self.dataset.inputs(rows), self.dataset.truth.gather(rows)
         scorer, classifies = self.scorer, self.classifies
         classes = self.dataset.classes if classifies else []
-        with _blame(self.name, "predict", self.where):
+        with self.dataset.blame(self.name, "predict", self.where):
             pred = _one_per_row(self.model.predict(features), len(rows))
             columns = [truth, _as_labels(pred, truth.dtype) if classifies else pred]
             if scorer is not None:
                 columns.append(self._scores(scorer, features, classes))
         return pl.DataFrame(columns)
 
-    def _scores(self, scorer: str, features: pl.DataFrame, classes: list[Label]) -> pl.Series:
-        known = getattr(self.model, "classes_", None)
-        if known is None:
-            known = sorted(self.seen.unique().to_list())
+    def _scores(self, scorer: str, features: Any, classes: list[Label]) -> pl.Series:
+        known = self.own_classes or sorted(self.seen.unique().to_list())
         scores = np.asarray(getattr(self.model, scorer)(features), dtype=np.float64)
         if len(known) == 2 and scores.shape in ((len(features),), (len(features), 1)):
             other = 1 - scores if scorer == "predict_proba" else -scores
             scores = np.column_stack([other, scores])
+        elif len(known) == 1 and scores.shape == (len(features), 2):
+            # Boosted trees answer for two classes even when they have seen only one.
+            scores = np.ones((len(features), 1))
         elif scorer == "decision_function":
-            _require_one_against_the_rest(self.model)
+            pitfalls.require_score_per_class(self.model)
         if scores.shape != (len(features), len(known)):
             raise ValueError(
                 f"{scorer} gave the shape {scores.shape} for {len(features)} rows and "
@@ -141,14 +172,9 @@ class Fit:
         return pl.DataFrame(dict(zip(map(str, classes), aligned, strict=True))).to_struct("y_score")
 
 
-@contextmanager
-def _blame(name: str, action: str, where: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise EvalError(
-            f"The model {name!r} failed to {action} in {where}. {type(error).__name__}: {error}"
-        ) from error
+def _array(values: pl.Series) -> Any:
+    plain = values.cast(_FOR_NUMPY.get(values.dtype.base_type(), values.dtype))
+    return plain.to_numpy(writable=True)
 
 
 def _one_per_row(answer: Any, rows: int) -> pl.Series:
@@ -170,10 +196,3 @@ def _as_labels(pred: pl.Series, dtype: pl.DataType) -> pl.Series:
     if not numeric or (pred.cast(dtype).cast(pl.Float64) != pred.cast(pl.Float64)).any():
         raise ValueError(f"predict gave {listing(pred.head(3))}, but the classes are {dtype}")
     return pred.cast(dtype)
-
-
-def _require_one_against_the_rest(model: Estimator) -> None:
-    # With three classes, a score per pair has the same shape as a score per class.
-    settings: dict[str, Any] = getattr(model, "get_params", dict)()
-    if any(k.endswith("decision_function_shape") and v == "ovo" for k, v in settings.items()):
-        raise ValueError('its scores are per pair of classes: set decision_function_shape="ovr"')

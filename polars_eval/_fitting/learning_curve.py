@@ -9,6 +9,7 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
 from polars_eval._fitting.features import IntoFeatures
+from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
@@ -18,7 +19,7 @@ from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._metrics.registry import IntoMetric
 from polars_eval._results import LEARNING_CURVE
 from polars_eval._splits.assignments import folds
-from polars_eval._splits.constraints import outside_quarantine, resolve_constraints
+from polars_eval._splits.constraints import Version, outside_quarantine, resolve_constraints
 from polars_eval._verb import Frame, method, to_lazy
 
 if TYPE_CHECKING:
@@ -41,8 +42,11 @@ def learning_curve(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
+    version: Version = 1,
     positive: Label | None = None,
     classes: IntoClasses = None,
+    as_pandas: bool = False,
+    fit_params: IntoFitParams = None,
     progress: bool = True,
 ) -> pl.DataFrame:
     """Cross-validate each model on growing random subsets of its training rows.
@@ -66,9 +70,19 @@ def learning_curve(
 
     named = resolve_models(models)
     table = to_lazy(frame).collect()
-    dataset = Dataset(table, features, truth, classes=classes, positive=positive)
+    dataset = Dataset(
+        table,
+        named,
+        features,
+        truth,
+        as_pandas=as_pandas,
+        fit_params=fit_params,
+        classes=classes,
+        positive=positive,
+    )
     criterion = Criterion(table, dataset, metric, average, labels)
-    rounds = read_rounds(folds(table, k, stratify=stratify, group=group, id=id, seed=seed))
+    assigned = folds(table, k, stratify=stratify, group=group, id=id, seed=seed, version=version)
+    rounds = read_rounds(assigned)
     counts = _row_counts(sizes, min(int(dataset.labelled[r.train].sum()) for r in rounds))
     constraints = resolve_constraints(table.schema, stratify=stratify, id=id, seed=seed)
     usable = outside_quarantine(table) & dataset.truth.is_not_null()

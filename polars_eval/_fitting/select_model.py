@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_fraction, listing
+from polars_eval._errors import EvalError, check_fraction, listing, warn
 from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
 from polars_eval._fitting.features import IntoFeatures
+from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._fitting.selection import Selection
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import Average
@@ -15,9 +16,9 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._kinds.metric import Metric
 from polars_eval._measure.group_metrics import group_metrics
+from polars_eval._measure.windows import IntoDuration
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
-from polars_eval._splits.assignments import folds, split
-from polars_eval._splits.constraints import outside_quarantine, resolve_constraints
+from polars_eval._splits.constraints import Version, outside_quarantine
 from polars_eval._uncertainty.compare_folds import compare_folds
 from polars_eval._uncertainty.cv_metrics import cv_metrics
 from polars_eval._uncertainty.intervals import intervals
@@ -43,20 +44,25 @@ def select_model(
     test_size: float | None = _TEST_SIZE,
     k: int | Literal["loo"] = 5,
     repeats: int = 1,
+    time: IntoColumn | None = None,
+    gap: IntoDuration | None = None,
     stratify: IntoKeys = None,
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
+    version: Version = 1,
     level: float = 0.95,
     positive: Label | None = None,
     classes: IntoClasses = None,
+    as_pandas: bool = False,
+    fit_params: IntoFitParams = None,
     progress: bool = True,
 ) -> Selection:
     """Choose a model by cross-validation, refit it, and score it once on rows set aside before.
 
-    The rows are assigned as by `split` and then `folds`. The best mean over the folds wins, among
-    the models whose metric is defined on the most folds; a tie goes to the one listed first. A
-    LazyFrame is collected.
+    The rows are assigned as by `split` and then `folds`, unless `time` is given. The best mean over
+    the folds wins, among the models whose metric is defined on the most folds; a tie goes to the
+    one listed first. A LazyFrame is collected.
 
     Args:
         metric: One metric. Default: accuracy, or rmse for a regressor.
@@ -64,45 +70,67 @@ def select_model(
             `split` keeps its own test rows.
         k: The number of folds, or "loo".
         repeats: How often to repeat the cross-validation. There is always one test set.
+        time: A Date or Datetime column. The latest rows are then the test set, and the models are
+            validated by a backtest over `k` periods with equally many rows.
+        gap: With `time`, how long before the rows that it predicts each fit's own rows must end.
 
     Returns:
         The winner, the evidence for it and its test score. Print it for a summary.
     """
+    from polars_eval._fitting.constants import constant_logs
     from polars_eval._fitting.criterion import Criterion
     from polars_eval._fitting.fits import Dataset
-    from polars_eval._fitting.rounds import each_fit, read_rounds
-    from polars_eval._splits.population import group_numbers
+    from polars_eval._fitting.plans import ordered_plan, shuffled_plan
+    from polars_eval._fitting.rounds import each_fit
 
     named = resolve_models(models)
     check_fraction("level", level, example=0.95)
     if metric is not None:
         _require_direction(resolve_metric(metric))
     table = to_lazy(frame).collect()
-    dataset = Dataset(table, features, truth, classes=classes, positive=positive)
+    dataset = Dataset(
+        table,
+        named,
+        features,
+        truth,
+        as_pandas=as_pandas,
+        fit_params=fit_params,
+        classes=classes,
+        positive=positive,
+    )
     criterion = Criterion(table, dataset, metric, average, labels)
-    constraints: dict[str, Any] = {"stratify": stratify, "group": group, "id": id, "seed": seed}
-    table = _with_test_rows(table, test_size, constraints)
-    kept = outside_quarantine(table)
-    groups = group_numbers(table, resolve_constraints(table.schema, **constraints), kept)
-    assigned = folds(table, k, repeats=repeats, **constraints)
-    places = assigned.select("fold", *["repeat"] * (repeats > 1))
+    _require_test_rows(table, test_size)
+    constraints: dict[str, Any] = {"stratify": stratify, "group": group, "id": id}
+    if time is not None:
+        _require_unshuffled(constraints | {"repeats": None if repeats == 1 else repeats})
+        plan = ordered_plan(table, dataset.labelled, test_size, k, time, gap)
+    elif gap is not None:
+        raise EvalError("gap= is a stretch of time before each period. Name the column in time=.")
+    else:
+        constraints |= {"seed": seed, "version": version}
+        plan = shuffled_plan(table, test_size, k, repeats, constraints)
+    rows, places = plan.places["row"].to_numpy(), plan.places.drop("row")
 
     def validate(name: str, model: Estimator, round_: "Round") -> pl.DataFrame:
-        # A position in the stack of repeats, modulo the height, is the row of the data.
-        fit = dataset.fit(name, model, round_.train % len(table), round_.name)
-        return places[round_.predicted].hstack(criterion.log(fit, round_.predicted % len(table)))
+        fit = dataset.fit(name, model, rows[round_.train], round_.name)
+        return places[round_.predicted].hstack(criterion.log(fit, rows[round_.predicted]))
 
-    log = each_fit(named, read_rounds(assigned), validate, progress=progress)
+    def ranked(log: pl.DataFrame) -> pl.DataFrame:
+        return _ranked(cv_metrics(log, level=level, **criterion.arguments), criterion.metric)
+
+    log = each_fit(named, plan.rounds, validate, progress=progress)
     log = log.cast({"model": pl.Enum(list(named))})
-    validation = _ranked(cv_metrics(log, level=level, **criterion.arguments), criterion.metric)
+    validation = ranked(log)
+    _check_choice(validation, by_scores=bool(criterion.needs.scores))
     best = validation["model"][0]
-    comparison = _against(best, log, criterion.arguments, validation, level)
+    comparison = _against(best, log, places.columns[0], criterion.arguments, validation, level)
+    constants = ranked(constant_logs(log.filter(model=best), dataset, criterion.needs))
+    no_better_than = _matching(constants, validation[0], criterion.metric)
 
-    fit = dataset.fit(best, named[best], kept.arg_true().to_numpy(), "the final fit")
-    test, rows = None, (~kept).arg_true().to_numpy()
+    fit, test = dataset.fit(best, named[best], plan.final, "the final fit"), None
     if test_size is not None:
-        test_log = criterion.log(fit, rows).with_columns(model=pl.lit(best))
-        cluster = None if groups is None else pl.lit(groups.gather(rows))
+        test_log = criterion.log(fit, plan.test).with_columns(model=pl.lit(best))
+        cluster = None if plan.clusters is None else pl.lit(plan.clusters.gather(plan.test))
         test = intervals(
             test_log,
             level=level,
@@ -111,7 +139,9 @@ def select_model(
             progress=progress,
             **criterion.arguments,
         )
-    return Selection(best, fit.model, validation, comparison, test, level)
+    return Selection(
+        best, fit.model, validation, comparison, test, level, no_better_than, time is not None
+    )
 
 
 def _require_direction(metric: Metric) -> None:
@@ -122,13 +152,22 @@ def _require_direction(metric: Metric) -> None:
         )
 
 
-def _with_test_rows(
-    table: pl.DataFrame, test_size: float | None, constraints: dict[str, Any]
-) -> pl.DataFrame:
-    if test_size is None:
-        return table
-    if "split" not in table.columns:
-        return split(table, test_size, **constraints)
+def _require_unshuffled(arguments: dict[str, object]) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise EvalError(
+                f"With time=, the order in time assigns every row, so {name}= cannot. Leave it out."
+            )
+
+
+def _require_test_rows(table: pl.DataFrame, test_size: float | None) -> None:
+    if "backtest_start" in table.columns:
+        raise EvalError(
+            "The column 'backtest_start' marks a backtest, and select_model makes its own. Pass "
+            "the frame from before backtest(), and name its time column in time=."
+        )
+    if test_size is None or "split" not in table.columns:
+        return
     if test_size != _TEST_SIZE:
         raise EvalError(
             f"test_size={test_size!r} asks for new test rows, but the frame has a column 'split'. "
@@ -139,33 +178,61 @@ def _with_test_rows(
             "The column 'split' has no test rows. Drop it to have some set aside, or pass "
             "test_size=None only to select."
         )
-    return table
+
+
+def _deciding(validation: pl.DataFrame) -> pl.Series:
+    """Where a fold is one row, most metrics have a value only for all rows at once."""
+    return validation["pooled" if (validation["n_folds"] == 0).all() else "mean"]
+
+
+def _check_choice(validation: pl.DataFrame, *, by_scores: bool) -> None:
+    metric, values = validation["metric"][0], _deciding(validation)
+    if values.is_null().all():
+        raise EvalError(
+            f"{metric} is undefined on every fold for {listing(validation['model'])}, so "
+            "none can be chosen. Stratify by the truth, use fewer folds or choose another metric."
+        )
+    if by_scores and values.name == "pooled":
+        warn(
+            f"No fold has a {metric} of its own, so the scores of different fits are pooled. That "
+            "is biased against strongly regularised models, since holding a row out lowers the "
+            "score of its own class. Use k=5 or k=10, with stratify= on the truth."
+        )
 
 
 def _ranked(validation: pl.DataFrame, metric: Metric) -> pl.DataFrame:
-    """Best first. Where a fold is one row, most metrics have a value only for all rows at once."""
-    value = validation["pooled" if (validation["n_folds"] == 0).all() else "mean"]
-    if value.is_null().all():
-        raise EvalError(
-            f"{metric.name} is undefined on every fold for {listing(validation['model'])}, so "
-            "none can be chosen. Stratify by the truth, use fewer folds or choose another metric."
-        )
+    """Best first."""
     # Means that are equal but for the order of their sums must tie.
     return validation.sort(
         pl.col("n_undefined"),
-        pl.lit(value).round_sig_figs(12),
+        pl.lit(_deciding(validation)).round_sig_figs(12),
         descending=[False, bool(metric.higher_is_better)],
         nulls_last=True,
         maintain_order=True,
     )
 
 
+def _matching(constants: pl.DataFrame, winner: pl.DataFrame, metric: Metric) -> str | None:
+    """The best constant, if it is defined as often as the winner and does no worse."""
+    undefined = winner["n_undefined"].item()
+    rivals = constants.filter(pl.col("n_undefined") <= undefined)
+    # The winner comes last, and so loses a tie.
+    both = pl.concat([rivals, winner.with_columns(model=None)]).with_columns(n_undefined=undefined)
+    best: str | None = _ranked(both, metric)["model"][0]
+    return best
+
+
 def _against(
-    best: str, log: pl.DataFrame, arguments: dict[str, Any], validation: pl.DataFrame, level: float
+    best: str,
+    log: pl.DataFrame,
+    fold: str,
+    arguments: dict[str, Any],
+    validation: pl.DataFrame,
+    level: float,
 ) -> pl.DataFrame:
     """Each other model minus the winner, the closest rival first."""
     if len(validation) == 1 or validation["n_folds"][0] == 0:
         return pl.DataFrame(schema={"average": pl.String, **COMPARISON})
-    per_fold = group_metrics(log, by="fold", **arguments)
+    per_fold = group_metrics(log, by=fold, **arguments)
     ranked = per_fold.cast({"model": pl.Enum(validation["model"])})
     return compare_folds(ranked, validation["metric"][0], baseline=best, level=level)

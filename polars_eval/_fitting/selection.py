@@ -24,6 +24,9 @@ class Selection:
         test: The winner's `intervals` on the test rows, which is the estimate to report. None with
             `test_size=None`.
         level: The confidence level of the intervals and of `significant`.
+        no_better_than: The constant prediction that validates as well as the winner, such as "one
+            class, 0" or "the mean". None if the winner does better.
+        backtested: Whether the rows were assigned in time order.
     """
 
     best: str
@@ -32,6 +35,8 @@ class Selection:
     comparison: pl.DataFrame
     test: pl.DataFrame | None
     level: float
+    no_better_than: str | None = None
+    backtested: bool = False
 
     @property
     def significant(self) -> bool | None:
@@ -66,7 +71,8 @@ class Selection:
         return f"{metric} ({average})" if averaged else str(metric)
 
     def _title(self) -> str:
-        return f"Selected {self.best!r} by cross-validated {self._metric}"
+        how = "backtested" if self.backtested else "cross-validated"
+        return f"Selected {self.best!r} by {how} {self._metric}"
 
     def _table(self) -> list[list[str]]:
         p_values = dict(self.comparison.select("model_a", "p_adjusted").iter_rows())
@@ -85,6 +91,17 @@ class Selection:
         return rows
 
     def _findings(self) -> list[str]:
+        if self.no_better_than is None:
+            return self._evidence()
+        caution = (
+            f"By {self._metric}, the winner is no better than always predicting "
+            f"{self.no_better_than}."
+        )
+        if self.no_better_than != "the mean":
+            caution += " If a class is rare, try a metric such as average_precision or mcc."
+        return [caution, *self._evidence()]
+
+    def _evidence(self) -> list[str]:
         if len(self.validation) == 1:  # nothing was chosen, so its validation score is fair
             test = "No test rows were scored." if self.test is None else self._test_score(self.test)
             return ["It was the only candidate.", test]
@@ -100,7 +117,8 @@ class Selection:
             return (
                 "Its lead could not be tested, as that takes differences that vary between folds."
             )
-        test = f"at {(1 - self.level) * 100:g}% (corrected t test, Holm's adjustment)"
+        method = "serial" if self.backtested else "corrected"
+        test = f"at {(1 - self.level) * 100:g}% ({method} t test, Holm's adjustment)"
         if self.significant:
             return f"Its lead over every other model is significant {test}."
         close = self.comparison.filter(pl.col("p_adjusted") >= 1 - self.level)["model_a"]
@@ -108,11 +126,12 @@ class Selection:
 
     def _test_score(self, test: pl.DataFrame) -> str:
         row = test.row(0, named=True)
-        score = f"Test {self._metric} on {row['n']:,} rows"
+        score = f"Test {self._metric} on {'the latest ' * self.backtested}{row['n']:,} rows"
         if row["n_missing"]:
             score += f" ({row['n_missing']:,} more had nulls)"
         if row["estimate"] is None:
-            return f"{score}: undefined. Stratify by the truth, or set more rows aside."
+            fix = "Set" if self.backtested else "Stratify by the truth, or set"
+            return f"{score}: undefined. {fix} more rows aside."
         if row["lower"] is None:
             return f"{score}: {_number(row['estimate'])}, with no interval from these rows."
         return (

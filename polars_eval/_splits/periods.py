@@ -38,6 +38,11 @@ class Timeline:
         times, bounds = (values.dt.epoch("us").to_numpy() for values in (self.times, instants))
         return np.searchsorted(times, bounds)
 
+    def first_at(self, places: Indices) -> Indices:
+        """The first place that has the time of each, so that no cut parts rows of one instant."""
+        times = self.times.to_physical().to_numpy()
+        return np.searchsorted(times, times[places])
+
     def earlier(self, instants: pl.Series, by: Duration | None) -> pl.Series:
         if by is None:
             return instants

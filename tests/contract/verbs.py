@@ -29,7 +29,7 @@ def _log():
             "day": pl.Series(row // 8).cast(pl.Date),
             "w": rng.exponential(size=ROWS) + 0.1,
             "c": rng.integers(1, 4, size=ROWS),
-            "row": row // 2 * 10,  # spaced out, or cv_metrics warns that the folds share rows
+            "row": row // 2 * 7,  # spaced out, or cv_metrics warns that the folds share rows
             "replicate": row % 2,
             "hard": (good > 0.5) != truth,
             "bag": 1 - row % 2 * (row % 3 == 0),

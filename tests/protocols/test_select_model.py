@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.stats import binomtest
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
@@ -176,6 +176,47 @@ def test_a_model_cannot_win_by_being_undefined_on_its_hard_folds():
     models = {"shy": shy, "bold": Answers(lambda f: np.ones(len(f), int))}
     found = run(NUMBERED, models, "id", metric="precision", test_size=None)
     assert found.validation.select("model", "n_folds").rows() == [("bold", 5), ("shy", 1)]
+
+
+RARE = pl.select(id=pl.int_range(500)).with_columns(y=(pl.col("id") % 25 < 2).cast(pl.Int64))
+
+
+def test_a_winner_that_a_constant_matches_is_called_so():
+    keen = Answers(lambda f: (f["id"] % 25 < 6).cast(int))
+    found = run(RARE, {"keen": keen, "never": DummyClassifier()}, "id", stratify="y")
+    assert (found.best, found.significant) == ("never", True)
+    for shown in (words(found), found._repr_html_()):
+        assert "the winner is no better than always predicting one class, 0." in shown
+    found = run(RARE, {"keen": keen, "never": DummyClassifier()}, "id", stratify="y", metric="f1")
+    assert (found.best, found.no_better_than) == ("keen", None)
+    assert "always predicting" not in words(found)
+
+
+@pytest.mark.parametrize(
+    ("frame", "model", "metric", "constant"),
+    [
+        (RARE, DummyClassifier(strategy="constant", constant=1), "recall", "one class, 1"),
+        (RARE, DummyClassifier(), "roc_auc", "one class, 0"),
+        (
+            NUMBERED.with_columns(y=pl.Series(list("abcc") * 15)),
+            DummyClassifier(),
+            "log_loss",
+            "one class, 'c'",
+        ),
+        (NUMBERED, DummyRegressor(), "rmse", "the mean"),
+    ],
+)
+def test_each_kind_of_metric_has_its_constant(frame, model, metric, constant):
+    assert run(frame, model, "id", metric=metric, stratify="y").no_better_than == constant
+
+
+def test_scores_pooled_over_single_rows_warn():
+    frame = NUMBERED.gather_every(3).with_columns(y=pl.col("id") >= 30)
+    with pytest.warns(pe.EvalWarning, match="biased against strongly regularised models"):
+        found = run(
+            frame, LogisticRegression(C=1e-9), "id", metric="roc_auc", k="loo", test_size=None
+        )
+    assert found.validation["pooled"].item() == 0
 
 
 def test_weights_count_in_the_scores():
