@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -39,6 +40,18 @@ class Evaluator:
         table, values = measures.values(self._reading(measures, rows, count), self.how)
         return run(table.select(values))
 
+    def of_sums(self, metric: Metric, name: str, sums: pl.DataFrame) -> pl.Series:
+        """A metric that reads only its table of sums, for each row of such a table."""
+        sums = sums.with_row_index(_KEY)
+        groups = sums.select(_KEY, "weight", n=0, n_missing=0)
+        cells = groups.select(_KEY, "weight", "n", truth=_KEY, pred=_KEY).clear()
+        reading = self._with(groups=groups, cells=cells, sums={name: sums.lazy()})
+        table, values = Measures([metric], [self.how.average]).values(reading, self.how)
+        return run(table.select(values)).to_series()
+
+    def _with(self, **tables: Any) -> Reading:
+        return replace(self.reading, log=self.log, keys=[_KEY], with_unlabelled=None, **tables)
+
     def _reading(self, measures: Measures, rows: pl.DataFrame, count: int) -> Reading:
         import numpy as np
 
@@ -53,5 +66,4 @@ class Evaluator:
             name: sums.reduction([_KEY], weighted=True).of(rows).lazy()
             for name, sums in measures.wanted(self.log).sums.items()
         }
-        tables = {"groups": groups, "cells": cells, "sums": sums, "rows": [([], rows.lazy())]}
-        return replace(self.reading, log=self.log, keys=[_KEY], with_unlabelled=None, **tables)  # type: ignore[arg-type]
+        return self._with(groups=groups, cells=cells, sums=sums, rows=[([], rows.lazy())])

@@ -22,6 +22,7 @@ from polars_eval._expressions.score_values import (
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
+from polars_eval._kinds.bin_noise import noise_interval
 from polars_eval._kinds.metric import OwnInterval, Scarcity
 from polars_eval._kinds.scored import Scope, ScoreMetric
 from polars_eval._plans import aggregate, join, ratio
@@ -162,6 +163,10 @@ class BinnedError(CalibrationMetric):
         if scope == "classes":
             return of_classes(call, self._of_rows, partial(mean_of_classes, average=average))
         return (of_pool if scope == "pooled" else of_positive)(call, self._of_rows)
+
+    def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
+        scope = self.scope(log, average)
+        return scope and noise_interval(self.bins, self.question(scope), log, average)
 
     def rests_on(self, actual: pl.Expr, flagged: pl.Expr) -> list[pl.Expr]:
         return []

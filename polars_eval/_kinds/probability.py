@@ -18,9 +18,12 @@ from polars_eval._expressions.score_values import (
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
+from polars_eval._kinds.bin_noise import noise_interval
+from polars_eval._kinds.metric import OwnInterval
 from polars_eval._kinds.scored import Scope, ScoreMetric
 from polars_eval._plans import aggregate
 from polars_eval._tables.against_rest import every_class_against_rest, in_class_order
+from polars_eval._tables.bins import FixedBins
 from polars_eval._tables.counts import mean_of_classes
 from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
@@ -37,6 +40,7 @@ class ProbabilityMetric(ScoreMetric):
         all_classes: What replaces averaging: a row's value from its scores for all classes.
         any_scale: Whether scores outside [0, 1] will do.
         unit_sum: Whether a row of scores that sums to more than 1 "raises" or "warns".
+        bins: If it is a calibration error in bins of equal width, their number.
     """
 
     formula: Callable[[Rows], pl.Expr] | None
@@ -44,6 +48,7 @@ class ProbabilityMetric(ScoreMetric):
     all_classes: Callable[[ClassScores], pl.Expr] | None = None
     any_scale: bool = False
     unit_sum: Literal["raises", "warns"] | None = None
+    bins: int | None = None
 
     @property
     def per_class(self) -> bool:
@@ -104,6 +109,12 @@ class ProbabilityMetric(ScoreMetric):
         if scope == "classes":
             return of_classes(call, value, partial(mean_of_classes, average=call.how.average))
         return of_pool(call, value) if scope == "pooled" else of_positive(call, value)
+
+    def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
+        scope = self.scope(log, average)
+        if self.bins is None or scope is None or scope == "overall":
+            return None
+        return noise_interval(FixedBins.uniform(self.bins), scope, log, average)
 
     def _traced(self, log: Log, scope: Scope, name: str) -> tuple[TracedRows, pl.Expr]:
         """The totals that it asks for, and its value from their table."""

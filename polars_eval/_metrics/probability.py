@@ -64,6 +64,7 @@ ece = ProbabilityMetric(
     "ece",
     _ece,
     higher_is_better=False,
+    bins=_ECE_BINS,
     title="ECE",
     range=SHARE,
     unit_sum="warns",

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from scipy.special import stdtrit
 
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._kinds.metric import Metric
@@ -17,15 +18,15 @@ from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.statistics import statistics_for
 
 
-def bootstrap_bounds(
+def bootstrap_ends(
     evaluator: Evaluator,
     rows: pl.DataFrame,
-    estimates: dict[Metric, pl.Series],
+    estimates: dict[Metric, Array],
     settings: Settings,
-    *,
+    tails: Array,
     accelerated: Sequence[Metric],
-) -> dict[Metric, pl.DataFrame]:
-    """`lower` and `upper` for each estimate that is not null.
+) -> list[Array]:
+    """For each metric, the lower and the upper end by tail and estimate.
 
     They are percentiles, or BCa for the `accelerated` metrics. `rows` are as for `Sample`.
     """
@@ -35,32 +36,55 @@ def bootstrap_bounds(
     metrics = [metric for statistic in statistics for metric in statistic.metrics]
     # Each array has a line per group, with the entries of the statistics' vectors.
     n_classes = len(evaluator.classes)
-    estimate = np.hstack([estimates[m].to_numpy().reshape(-1, n_classes) for m in metrics])
+    estimate = np.hstack([estimates[m].reshape(-1, n_classes) for m in metrics])
     size = evidence(evaluator, metrics, sample, sample.rows, settings.level)
     is_accelerated = np.repeat([metric in accelerated for metric in metrics], n_classes)
     groups = np.flatnonzero(~np.isnan(estimate + size).all(axis=1))
     per_group = settings.n_resamples + (JACKKNIFE_PARTS if accelerated else 0)
-    ends = np.full((2, *estimate.shape), np.nan)
+    placed = tails.clip(min(settings.tail, percentiles.FEWEST_BEYOND / settings.n_resamples))
+    ends = np.full((len(tails), 2, *estimate.shape), np.nan)
     with progress_bar(len(groups) * per_group, settings) as bar, np.errstate(all="ignore"):
         for chunk in in_chunks(groups, per_group * estimate.shape[1]):
             values = resample(sample, statistics, chunk, settings, bar.update)
-            found = np.array(percentiles.percentile_bounds(values, size[chunk], settings.tail))
+            found = np.array(
+                [percentiles.percentile_bounds(values, size[chunk], t) for t in placed]
+            )
             if accelerated:
                 skew = _acceleration(sample, statistics, chunk, settings, bar.update)
-                bca = percentiles.bca_bounds(
-                    values, size[chunk], settings.tail, estimate[chunk], skew
-                )
+                bca = [
+                    percentiles.bca_bounds(values, size[chunk], tail, estimate[chunk], skew)
+                    for tail in placed
+                ]
                 found = np.where(is_accelerated, bca, found)
-            ends[:, chunk] = np.where(
-                percentiles.mostly_defined(values, settings.tail), found, np.nan
-            )
+            is_defined = percentiles.mostly_defined(values, settings.tail)
+            ends[:, :, chunk] = np.where(is_defined, found, np.nan)
+        further = stdtrit(size - 1, tails[:, None, None]) / stdtrit(size - 1, placed[:, None, None])
+        ends = ends.swapaxes(0, 1)
+        ends = np.where(further > 1, estimate + (ends - estimate) * further, ends)
     # A biased metric, such as ece, can have nearly all its resamples on one side of the estimate.
-    lower, upper = np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)
-    by_metric = zip(metrics, *(np.hsplit(end, len(metrics)) for end in (lower, upper)), strict=True)
-    return {
-        metric: pl.DataFrame({"lower": low.ravel(), "upper": high.ravel()}).fill_nan(None)
-        for metric, low, high in by_metric
-    }
+    ends = np.array([np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)])
+    by_metric = dict(zip(metrics, np.split(ends, len(metrics), axis=-1), strict=True))
+    return [by_metric[metric].reshape(2, len(tails), -1) for metric in estimates]
+
+
+def bootstrap_moments(
+    evaluator: Evaluator,
+    rows: pl.DataFrame,
+    metrics: Sequence[Metric],
+    groups: Array,
+    settings: Settings,
+) -> list[Array]:
+    """For each metric of all classes, the mean and the variance of these groups' resamples."""
+    settings.require_enough_resamples()
+    sample = Sample(rows, len(evaluator.reading.groups))
+    statistics = statistics_for(evaluator, metrics, sample.rows)
+    order = [metric for statistic in statistics for metric in statistic.metrics]
+    moments = np.full((2, sample.n_groups, len(order)), np.nan)
+    with progress_bar(len(groups) * settings.n_resamples, settings) as bar:
+        for chunk in in_chunks(groups, settings.n_resamples * len(order)):
+            values = np.ma.masked_invalid(resample(sample, statistics, chunk, settings, bar.update))
+            moments[:, chunk] = values.mean(-1).filled(np.nan), values.var(-1).filled(np.nan)
+    return [moments[..., order.index(metric)] for metric in metrics]
 
 
 def resample(

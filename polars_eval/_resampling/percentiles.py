@@ -10,6 +10,8 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from polars_eval._resampling.draws import Array
 
 _ROUNDING = 1e-12
+# It takes so many draws beyond a percentile to place it. Further out, the tail is taken to be t's.
+FEWEST_BEYOND = 5
 
 
 def nearly_equal(a: Array, b: Array) -> Array:

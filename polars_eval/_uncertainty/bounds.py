@@ -2,41 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import product
 
 import polars as pl
 
 from polars_eval._engine.measures import Measures
 from polars_eval._engine.reweighting import Evaluator
-from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.metric import Metric, OwnInterval
+from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.ranking import roc_auc
-from polars_eval._plans import Schema, join, run
+from polars_eval._plans import Schema
 from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import design_columns, row_count, with_group
 from polars_eval._results import INTERVALS
-from polars_eval._tables.counts import group_table
 from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
-from polars_eval._tables.reductions import Sums, Total
-from polars_eval._uncertainty.closed_forms import (
-    FOR_AUC,
-    PLACEMENT_SPREADS,
-    auc_bounds,
-    closed_forms,
-    proportion_bounds,
-)
-from polars_eval._uncertainty.methods import (
-    RESAMPLED,
-    interval_method,
-    no_unequal_weights,
-    possible_averages,
-)
-from polars_eval._uncertainty.sizes import Sizes, sizes_of, weight_summary
-
-_LOWER, _UPPER = pl.col("lower"), pl.col("upper")
-_NO_BOUNDS = {"lower": pl.lit(None, pl.Float64), "upper": pl.lit(None, pl.Float64)}
+from polars_eval._uncertainty.closed_forms import PLACEMENT_SPREADS, closed_forms
+from polars_eval._uncertainty.gathering import wanted_for
+from polars_eval._uncertainty.methods import RESAMPLED, possible_averages, require_closed_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,185 +44,65 @@ class Intervals:
         self.measures.columns(log)  # for its check on the metrics' names
         wanted = Wanted()
         for measures, part in self.measures.parts(log):
-            wanted |= replace(self, measures=measures)._of_part(part).of(log, part)
+            wanted |= self._wanted(measures, part).of(log, part)
         return wanted
-
-    def _of_part(self, log: Log) -> Wanted:
-        wanted, metrics = self._measures(log).wanted(log), self.measures.metrics
-        averages = possible_averages(log, self.measures.averages)
-        for metric, average in product(metrics, averages):
-            if own := self.own(metric, log, average):
-                wanted |= own.wanted
-        return wanted | _for_methods(log, metrics, averages, self.method, held=wanted.rows)
 
     def schema(self, log: Log) -> Schema:
         return log.keys.schema | self.measures.leading(log) | INTERVALS.schema()
 
-    def table(self, reading: Reading) -> pl.DataFrame:
-        """The result of `intervals` under the reading's keys: by group, average, then metric."""
-        return self.measures.long(
-            lambda m, own: find_bounds(replace(self, measures=m), own), reading
-        )
+    def table(self, reading: Reading, tails: Sequence[float] = ()) -> pl.DataFrame:
+        """The result of `intervals` under the reading's keys: by group, average, then metric.
 
-    def own(self, metric: Metric, log: Log, average: Average) -> OwnInterval | None:
-        return metric.own_interval(log, average) if self.method == "auto" else None
+        Further `tails` add the Arrays `lowers` and `uppers`, with an end for each.
+        """
+        return self.measures.long(partial(self._table, tails), reading)
 
-    def _measures(self, log: Log) -> Measures:
-        metrics = self.measures.metrics
-        analytic = not log.has("cluster") and roc_auc in metrics and self.method not in RESAMPLED
-        return replace(self.measures, metrics=[*metrics, *(PLACEMENT_SPREADS if analytic else ())])
+    def _wanted(self, measures: Measures, log: Log) -> Wanted:
+        wanted = self._with_spreads(measures, log).wanted(log)
+        averages, general = possible_averages(log, measures.averages), []
+        for metric, average in product(measures.metrics, averages):
+            if self.method == "auto" and (own := metric.own_interval(log, average)):
+                wanted |= own.wanted
+            else:
+                general.append(metric)
+        return wanted | wanted_for(self.method, log, general, averages, wanted)
 
+    def _with_spreads(self, measures: Measures, log: Log) -> Measures:
+        """DeLong's variance comes from the same sort as the AUC."""
+        if log.has("cluster") or roc_auc not in measures.metrics or self.method in RESAMPLED:
+            return measures
+        return replace(measures, metrics=[*measures.metrics, *PLACEMENT_SPREADS])
 
-def role_of(metric: Metric) -> str:
-    """Which distinct rows it resamples: those of "labels", or of "scores" and numbers."""
-    return "labels" if metric.needs(["auto"]).labels else "scores"
+    def _table(self, tails: Sequence[float], measures: Measures, reading: Reading) -> pl.DataFrame:
+        import numpy as np
 
+        from polars_eval._uncertainty.finder import Finder
 
-def resampled_columns(log: Log, role: str) -> list[str]:
-    is_numeric = log.classes is None and log.decision is not None
-    outcomes = ["pred"] * is_numeric + log.score_columns if role == "scores" else ["pred"]
-    return ["truth", *outcomes, *design_columns(log)]
-
-
-def find_bounds(request: Intervals, reading: Reading) -> pl.DataFrame:
-    estimates = request._measures(reading.log).table(reading)
-    shown = [*reading.keys, *request.measures.leading(reading.log), "n", "n_missing"]
-    parts = []
-    for how in request.measures.settled(reading):
-        own = estimates["average"].fill_null(how.average) == how.average
-        values = estimates.filter(own)
-        leading = values.select(shown)
-        for metric, bounds in _bounds(request, Evaluator(reading, how), values).items():
-            part = leading.hstack(bounds).with_columns(
-                metric=pl.lit(metric.name), order=own.arg_true()
+        estimates = self._with_spreads(measures, reading.log).table(reading)
+        leading, parts = [*reading.keys, *measures.leading(reading.log)], []
+        for how in measures.settled(reading):
+            is_own = estimates["average"].fill_null(how.average) == how.average
+            evaluator, values = Evaluator(reading, how), estimates.filter(is_own)
+            finder = Finder(
+                evaluator, values, np.array([self.settings.tail, *tails]), self.settings
             )
-            parts.append(part)
-    wide = _LOWER < _UPPER
-    return (
-        pl.concat(parts)
-        .sort("order", maintain_order=True)
-        .with_columns(pl.when(wide).then(_LOWER), pl.when(wide).then(_UPPER))
-        .select(*reading.keys, *request.measures.leading(reading.log), *INTERVALS.schema())
-    )
+            found = finder.find(self._fitting(measures.metrics, evaluator), self.method)
+            for metric, (ends, methods) in found.items():
+                lower, upper = np.where(ends[0] < ends[1], ends, np.nan)
+                columns = {"estimate": values[metric.name], "lower": lower[0], "upper": upper[0]}
+                columns |= {"lowers": lower[1:].T, "uppers": upper[1:].T} if tails else {}
+                own = pl.DataFrame(columns | {"method": methods, "order": is_own.arg_true()})
+                own = own.hstack(values.select(*leading, "n", "n_missing"))
+                parts.append(own.with_columns(metric=pl.lit(metric.name)))
+        table = pl.concat(parts).sort("order", maintain_order=True)
+        shown = [*leading, *INTERVALS.schema(), *["lowers", "uppers"] * bool(tails)]
+        return table.with_columns(pl.col("lower", "upper").fill_nan(None)).select(shown)
 
-
-def _bounds(
-    request: Intervals,
-    evaluator: Evaluator,
-    values: pl.DataFrame,
-) -> dict[Metric, pl.DataFrame]:
-    """Each metric's `estimate`, `lower`, `upper` and `method`."""
-    fitting = [
-        m
-        for m in request.measures.metrics
-        if request.method in closed_forms(m, evaluator.how.average)
-    ]
-    methods = {
-        m: interval_method(
-            request.method, m, evaluator.how.average, clustered=evaluator.log.has("cluster")
-        )
-        for m in (fitting if request.only_fitting and fitting else request.measures.metrics)
-    }
-    found = {
-        metric: values[metric.name]
-        .to_frame("estimate")
-        .with_columns(**_NO_BOUNDS, method=pl.lit(method))
-        for metric, method in methods.items()
-    }
-    for metric in list(methods):
-        if own := request.own(metric, evaluator.log, evaluator.how.average):
-            del methods[metric]
-            table = group_table(evaluator.reading, evaluator.how.average)
-            keys = [*evaluator.reading.keys, *["class"] * (evaluator.how.average == "none")]
-            ends = own.ends(evaluator.reading, request.settings.level)
-            ends = run(join(table, ends.lazy(), keys).select(_LOWER, _UPPER))
-            found[metric] = found[metric].with_columns(*ends, method=pl.lit(own.method))
-    if closed := [metric for metric, method in methods.items() if method not in RESAMPLED]:
-        sizes = sizes_of(evaluator.reading, evaluator.how.average)
-        for metric in closed:
-            found[metric] = _closed_form(request, metric, methods[metric], values, sizes)
-
-    is_resampled = pl.col("method").is_in(RESAMPLED)
-    pending: dict[str, dict[Metric, pl.Series]] = {}
-    for metric, table in found.items():
-        wanted = table.select(pl.when(is_resampled).then("estimate")).to_series()
-        if wanted.count():
-            pending.setdefault(role_of(metric), {})[metric] = wanted
-    for role, estimates in pending.items():
-        from polars_eval._resampling.bootstrap import bootstrap_bounds
-
-        rows = _sample_rows(evaluator.reading, role)
-        resampled = bootstrap_bounds(
-            evaluator,
-            rows,
-            estimates,
-            request.settings,
-            accelerated=[m for m in estimates if methods[m] == "bca"],
-        )
-        for metric, ends in resampled.items():
-            found[metric] = found[metric].with_columns(
-                pl.when(is_resampled).then(end).otherwise(end.name) for end in ends
-            )
-    return found
-
-
-def _closed_form(
-    request: Intervals, metric: Metric, method: str, values: pl.DataFrame, sizes: Sizes
-) -> pl.DataFrame:
-    """Under "auto", the groups with unequal weights are left to the bootstrap."""
-    if request.method in ("clopper_pearson", *FOR_AUC) and sizes.unequal.any():
-        raise no_unequal_weights(method)
-    table = pl.DataFrame({"estimate": values[metric.name], **sizes.of(metric)})
-    if method in FOR_AUC:
-        table = table.hstack([values[spread.name] for spread in PLACEMENT_SPREADS])
-    ends = (auc_bounds if method in FOR_AUC else proportion_bounds)(
-        table, method, request.settings.level
-    )
-    kept = pl.lit(~sizes.unequal | (request.method != "auto"))
-    return table.hstack(ends).select(
-        "estimate",
-        pl.when(kept).then(_LOWER),
-        pl.when(kept).then(_UPPER),
-        method=pl.when(kept).then(pl.lit(method)).otherwise(pl.lit("bootstrap")),
-    )
-
-
-def _sample_rows(reading: Reading, role: str) -> pl.DataFrame:
-    """Positions come first, so that the draws do not depend on how the labels are spelled."""
-    log, keys = reading.log, reading.keys
-    columns = resampled_columns(log, role)
-    if role in reading.sums:
-        rows = run(reading.sums[role])
-    elif role == "labels":  # rows that differ only in their labels are the cells themselves
-        rows = reading.cells.with_columns(actual="truth", predicted="pred")
-    else:
-        read = [*reading.row_keys, *columns, row_count(log)]
-        rows = reading.per_model(lambda own: reading.with_positions(own.select(read).collect()))
-    outcomes = columns[2:] if role == "labels" else columns
-    if not log.has_truth and role != "labels":  # lest the draws depend on which labels have come
-        rows = rows.with_columns(pl.when(False).then("truth"))
-    positions = [] if log.classes is None else ["actual", "predicted"]
-    rows = rows.select(*keys, *positions, *outcomes, "n")
-    return with_group(rows, reading.groups.select(keys)).drop(keys)
-
-
-def _for_methods(
-    log: Log, metrics: Sequence[Metric], averages: Sequence[Average], method: str, *, held: bool
-) -> Wanted:
-    """What the methods may need besides the estimates. `held` says that the rows will be there."""
-    design, sums = design_columns(log), {}
-    fits = {m: [bool(closed_forms(m, average)) for average in averages] for m in metrics}
-    if design == ["importance"] and method not in RESAMPLED and any(map(any, fits.values())):
-        sums["weights"] = weight_summary(log)
-    roles = {
-        role_of(metric)
-        for metric in metrics
-        if method in RESAMPLED or (method == "auto" and (design or not all(fits[metric])))
-    }
-    # Rows of many scores are hardly ever equal, so there is no point in merging them.
-    holds = "scores" in roles and (held or log.scoring == "matrix")
-    for role in roles:
-        if design if role == "labels" else not holds:
-            n = pl.col("count").cast(pl.Int64, strict=False) if log.counted else ~pl.col("missing")
-            sums[role] = Sums({"n": Total("sum", n.cast(pl.Int64))}, resampled_columns(log, role))
-    return Wanted(sums, rows=holds)
+    def _fitting(self, metrics: Sequence[Metric], evaluator: Evaluator) -> Sequence[Metric]:
+        if self.method in ("auto", *RESAMPLED):
+            return metrics
+        average = evaluator.how.average
+        fitting = [m for m in metrics if self.method in closed_forms(m, average)]
+        for metric in fitting if self.only_fitting and fitting else metrics:
+            require_closed_form(self.method, metric, average)
+        return fitting

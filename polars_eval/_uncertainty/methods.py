@@ -14,20 +14,11 @@ RESAMPLED = ("bootstrap", "bca")
 _INSTEAD = 'Use method="bootstrap", or leave method= out.'
 
 
-def interval_method(asked: str, metric: Metric, average: Average, *, clustered: bool) -> str:
-    """What "auto" means for rows of equal weight. Any other method must fit."""
-    if asked != "auto":
-        if asked not in RESAMPLED:
-            require_closed_form(asked, metric, average)
-        return asked
-    if not clustered and (fitting := closed_forms(metric, average)):
-        return fitting[0]
-    return metric.resampling
-
-
 def possible_averages(log: Log, averages: Sequence[Average]) -> list[Average]:
     """What these averages can turn out to be, once the labels are seen."""
-    auto: list[Average] = ["binary", "macro"] if log.positive is None else ["binary"]
+    auto: list[Average] = ["binary"]
+    if log.positive is None:  # scores say beforehand whether there is a positive class
+        auto = ["macro"] if log.scoring else ["binary", "macro"]
     return [
         settled for average in averages for settled in (auto if average == "auto" else [average])
     ]

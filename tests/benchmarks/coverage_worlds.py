@@ -1,10 +1,11 @@
 """Made-up populations to draw logs from. Each log holds many trials, keyed by `trial`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit, ndtri, softmax
+from scipy.special import expit, log_ndtr, logit, ndtri, softmax
 
 
 def _log(**columns):
@@ -16,12 +17,15 @@ def _log(**columns):
 
 @dataclass(frozen=True)
 class Binary:
-    """Two normal classes, scored by two equally good models: `y_score` and `other_score`.
+    """Two classes, scored by two equally good models: `y_score` and `other_score`.
 
     Attributes:
         spread: The positives' standard deviation, where the negatives' is 1.
-        weights: "random" is log-normal with sigma 0.75. "sampled" weighs each negative 10.
+        skewed: Whether the noise is exponential, with its long tail upwards, instead of normal.
+        random_weights: Log-normal, with sigma 0.75.
+        negatives_weigh: As when only one negative in so many was kept.
         cluster_size: The rows of a cluster share half of their noise, and a leaning to one class.
+        unequal: Whether the clusters' sizes are log-normal with sigma 1, around that mean.
         step: The scores' resolution, in standard deviations of the negatives.
         agreement: The correlation of the two models' noise.
     """
@@ -30,8 +34,11 @@ class Binary:
     prevalence: float = 0.3
     auc: float = 0.8
     spread: float = 1
-    weights: str | None = None
+    skewed: bool = False
+    random_weights: bool = False
+    negatives_weigh: float = 1
     cluster_size: int = 1
+    unequal: bool = False
     step: float = 0
     agreement: float = 0.7
 
@@ -39,45 +46,117 @@ class Binary:
     def arguments(self):
         return {"cluster": "cluster"} if self.cluster_size > 1 else {}
 
-    def _noise(self, rng, trials):
-        own = rng.normal(size=(trials, self.rows))
+    def _clusters(self, rng, trials):
+        count = self.rows // self.cluster_size
+        if not self.unequal:
+            return np.tile(np.arange(self.rows) // self.cluster_size, (trials, 1))
+        sizes = rng.lognormal(0, 1, (trials, count))
+        ends = (self.rows * sizes / sizes.sum(axis=1, keepdims=True)).cumsum(axis=1)
+        return (np.arange(self.rows)[:, None] >= ends[:, None, :-1]).sum(axis=-1)
+
+    def _noise(self, rng, cluster):
+        own = rng.normal(size=cluster.shape)
         if self.cluster_size == 1:
             return own
-        shared = rng.normal(size=(trials, self.rows // self.cluster_size))
-        return (own + shared.repeat(self.cluster_size, axis=1)) / np.sqrt(2)
+        shared = rng.normal(size=(len(cluster), self.rows // self.cluster_size))
+        return (own + np.take_along_axis(shared, cluster, axis=1)) / np.sqrt(2)
 
     def draw(self, rng, trials):
-        truth = self._noise(rng, trials) < ndtri(self.prevalence)
+        cluster = self._clusters(rng, trials)
+        truth = self._noise(rng, cluster) < ndtri(self.prevalence)
         shift = ndtri(self.auc) * np.hypot(1, self.spread)
-        first = self._noise(rng, trials)
-        second = self.agreement * first + np.sqrt(1 - self.agreement**2) * self._noise(rng, trials)
-        columns = {"y_true": truth, "cluster": np.arange(self.rows) // self.cluster_size}
+        first = self._noise(rng, cluster)
+        second = self.agreement * first + np.sqrt(1 - self.agreement**2) * self._noise(rng, cluster)
+        columns = {"y_true": truth, "cluster": cluster}
         for name, noise in (("y", first), ("other", second)):
+            noise = -log_ndtr(-noise) - 1 if self.skewed else noise
             margin = np.where(truth, shift + self.spread * noise, noise) - shift / (1 + self.spread)
             margin = np.round(margin / self.step) * self.step if self.step else margin
             columns[f"{name}_pred"] = margin > 0
             columns[f"{name}_score"] = expit(shift / self.spread * margin + logit(self.prevalence))
-        if self.weights == "random":
+        if self.random_weights:
             columns["y_weight"] = rng.lognormal(0, 0.75, truth.shape)
-        elif self.weights == "sampled":
-            columns["y_weight"] = np.where(truth, 1.0, 10.0)
+        elif self.negatives_weigh != 1:
+            columns["y_weight"] = np.where(truth, 1.0, self.negatives_weigh)
         return _log(**columns)
 
 
 @dataclass(frozen=True)
 class Multiclass:
-    """Four classes of falling size, with a normal score for each."""
+    """Classes with these shares, and a normal score for each, whose own is ahead by `lead`."""
 
     rows: int
+    shares: tuple[float, ...] = (0.4, 0.3, 0.2, 0.1)
+    lead: float = 1.5
+    random_weights: bool = False
 
     @property
     def arguments(self):
-        return {"score": {label: f"p{label}" for label in range(4)}}
+        return {}
 
     def draw(self, rng, trials):
-        truth = rng.choice(4, (trials, self.rows), p=[0.4, 0.3, 0.2, 0.1])
-        scores = softmax(1.5 * (rng.normal(size=(*truth.shape, 4)) + 1.5 * np.eye(4)[truth]), -1)
-        return _log(y_true=truth, **{f"p{label}": scores[..., label] for label in range(4)})
+        width = len(self.shares)
+        truth = rng.choice(width, (trials, self.rows), p=self.shares)
+        logits = rng.standard_normal((truth.size, width), np.float32)
+        logits[np.arange(truth.size), truth.ravel()] += self.lead
+        weights = {"y_weight": rng.lognormal(0, 0.75, truth.shape)} if self.random_weights else {}
+        return _log(y_true=truth, **weights).with_columns(y_score=softmax(1.5 * logits, -1))
+
+
+@dataclass(frozen=True)
+class ManyClasses:
+    """Equally common classes, recalled 40% to 95% of the time, and else taken for a neighbour."""
+
+    rows: int
+    classes: int
+
+    @property
+    def arguments(self):
+        return {}
+
+    def draw(self, rng, trials):
+        truth = rng.integers(self.classes, size=(trials, self.rows))
+        is_right = rng.random(truth.shape) < np.linspace(0.4, 0.95, self.classes)[truth]
+        neighbour = (truth + rng.geometric(0.3, truth.shape)) % self.classes
+        return _log(y_true=truth, y_pred=np.where(is_right, truth, neighbour))
+
+
+@dataclass(frozen=True)
+class Grades:
+    """What a language model's answers get: a pass, a mark out of 5, and a log-normal cost."""
+
+    rows: int
+    passing: float = 0.8
+    cluster_size: int = 1
+
+    @property
+    def arguments(self):
+        return {"cluster": "cluster"} if self.cluster_size > 1 else {}
+
+    def draw(self, rng, trials):
+        cluster = np.arange(self.rows) // self.cluster_size
+        shared = rng.normal(size=(trials, self.rows))[:, cluster]
+        quality = (shared + rng.normal(size=shared.shape)) / np.sqrt(2)
+        mark = (4 + quality).round().clip(1, 5)
+        passed = quality < ndtri(self.passing)
+        return _log(passed=passed, mark=mark, cost=np.exp(0.75 * quality), cluster=cluster)
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """Rows drawn with replacement from a real log, which is thereby the population."""
+
+    rows: int
+    read: Callable[[], pl.DataFrame] = field(repr=False)
+
+    @property
+    def arguments(self):
+        return {}
+
+    def draw(self, rng, trials):
+        log = self.read()
+        trial = np.repeat(np.arange(trials), self.rows)
+        return log[rng.integers(len(log), size=len(trial))].with_columns(trial=trial)
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,10 @@ from polars_eval._resampling.draws import Urn
 from polars_eval._resampling.sample import Units
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes
 
+# The ICI is left out: it places its knots by the number of events, which weights do not tell.
+LABELLED = [metric for metric in BUILT_IN.values() if metric.needs_truth and metric.name != "ici"]
 OF_CLASSES = [
-    *(metric for metric in BUILT_IN.values() if not metric.needs(["auto"]).numbers),
+    *(metric for metric in LABELLED if not metric.needs(["auto"]).numbers),
     *(pe.fbeta(2), pe.partial_auc(0.3), pe.precision_at_k(40)),
 ]
 TWO_CLASSES = [*OF_CLASSES, pe.cost({(1, 0): 5, (0, 1): 1}), pe.total_cost({(1, 0): 5})]
@@ -80,7 +82,7 @@ def test_bca_corrects_a_skewed_metric_as_scipy_does(rows):
 def test_few_rows_reach_as_far_as_a_t_interval():
     errors = stats.norm.ppf((np.arange(16) + 0.5) / 16)
     log = pl.DataFrame({"y_true": 0.0, "y_pred": errors})
-    found = ends(pe.intervals(log, metrics="mean_error", n_resamples=50_000))
+    found = ends(pe.intervals(log, metrics="mean_error", method="bootstrap", n_resamples=50_000))
     assert found == pytest.approx(stats.ttest_1samp(errors, 0).confidence_interval(), rel=0.03)
 
 
@@ -91,15 +93,17 @@ def test_clusters_match_resampling_them_by_hand():
     drawn = np.random.default_rng(0).multinomial(count, [1 / count] * count, 9999)
     truth, score, weight = (log[name].to_numpy() for name in ("y_true", "y_score", "w"))
     wanted = np.quantile(f1(truth, score, drawn[:, users] * weight), [0.025, 0.975])
-    found = pe.intervals(log, metrics="f1", weight="w", cluster="user", n_resamples=9999)
+    options = {"weight": "w", "cluster": "user", "method": "bootstrap", "n_resamples": 9999}
+    found = pe.intervals(log, metrics="f1", **options)
     assert_same_up_to_chance(ends(found), wanted)
 
 
-def test_copies_within_a_cluster_add_no_evidence():
-    log = binary()
-    once, often = (pe.intervals(rows, cluster="row") for rows in (log, pl.concat([log] * 4)))
-    assert_frame_equal(once.drop("n"), often.drop("n"))
-    assert set(once["method"]) == {"bootstrap", "bca"}
+@pytest.mark.parametrize(("method", "tolerance"), [("auto", 0.01), ("bootstrap", 1e-9)])
+def test_copies_within_a_cluster_add_no_evidence(method, tolerance):
+    logs = binary(), pl.concat([binary()] * 4)
+    once, often = (pe.intervals(rows, cluster="row", method=method) for rows in logs)
+    assert_frame_equal(once.drop("n"), often.drop("n"), abs_tol=tolerance)
+    assert once["lower"].null_count() == 0
 
 
 @pytest.mark.parametrize("sizes", [[1] * 40, [1, 5, 1, 2, 9, 1], [300, 1, 40], [1] * 4000])
@@ -165,14 +169,14 @@ def test_the_quick_ways_equal_the_general_one(method, monkeypatch):
 
 def test_a_metric_of_the_user_s_own():
     own = pe.ConfusionMetric("dice", lambda c: 2 * c.tp / (2 * c.tp + c.fp + c.fn))
-    result = pe.intervals(three_classes(), metrics=[own, "f1"])
+    result = pe.intervals(three_classes(), metrics=[own, "f1"], method="bootstrap")
     assert ends(result.head(1)) == pytest.approx(ends(result.tail(1)))
     assert result["lower"].null_count() == 0
 
 
 @pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"cluster": "user"}])
 def test_the_seed_alone_fixes_the_interval(options):
-    log, options = binary(), {"by": "site", "n_resamples": 200, **options}
+    log, options = binary(), {"by": "site", "method": "bca", "n_resamples": 200, **options}
     first = pe.intervals(log, **options)
     shuffled = log.sample(fraction=1, shuffle=True, seed=1).lazy()
     for engine in ("in-memory", "streaming"):
@@ -187,8 +191,8 @@ def test_the_seed_alone_fixes_the_interval(options):
 def test_the_thread_count_does_not_matter():
     script = (
         "import polars_eval as pe; from tests.inference.logs import binary; log = binary(8000);"
-        "a = pe.intervals(log, weight='w', metrics=['f1', 'auc'], n_resamples=400);"
-        "b = pe.compare(log, score=['y_score', 'other'], metric='f1');"
+        "a = pe.intervals(log, weight='w', metrics=['f1', 'auc'], method='bca', n_resamples=400);"
+        "b = pe.compare(log, score=['y_score', 'other'], metric='f1', method='bootstrap');"
         "print([round(x, 12) for r in (a, b) for x in (*r['lower'], *r['upper'])])"
     )
     outputs = {
@@ -204,9 +208,9 @@ def test_the_thread_count_does_not_matter():
 
 
 def test_the_batch_size_does_not_matter(monkeypatch):
-    whole = pe.intervals(binary(), by=pl.col("row") % 5)
+    whole = pe.intervals(binary(), by=pl.col("row") % 5, method="bca")
     monkeypatch.setattr(replicates, "_BATCH_SIZE", 5000)
-    assert_frame_equal(pe.intervals(binary(), by=pl.col("row") % 5), whole)
+    assert_frame_equal(pe.intervals(binary(), by=pl.col("row") % 5, method="bca"), whole)
 
 
 def test_a_compact_log_gives_the_interval_of_its_rows():
@@ -263,14 +267,14 @@ def test_memory_does_not_grow_with_the_resamples(monkeypatch):
     ],
 )
 def test_too_little_evidence_gives_an_estimate_without_ends(rows, options):
-    row = only(pe.intervals(rows, **options))
+    row = only(pe.intervals(rows, method="bootstrap", **options))
     assert row["estimate"] is not None
     assert (row["lower"], row["upper"]) == (None, None)
 
 
 def test_an_end_may_be_infinite():
     log = pl.DataFrame({"y_true": [1, 0, 1, 0], "y_pred": [1, 1, 0, 0], "y_count": [30, 1, 8, 60]})
-    lower, upper = ends(pe.intervals(log, metrics="lr_plus"))
+    lower, upper = ends(pe.intervals(log, metrics="lr_plus", method="bootstrap"))
     assert 10 < lower < 48
     assert upper == np.inf
 
@@ -288,8 +292,10 @@ def test_progress_shows_only_on_a_terminal_and_when_wanted(terminal, progress, m
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(replicates, "_QUIET_SECONDS", 0)
-    pe.intervals(binary(), metrics="f1", progress=progress)
-    pe.compare(binary(), score=["y_score", "other"], metric="f1", progress=progress)
+    pe.intervals(binary(), metrics="f1", method="bootstrap", progress=progress)
+    pe.compare(
+        binary(), score=["y_score", "other"], metric="f1", method="bootstrap", progress=progress
+    )
     assert screen.getvalue().count("Resampling:   0%") == (2 if terminal and progress else 0)
 
 
@@ -330,7 +336,7 @@ def test_a_metric_that_hangs_on_a_rare_class_needs_enough_of_it(metric, average,
     a, b = (
         pl.struct((1 - pl.col(n)).alias("0"), pl.col(n).alias("1")) for n in ("y_score", "other")
     )
-    options = {"average": average, "n_resamples": 99, **design}
+    options = {"average": average, "method": "bootstrap", "n_resamples": 99, **design}
     assert has_ends(pe.intervals(log, score=a, metrics=metric, **options)) == [positives >= 6]
     both = [a.alias("a"), b.alias("b")]
     assert has_ends(pe.compare(log, score=both, metric=metric, **options)) == [positives >= 6]

@@ -106,7 +106,7 @@ def test_equal_weights_are_no_more_evidence_and_weight_zero_is_none(method):
 def test_auto_chooses_for_each_group_by_its_weights():
     weight = pl.when(site="east").then("w").otherwise(2.0)
     result = pe.intervals(binary(), by="site", weight=weight, metrics=["recall", "roc_auc"])
-    assert result["method"].to_list() == ["bootstrap", "bootstrap", "wilson", "delong_newcombe"]
+    assert result["method"].to_list() == ["cells", "delong_newcombe", "wilson", "delong_newcombe"]
     assert result["lower"].null_count() == 0
 
 

@@ -23,9 +23,9 @@ def test_default_metrics_and_methods():
     assert result.schema == pl.Schema(SCHEMA)
     assert dict(result.select("metric", "method").rows()) == {
         **dict.fromkeys(("accuracy", "precision", "recall", "specificity"), "wilson"),
-        **dict.fromkeys(("f1", "mcc"), "bootstrap"),
+        **dict.fromkeys(("f1", "mcc"), "cells"),
         "roc_auc": "delong_newcombe",
-        "average_precision": "bca",
+        "average_precision": "influence",
     }
     point = pe.group_metrics(binary()).select(result["metric"].to_list())
     assert result["estimate"].to_list() == pytest.approx(point.row(0))
@@ -158,8 +158,8 @@ def test_refused_at_the_call(options, message):
         ({"count": pl.col("row") % 3, "cluster": "user"}, "cluster= needs the rows themselves"),
         ({"cluster": pl.col("user") / pl.col("user")}, "cluster column 'user' holds NaN"),
         ({"score": pl.col("y_true") / pl.col("y_true")}, "holds NaN"),
-        ({"n_resamples": 38}, "n_resamples=39 or more"),
-        ({"level": 0.9999}, "n_resamples=19999 or more"),
+        ({"n_resamples": 38, "method": "bca"}, "n_resamples=39 or more"),
+        ({"level": 0.9999, "metrics": "break_even"}, "n_resamples=19999 or more"),
         ({"truth": "user", "pred": "user", "metrics": "recall", "method": "wald"}, "macro average"),
     ],
 )
