@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_eval._expressions import guards
 from polars_eval._expressions.binding import field, record, with_records, with_table
 from polars_eval._expressions.call import Call
-from polars_eval._expressions.guards import NUMBER, as_float, has_dtype, label_text, refuse
+from polars_eval._expressions.guards import NUMBER, TEXT, as_float, has_dtype, label_text, refuse
 from polars_eval._expressions.labels import refuse_fractions, refuse_slips
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.labels import text_of
@@ -81,7 +82,7 @@ class LabelLists:
         call, classes = self.call, self.call.classes
         weight = pl.lit(1.0, pl.Float64) if call.weight is None else call.weight
         given = record({"truth": call.truth.expr, "pred": call.pred.expr, "weight": weight})
-        texts = [side.list.eval(label_text(_ITEM)).list.unique() for side in (_TRUTH, _PRED)]
+        texts = [side.list.eval(_whole_as_text(_ITEM)).list.unique() for side in (_TRUTH, _PRED)]
         seen = _items(_TRUTH).append(_items(_PRED)).unique()
         where = f"the {call.truth} or the {call.pred}"
         slips = with_table(seen, refuse_slips(_ITEM, where, classes, classes.chosen or ()))
@@ -113,6 +114,13 @@ class LabelLists:
                 "are labels.",
             ),
         ]
+
+
+def _whole_as_text(labels: pl.Expr) -> pl.Expr:
+    """`label_text` for many labels, which are known to have no fractions."""
+    whole = labels.to_physical().cast(pl.Int128, strict=False).cast(pl.String)
+    is_plain = has_dtype(labels, TEXT | cs.integer())
+    return pl.when(is_plain).then(labels.cast(pl.String)).otherwise(whole)
 
 
 def _items(lists: pl.Expr) -> pl.Expr:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 OUTCOMES = ("fn", "fp", "tp")
-_NARROW = 2**12  # integer labels within such a span need no look-up
+_FEW_SLOTS = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,8 @@ def _encoded(items: pl.Series) -> tuple[pl.Series, Array]:
     """Labels, and each item's position among them."""
     if items.dtype.is_integer() and len(items) and not items.has_nulls():
         least, most = int(items.min()), int(items.max())  # type: ignore[arg-type]
-        if 0 <= least <= most < _NARROW and items.dtype not in (pl.Int128, pl.UInt128):
+        is_narrow = 0 <= least <= most < max(len(items), _FEW_SLOTS)  # so each is its own position
+        if is_narrow and items.dtype not in (pl.Int128, pl.UInt128):
             return pl.Series(np.arange(most + 1)).cast(items.dtype), items.to_numpy()
     labels = items.unique()
     if not len(labels):

@@ -9,8 +9,8 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._verb import Frame
 from polars_eval.charts._figure import Figure
-from polars_eval.charts._mistakes import error_bars
-from polars_eval.charts._options import Options, asked, read_for
+from polars_eval.charts._mistakes import error_bars, label_key
+from polars_eval.charts._options import MOST_PANELS, Options, asked, read_for
 from polars_eval.charts._table import MOST_ROWS, check_room, key_text
 from polars_eval.charts._text import distinct, shortened
 from polars_eval.charts._theme import DARK_INK, PAPER, Chart, alt, axis, categories, legend
@@ -37,6 +37,9 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
         raise EvalError("A confusion matrix is coloured by its rate. Use facet= for a key.")
     if table.rows["truth"].ne_missing(table.rows["pred"]).all():
         return error_bars(table, options)
+    if label := label_key(table):
+        advice = "Pass top= to confusion for the commonest errors, or filter the result on 'label'"
+        check_room(len(label.values), MOST_PANELS, "labels", advice)
     first = asked(table, options, "facet") or []
     rows, actual, predicted = _named_classes(table.rows)
     share = _share_title(rows)

@@ -185,7 +185,7 @@ def _name(values: Mapping[Key, str], named: bool) -> str:
     parts = []
     for key, value in values.items():
         text = value if key.field == "pair" else _text.shortened(value)
-        if key.name == "average" and value in ("micro", "macro", "weighted"):
+        if key.name == "average" and value in ("micro", "macro", "weighted", "samples"):
             text = f"{value.capitalize()} average"
         elif (key.name == "average" and len(values) > 1 and value == "none") or (
             key.name == "label" and value == NULL and average != "none"

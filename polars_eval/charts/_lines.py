@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from polars_eval._curves.thinning import thin
-from polars_eval._errors import check_whole
+from polars_eval._errors import check_whole, listing
 from polars_eval._plans import ratio
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange
@@ -33,7 +33,9 @@ def points_per_line(table: Table, max_points: int, lines_per_group: int = 1) -> 
         for key in table.keys
     )
     rows = min(MOST_ROWS, _MOST_BYTES // (_BYTES_PER_ROW + labels))
-    check_room(lines, rows // _FEWEST_POINTS, "lines", "Filter the result, or draw fewer metrics")
+    on = f" on {listing(key.name for key in table.keys)}" if table.keys else ""
+    advice = f"Filter the result{on}, or draw fewer metrics"
+    check_room(lines, rows // _FEWEST_POINTS, "lines", advice)
     return min(max_points, rows // lines - 2)  # a chart may add a first and a best point
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, asked
-from polars_eval.charts._table import Table, check_room, key_text
+from polars_eval.charts._table import Key, Table, check_room, key_text
 from polars_eval.charts._text import distinct, shortened
 from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
 
@@ -19,19 +19,19 @@ def error_bars(table: Table, options: Options) -> Chart:
     weighted = amount == "weight" and not (
         "n" in table.rows and table.rows["n"].equals(table.rows[amount])
     )
-    pairs = table.rows.group_by("truth", "pred", maintain_order=True).agg(
-        total=pl.col(amount).sum()
-    )
+    first, label = asked(table, options, "facet") or [], label_key(table)
+    label = None if label in first else label
+    cell = ["truth", "pred", *([label.field] if label else [])]
+    pairs = table.rows.group_by(cell, maintain_order=True).agg(total=pl.col(amount).sum())
     pairs = pairs.sort("total", descending=True, nulls_last=True, maintain_order=True).drop("total")
     check_room(
         len(pairs), _MOST_BARS, "bars", "Pass a smaller top= to confusion, or use fewer keys"
     )
-    names = distinct(" → ".join(shortened(_named(x), 24) for x in pair) for pair in pairs.rows())
+    names = distinct(_bar_name(*pair) for pair in pairs.rows())
     full = {side: pl.Series(map(_named, pairs[side])) for side in ("truth", "pred")}
     pairs = pairs.with_columns(pair=pl.Series(names), actual=full["truth"], predicted=full["pred"])
-    rows = table.rows.join(pairs, on=["truth", "pred"], nulls_equal=True, maintain_order="left")
-    first = asked(table, options, "facet") or []
-    panels = [*first, *(key for key in table.keys if key not in first)]
+    rows = table.rows.join(pairs, on=cell, nulls_equal=True, maintain_order="left")
+    panels = [*first, *(key for key in table.keys if key not in (*first, label))]
     figure = Figure(table.with_rows(rows.drop("truth", "pred")), options, [], panels)
 
     width, height = figure.size(200 if panels else 340, 19 * len(names))
@@ -42,7 +42,12 @@ def error_bars(table: Table, options: Options) -> Chart:
         y=alt.Y(
             "pair:N",
             scale=categories(names, padding=0.2, type="band"),
-            axis=axis("Actual → predicted", grid=False, labelColor=INK, labelLimit=340),
+            axis=axis(
+                "Label" if label else "Actual → predicted",
+                grid=False,
+                labelColor=INK,
+                labelLimit=340,
+            ),
         ),
         tooltip=figure.tooltip(tips),
     )
@@ -53,6 +58,18 @@ def error_bars(table: Table, options: Options) -> Chart:
         figures.encode(text=alt.Text(f"{amount}:Q", format=style)),
     ]
     return figure.finish(layers, "Commonest errors", (width, height), columns=3)
+
+
+def label_key(table: Table) -> Key | None:
+    """The key `label`, where the cells are those of a multilabel log."""
+    is_binary = table.rows["truth"].dtype == pl.Boolean
+    return next((key for key in table.keys if key.name == "label" and is_binary), None)
+
+
+def _bar_name(truth: object, pred: object, label: str | None = None) -> str:
+    if label is not None:
+        return f"{shortened(label, 36)}: {'missed' if truth else 'false alarm'}"
+    return " → ".join(shortened(_named(side), 24) for side in (truth, pred))
 
 
 def _named(label: object) -> str:

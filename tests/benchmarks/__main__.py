@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from polars_eval._tables.kernel import sorting
-from tests.benchmarks import classes, grid_error, memory, scaling, speed, speed_jobs
+from tests.benchmarks import classes, grid_error, labels, memory, scaling, speed, speed_jobs
 from tests.benchmarks.timing import markdown, setting
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
@@ -13,6 +13,7 @@ PARTS = {
     "memory": (memory, memory.JOBS),
     "scaling": (scaling, scaling.JOBS),
     "classes": (classes, classes.JOBS),
+    "labels": (labels, labels.JOBS),
     "grid": (grid_error, grid_error.JOBS),
 }
 
