@@ -6,16 +6,18 @@ set operations do.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_eval._tables.kernel.group_ids import group_ids
+
 Array: TypeAlias = NDArray[Any]
 
 OUTCOMES = ("fn", "fp", "tp")
-_FEW_SLOTS = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,8 @@ class Pairs:
         """Neither has null Lists. Without `pred`, every label is missed."""
         sides = [truth] if pred is None else [truth, pred]
         items = [side.explode(empty_as_null=False) for side in sides]
-        labels, codes = _encoded(pl.concat(items))
+        codes, found = group_ids(pl.concat(items).to_frame())
+        labels = found.to_series()
         shift = len(labels).bit_length() + 1
         dtype = np.uint32 if len(truth) << shift < 2**32 else np.uint64
         starts = np.arange(len(truth), dtype=dtype) << shift
@@ -71,23 +74,32 @@ def by_label(
     The table may have several rows for each.
     """
     pairs = Pairs.of(rows["truth"], rows.get_column("pred", default=None))
+    ids, groups = group_ids(rows.select(keys)) if keys else (None, pl.DataFrame())
+    shape = max(len(groups), 1), len(pairs.labels), len(OUTCOMES)
     slot = pairs.code.astype(np.intp) * len(OUTCOMES) + pairs.outcome.astype(np.intp)
+    if ids is not None:
+        slot += ids.astype(np.intp)[pairs.row] * prod(shape[1:])
     weights = {
         name: None if column is None else rows[column].cast(pl.Float64).to_numpy()[pairs.row]
         for name, column in amounts.items()
     }
-    if keys:
+    if prod(shape) > len(slot):  # then there is little to merge
         sums = {name: np.ones(len(slot)) if w is None else w for name, w in weights.items()}
-        own = list(rows.select(keys)[pairs.row])
     else:
         counts = np.bincount(slot)
         sums = {name: counts if w is None else np.bincount(slot, w) for name, w in weights.items()}
-        own, slot = [], np.flatnonzero(counts)
+        slot = np.flatnonzero(counts)
         sums = {name: values[slot].astype(float) for name, values in sums.items()}
-    code, outcome = np.divmod(slot, len(OUTCOMES))
-    labels = pairs.labels.gather(code).alias("label")
-    values = (pl.Series(name, values) for name, values in sums.items())
-    return pl.DataFrame([*own, labels, pl.Series("outcome", outcome, pl.UInt8), *values])
+    rest, outcome = np.divmod(slot, len(OUTCOMES))
+    group, code = np.divmod(rest, max(len(pairs.labels), 1))
+    return pl.DataFrame(
+        [
+            *(key.gather(group) for key in groups),
+            pairs.labels.gather(code).alias("label"),
+            pl.Series("outcome", outcome, pl.UInt8),
+            *(pl.Series(name, values) for name, values in sums.items()),
+        ]
+    )
 
 
 def by_row(chosen: pl.Series | None, rows: pl.DataFrame) -> pl.DataFrame:
@@ -109,18 +121,3 @@ def marks_of(lists: pl.Series, positions: Array) -> Array:
     marks = np.zeros((len(lists), len(positions) + 1), bool)
     marks[rows, columns[items.fill_null(beyond).clip(upper_bound=beyond).to_numpy()]] = True
     return marks[:, :-1]
-
-
-def _encoded(items: pl.Series) -> tuple[pl.Series, Array]:
-    """Labels, and each item's position among them."""
-    if items.dtype.is_integer() and len(items) and not items.has_nulls():
-        least, most = int(items.min()), int(items.max())  # type: ignore[arg-type]
-        is_narrow = 0 <= least <= most < max(len(items), _FEW_SLOTS)  # so each is its own position
-        if is_narrow and items.dtype not in (pl.Int128, pl.UInt128):
-            return pl.Series(np.arange(most + 1)).cast(items.dtype), items.to_numpy()
-    labels = items.unique()
-    if not len(labels):
-        return labels, np.zeros(0, np.uint32)
-    if labels.dtype == pl.String and not labels.has_nulls():
-        return labels, items.cast(pl.Enum(labels)).to_physical().to_numpy()
-    return labels, items.replace_strict(labels, np.arange(len(labels), dtype=np.uint32)).to_numpy()
