@@ -1,19 +1,22 @@
 """From one read of a log to the differences between its groups or models."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 import polars as pl
 
 from polars_eval._engine.measures import Measures
 from polars_eval._engine.reweighting import Evaluator
+from polars_eval._inputs.keys import Keys
 from polars_eval._inputs.log import Log
+from polars_eval._plans import run
 from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import row_count, with_group
+from polars_eval._resampling.units import with_group
 from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.compare import judge_pair
-from polars_eval._uncertainty.matching import outcome_columns, own_name, shared_columns
-from polars_eval._uncertainty.two_models import TwoModels
+from polars_eval._uncertainty.bounds import Intervals
+from polars_eval._uncertainty.matching import Stacked, from_columns
 
 DIFFERENCES = {
     "a": pl.UInt32(),
@@ -31,64 +34,76 @@ class Differences:
     """Differences between groups of a reading, with intervals and p-values, for any verb.
 
     A model is a group like any other: keep `model` among the keys. Resolve the log with
-    `units.resolve_with`, naming `cluster` there, and `id` if paired models are in rows. What it
-    wants joins what `Intervals` wants with `|`, so that one read serves both.
+    `units.resolve_with`, naming `cluster` there, and `matching.id_inputs` if paired models are in
+    rows. What it wants joins what `Intervals` wants with `|`, so that one read serves both.
 
     Attributes:
         measures: The metrics, under one average other than "none".
-        paired: Whether the two groups are models on the same rows.
+        paired: Whether the two groups are models on the same rows, and differ in that key alone.
+        ids: What messages call the columns that pair the rows.
     """
 
     measures: Measures
     settings: Settings
     _: KW_ONLY
     paired: bool
+    ids: Sequence[str] = ("id",)
 
     def wanted(self, log: Log) -> Wanted:
-        return self.measures.wanted(log) | Wanted(rows=True)
+        if self.paired:
+            return self.measures.wanted(log) | Wanted(rows=True)
+        return Intervals(self.measures, self.settings).wanted(log)
 
     def table(self, reading: Reading, pairs: pl.DataFrame) -> pl.DataFrame:
         """The columns of `DIFFERENCES`, by pair and then metric. `diff` is a - b.
 
-        `pairs` has `a` and `b`, positions in `reading.groups`. The p-value is two-sided, and not
-        adjusted: see `pairings.holm`.
+        `pairs` has `a` and `b`, positions in `reading.groups`. Unpaired, either may be null. The
+        p-value is two-sided, and not adjusted: see `pairings.holm`.
         """
+        from polars_eval._uncertainty.unpaired import unpaired_tests
+
         if pairs.is_empty():
             return pl.DataFrame(schema=DIFFERENCES)
         pairs = pairs.select(pl.col("a", "b").cast(pl.UInt32))
-        matched = self._matched(reading, pairs.with_row_index("pair"))
-        evaluator = Evaluator(reading, *self.measures.settled(reading))
-        parts = [
-            judge_pair(
-                TwoModels(evaluator, metric, matched, len(pairs), (0, 1), self.paired),
-                "bootstrap" if reading.log.has("cluster") else "auto",
-                self.settings,
-            )
-            .with_columns(*pairs, metric=pl.lit(metric.name))
-            .with_row_index("pair")
-            for metric in self.measures.metrics
-        ]
-        return pl.concat(parts).sort("pair", maintain_order=True).select(list(DIFFERENCES))
+        if self.paired:
+            table = self.measures.long(partial(self._paired, pairs), reading)
+        else:
+            table = unpaired_tests(Intervals(self.measures, self.settings), reading, pairs)
+        return table.select(list(DIFFERENCES))
 
-    def _matched(self, reading: Reading, pairs: pl.DataFrame) -> pl.DataFrame:
-        log, source = reading.log, reading.source
+    def _paired(self, pairs: pl.DataFrame, measures: Measures, reading: Reading) -> pl.DataFrame:
+        from polars_eval._uncertainty.row_tests import judge_pairs
+
+        log, source, groups = reading.log, reading.source, reading.groups.select(reading.keys)
         assert source is not None
-        shared, own = [*shared_columns(log), "n"], ["missing", *outcome_columns(log)]
-        row = pl.col("id") if log.has("id") else pl.int_range(pl.len()).alias("id")
-        read = [*log.row_keys, *shared[:-1], *own, row_count(log), row]
-        rows = pl.concat(
-            (m.rows(source).select(*log.model_key(m), *read).collect() for m in log.models),
-            how="vertical_relaxed",
-        )
-        rows = with_group(rows, reading.groups.select(reading.keys))
-        a, b = (
-            rows.join(pairs, left_on="group", right_on=side).select(
-                "id", *shared, group="pair", **{own_name(model, name): name for name in own}
+        a, b = (groups[side] for side in pairs)
+        model = next(key for key in reading.keys if not a[key].equals(b[key]))
+        others = [key for key in reading.keys if key != model]
+        sites = groups.select(others).unique(maintain_order=True)
+        if log.side_by_side:
+            matched = with_group(run(from_columns(log, source)), sites)
+        else:
+            columns = dict(zip(reading.keys, log.keys.columns, strict=True))
+            stacked = Stacked(
+                Keys(tuple(map(columns.__getitem__, others))), columns[model], self.ids
             )
-            for model, side in enumerate("ab")
+            rows = with_group(run(stacked.rows(log, source, model)), sites)
+            names = dict(zip(others, stacked.keys.ids, strict=True))
+            matched, _ = stacked.match(log, rows.drop(model).rename(names))
+        number = groups[model].rank("dense") - 1
+        asked = pairs.with_columns(
+            with_group(a, sites)["group"], i=number[pairs["a"]], j=number[pairs["b"]]
         )
-        if not self.paired:
-            return pl.concat([a, b], how="diagonal").drop("id")
-        both = a.join(b, on=["group", "id"], how="full", coalesce=True)
-        merged = both.with_columns(pl.coalesce(name, f"{name}_right") for name in shared)
-        return merged.drop("id", *(f"{name}_right" for name in shared))
+        distinct = asked.select("i", "j").unique(maintain_order=True)
+        found = judge_pairs(
+            Evaluator(reading, *measures.settled(reading)),
+            measures.metrics,
+            matched,
+            max(len(sites), 1),
+            distinct.rows(),
+            paired=True,
+            method="auto",
+            settings=self.settings,
+        )
+        found = found.hstack(distinct[found["pair"]])
+        return asked.join(found, on=["group", "i", "j"], maintain_order="left_right")

@@ -4,18 +4,21 @@ The *matched* table has `group`, `n`, `truth`, perhaps `importance` and `cluster
 model its own columns under `own_name`. A model's `missing` is null in the rows that it lacks.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.columns import Column
+from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import Keys
 from polars_eval._inputs.log import Log
 from polars_eval._resampling.units import design_columns, row_count
 from polars_eval._tables.reductions import Reduction
 from polars_eval._uncertainty.pairings import require_names
+
+IntoIds: TypeAlias = IntoColumn | list[IntoColumn] | tuple[IntoColumn, ...]
 
 
 def own_name(model: int, column: str) -> str:
@@ -36,6 +39,18 @@ def _own(log: Log, model: int) -> list[pl.Expr]:
     return [
         pl.col(name).alias(own_name(model, name)) for name in ("missing", *outcome_columns(log))
     ]
+
+
+def id_inputs(id: IntoIds) -> dict[str, IntoColumn]:
+    """The columns that pair the rows, by the name that each gets in them."""
+    given = id if isinstance(id, list | tuple) else [id]
+    if not given:
+        raise EvalError("id= is empty. Name the columns that tell one row from another.")
+    return dict(zip(_id_names(len(given)), given, strict=True))
+
+
+def _id_names(count: int) -> list[str]:
+    return [f"id_{index}" if index else "id" for index in range(count)]
 
 
 def merged(select: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Reduction:
@@ -59,11 +74,11 @@ def from_columns(log: Log, source: pl.LazyFrame) -> pl.LazyFrame:
 
 @dataclass(frozen=True, eq=False)
 class Stacked:
-    """A log that has its models as rows. Without `id`, no row is matched with another."""
+    """A log that has its models as rows. Without `ids`, no row is matched with another."""
 
     keys: Keys
     model: Column
-    id: Column | None
+    ids: Sequence[str]
 
     def __post_init__(self) -> None:
         require_names(self.model)
@@ -73,23 +88,19 @@ class Stacked:
                 "Leave it out of by=."
             )
 
-    def rows(self, log: Log, source: pl.LazyFrame) -> pl.LazyFrame:
-        read = [*log.row_keys, *shared_columns(log), "model", "missing", *outcome_columns(log)]
-        return source.select(*read, *([] if self.id is None else ["id"]), row_count(log))
+    def rows(self, log: Log, source: pl.LazyFrame, model: str = "model") -> pl.LazyFrame:
+        read = [*log.row_keys, *shared_columns(log), "missing", *outcome_columns(log)]
+        ids = _id_names(len(self.ids))
+        return log.models[0].rows(source).select(*read, *ids, row_count(log), model=model)
 
     def match(self, log: Log, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         """The matched table, and the models' names in the order of their own dtype."""
-        if rows["model"].has_nulls():
-            raise EvalError(
-                f"The {self.model} holds nulls. Name each row's model, or drop the row."
-            )
-        models = rows["model"].unique().sort()
+        models = self.models(rows["model"])
         rows = rows.filter(pl.col("n") > 0).with_row_index("row")
-        if self.id is not None:
-            first = pl.col("row").min().over("group", "id")
-            rows = rows.with_columns(
-                row=pl.when(pl.col("id").is_null()).then("row").otherwise(first)
-            )
+        if ids := _id_names(len(self.ids)):
+            first, is_nameless = pl.col("row").min().over("group", *ids), pl.col(ids).is_null()
+            row = pl.when(pl.any_horizontal(is_nameless)).then("row").otherwise(first)
+            rows = rows.with_columns(row=row)
             self._require_one_row_each(rows)
             self._require_agreement(log, rows)
         agreed = pl.col("group", "n", *shared_columns(log)).first(ignore_nulls=True)
@@ -101,12 +112,19 @@ class Stacked:
             matched = matched.join(own.lazy(), on="row", how="left")
         return matched.drop("row").collect(engine="in-memory"), models.cast(pl.String).to_list()
 
+    def models(self, names: pl.Series) -> pl.Series:
+        if names.has_nulls():
+            raise EvalError(
+                f"The {self.model} holds nulls. Name each row's model, or drop the row."
+            )
+        return names.unique().sort()
+
     def _require_one_row_each(self, rows: pl.DataFrame) -> None:
         if len(repeated := rows.filter(pl.struct("row", "model").is_duplicated())):
             raise EvalError(
                 f"The model {repeated['model'][0]!r} has several rows for {self._place(repeated)}, "
-                "so the rows cannot be paired. Name the column that tells them apart in by=, or "
-                "filter them out, as the training rows of a cross-validation must be."
+                "so the rows cannot be paired. Add the column that tells them apart to id= or by=, "
+                "or filter them out, as the training rows of a cross-validation must be."
             )
 
     def _require_agreement(self, log: Log, rows: pl.DataFrame) -> None:
@@ -121,6 +139,6 @@ class Stacked:
                 )
 
     def _place(self, rows: pl.DataFrame) -> str:
-        assert self.id is not None
-        names, values = [*self.keys.names, self.id.name], rows.select(*self.keys.ids, "id").row(0)
+        names = [*self.keys.names, *self.ids]
+        values = rows.select(*self.keys.ids, *_id_names(len(self.ids))).row(0)
         return ", ".join(f"{name}={value!r}" for name, value in zip(names, values, strict=True))

@@ -93,7 +93,7 @@ def test_z_test_of_two_holdouts_given_as_counts():
     log = pl.DataFrame(
         {"model": list("aabb"), "y_true": 1, "y_pred": [0, 1] * 2, "y_count": [6, 34, 1250, 3750]}
     )
-    row = only(pe.compare(log, metric="error_rate", paired=False))
+    row = only(pe.compare(log, metric="error_rate", paired=False, method="z"))
     error = np.sqrt(0.15 * 0.85 / 40 + 0.25 * 0.75 / 5000)
     assert (row["method"], row["n"]) == ("z", 5040)
     assert (row["diff"], row["statistic"]) == pytest.approx((-0.1, -0.1 / error))
@@ -106,15 +106,17 @@ def test_bootstrap_of_a_mean_agrees_with_the_t_test(paired):
     log = binary().with_columns(pl.col("y_score") * 0.6)  # so that the p-values are not tiny
     a, b = ((log[name] - log["y_true"]) ** 2 for name in ("y_score", "other"))
     wanted = stats.ttest_rel(a, b) if paired else stats.ttest_ind(a, b)
-    result = pe.compare(log, score=BOTH, metric="brier", paired=paired, n_resamples=20_000)
+    options = {"method": "bootstrap", "paired": paired, "n_resamples": 20_000}
+    result = pe.compare(log, score=BOTH, metric="brier", **options)
     low, high = wanted.confidence_interval()
     assert ends(result) == pytest.approx((low, high), abs=0.03 * (high - low))
     assert only(result)["statistic"] == pytest.approx(wanted.statistic, rel=0.03)
     assert only(result)["p_value"] == pytest.approx(wanted.pvalue, rel=0.2)
 
 
-def test_the_bootstrap_s_p_value_agrees_with_its_interval():
-    result = pe.compare(binary(6000), score=BOTH, metric="brier", by=pl.col("row") % 60)
+@pytest.mark.parametrize("options", [{"method": "bootstrap"}, {}, {"paired": False}], ids=str)
+def test_the_p_value_agrees_with_the_interval(options):
+    result = pe.compare(binary(6000), score=BOTH, metric="brier", by=pl.col("row") % 60, **options)
     clear = result.filter((pl.col("p_value") - 0.05).abs() > 0.003)
     significant = clear["p_value"] < 0.05
     assert 0 < significant.mean() < 1
@@ -124,7 +126,7 @@ def test_the_bootstrap_s_p_value_agrees_with_its_interval():
 def test_copies_within_a_cluster_add_no_evidence():
     log = binary()
     once, often = (pe.compare(x, score=BOTH, cluster="row") for x in (log, pl.concat([log] * 4)))
-    assert only(once)["method"] == "bootstrap"
+    assert only(once)["method"] == "influence"
     assert_frame_equal(once.drop("n"), often.drop("n"))
 
 
@@ -219,7 +221,7 @@ def test_models_keep_the_order_of_their_dtype():
 def test_auto_chooses_for_each_group_by_its_weights():
     weight = pl.when(site="east").then("w").otherwise(2.0)
     result = pe.compare(binary(), score=BOTH, by="site", weight=weight)
-    assert result["method"].to_list() == ["bootstrap", "delong"]
+    assert result["method"].to_list() == ["influence", "delong"]
     assert_frame_equal(
         result.tail(1).drop("site"), pe.compare(binary().filter(site="west"), score=BOTH)
     )
@@ -229,10 +231,10 @@ def test_auto_chooses_for_each_group_by_its_weights():
     ("rows", "options"),
     [
         (few_positives(5), {}),
-        (few_positives(5), {"paired": False}),
+        (few_positives(5), {"paired": False, "method": "delong"}),
         (few_positives(5), {"method": "bootstrap"}),
-        (binary(), {"cluster": "site"}),
-        (binary().head(5), {"metric": "brier"}),
+        (binary(), {"cluster": "site", "method": "bootstrap"}),
+        (binary().head(1), {"metric": "brier"}),
         (binary().with_columns(y_score="y_true", other=0.5), {}),
         (
             disagreeing(2, 0, 1).select("y_true", y_score="a", other="b"),
@@ -288,8 +290,7 @@ def test_the_plan_can_be_serialised():
         ({"method": "delong", "metric": "f1"}, "for roc_auc, not for f1"),
         ({"method": "delong", "average": "macro"}, "macro average"),
         ({"method": "delong", "cluster": "user"}, "cannot use cluster="),
-        ({"metric": "ranking"}, "is a family"),
-        ({"metric": ["f1", "mcc"]}, "not as list"),
+        ({"method": "mcnemar", "metric": ["accuracy", "f1"]}, "not for f1"),
         ({"metric": pe.top_k_accuracy(2)}, "score per class"),
         ({"average": "none"}, "not an option"),
         ({"level": 5}, "between 0 and 1"),
@@ -359,8 +360,10 @@ def test_models_that_cannot_be_named_are_refused(model):
 
 
 @pytest.mark.parametrize("small", ["a", "z"])
-@pytest.mark.parametrize("metric", ["accuracy", "roc_auc", "f1"])
-def test_a_small_sample_that_is_perfect_proves_nothing_against_a_large_one(metric, small):
+@pytest.mark.parametrize(
+    ("metric", "method"), [("accuracy", "z"), ("roc_auc", "delong"), ("f1", "bootstrap")]
+)
+def test_a_named_test_gives_no_verdict_on_a_small_perfect_sample(metric, method, small):
     large = binary(1000).select("y_true", "y_score", model=pl.lit("m"))
 
     def against(rows):
@@ -368,7 +371,7 @@ def test_a_small_sample_that_is_perfect_proves_nothing_against_a_large_one(metri
         log = pl.concat(
             [large, perfect.with_columns(y_score=pl.col("y_true") * 1.0)], how="diagonal"
         )
-        return only(pe.compare(log, metric=metric, paired=False, n_resamples=199))
+        return only(pe.compare(log, metric=metric, method=method, paired=False, n_resamples=199))
 
     lucky = against(16)
     assert lucky["diff"] != 0

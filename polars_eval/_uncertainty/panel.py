@@ -1,7 +1,7 @@
-"""Two models' rows, and what the tests read of them."""
+"""Some pairs of models on the same rows, and what the tests read of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
@@ -15,15 +15,26 @@ _N = pl.col("n")
 
 
 @dataclass(frozen=True, eq=False)
-class TwoModels:
-    """Models a and b of a matched table. Results have a row for each of `n_groups`, in order."""
+class Panel:
+    """Pairs (a, b) of a matched table's models, for which the same rows are complete.
+
+    Unpaired, there is one pair. Results have a row for each pair and then each of `n_groups`.
+    """
 
     evaluator: Evaluator
-    metric: Metric
     matched: pl.DataFrame
     n_groups: int
-    models: tuple[int, int]
+    pairs: Sequence[tuple[int, int]]
     paired: bool
+    _estimates: dict[Metric, pl.DataFrame] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def models(self) -> list[int]:
+        return list(dict.fromkeys(model for pair in self.pairs for model in pair))
+
+    def for_each_pair(self, table: pl.DataFrame) -> pl.DataFrame:
+        """From a row per group."""
+        return pl.concat([table] * len(self.pairs), rechunk=True)
 
     def per_group(self, rows: pl.DataFrame, **values: pl.Expr) -> pl.DataFrame:
         """Aggregates, which are null for a group without rows."""
@@ -35,9 +46,10 @@ class TwoModels:
             .collect(engine="in-memory")
         )
 
+    @cached_property
     def tally(self) -> pl.DataFrame:
         """`n` and `n_missing`. Paired, a row counts once, and is missing unless both have it."""
-        a, b = (pl.col(own_name(model, "missing")) for model in self.models)
+        a, b = (pl.col(own_name(model, "missing")) for model in self.pairs[0])
         if self.paired:
             used = (~a & ~b).fill_null(False).cast(pl.Int64)
             present = (a.is_not_null() | b.is_not_null()).cast(pl.Int64)
@@ -45,7 +57,7 @@ class TwoModels:
             used = pl.sum_horizontal(~a, ~b).cast(pl.Int64)
             present = pl.sum_horizontal(a.is_not_null(), b.is_not_null()).cast(pl.Int64)
         counts = {"n": (_N * used).sum(), "n_missing": (_N * (present - used)).sum()}
-        return self.per_group(self.matched, **counts).fill_null(0)
+        return self.for_each_pair(self.per_group(self.matched, **counts).fill_null(0))
 
     def rows_of(self, models: Sequence[int]) -> pl.DataFrame:
         """The rows with weight that all these models have, and their columns alone."""
@@ -61,10 +73,12 @@ class TwoModels:
         return self.evaluator.reading.with_positions(own.rename(names))
 
     @cached_property
-    def sides(self) -> list[pl.DataFrame]:
-        """The views of a and of b. Paired, they have the same rows in the same order."""
+    def sides(self) -> dict[int, pl.DataFrame]:
+        """Each model's view. Paired, they have the same rows in the same order."""
         shared = self.rows_of(self.models) if self.paired else None
-        return [self.view(self.rows_of([m]) if shared is None else shared, m) for m in self.models]
+        return {
+            m: self.view(self.rows_of([m]) if shared is None else shared, m) for m in self.models
+        }
 
     def measure(self, side: pl.DataFrame, metrics: Sequence[Metric]) -> pl.DataFrame:
         weight = _N.cast(pl.Float64)
@@ -73,29 +87,52 @@ class TwoModels:
         rows = side.with_columns(replicate="group", weight=weight)
         return self.evaluator.values(metrics, rows, self.n_groups)
 
-    @cached_property
-    def estimates(self) -> pl.DataFrame:
-        """`a`, `b` and `diff`, which is 0 where they differ only by rounding."""
-        a, b = (self.measure(side, [self.metric]).to_series() for side in self.sides)
-        diff = pl.col("a") - pl.col("b")
-        is_rounding = diff.is_finite() & (diff.abs() <= 1e-12 * pl.col("a").abs())
-        table = pl.DataFrame({"a": a, "b": b})
-        return table.with_columns(
-            diff=pl.when(is_rounding).then(0.0).otherwise(diff).fill_nan(None)
-        )
+    def estimates(self, metric: Metric) -> pl.DataFrame:
+        """`a`, `b` and `diff`."""
+        if metric not in self._estimates:
+            own = {m: self.measure(side, [metric]).to_series() for m, side in self.sides.items()}
+            a, b = (pl.concat(own[m] for m in side) for side in zip(*self.pairs, strict=True))
+            self._estimates[metric] = with_diff(a, b)
+        return self._estimates[metric]
 
+    @cached_property
     def has_unequal_weights(self) -> pl.Series:
         if "importance" not in self.matched:
-            return pl.repeat(False, self.n_groups, eager=True)
+            return pl.repeat(False, len(self.tally), eager=True)
         importance = pl.col("importance").cast(pl.Float64)
         unequal = weights_differ(importance.min(), importance.max())
-        a, b = (self.per_group(side, unequal=unequal).to_series() for side in self.sides)
-        return (a | b).fill_null(False)
+        a, b = (self.per_group(self.sides[model], unequal=unequal) for model in self.pairs[0])
+        return self.for_each_pair((a["unequal"] | b["unequal"]).fill_null(False).to_frame())[
+            "unequal"
+        ]
 
     def smaller_is_flat(self, a: pl.Series, b: pl.Series) -> pl.Series:
         """From whether each model's result shows no variance, whether that on fewer rows does.
 
         A small sample is often perfect by luck. The larger one's variance cannot stand in for its.
         """
-        n_a, n_b = (self.per_group(side, n=_N.sum()).to_series() for side in self.sides)
+        n_a, n_b = (self.per_group(side, n=_N.sum()).to_series() for side in self.sides.values())
         return ((a & (n_a < n_b)) | (b & (n_b < n_a))).fill_null(False)
+
+
+def with_diff(a: pl.Series, b: pl.Series) -> pl.DataFrame:
+    """`a`, `b` and `diff`, which is 0 where they differ only by rounding."""
+    diff = pl.col("a") - pl.col("b")
+    is_rounding = diff.is_finite() & (diff.abs() <= 1e-12 * pl.col("a").abs())
+    table = pl.DataFrame({"a": a, "b": b})
+    return table.with_columns(diff=pl.when(is_rounding).then(0.0).otherwise(diff).fill_nan(None))
+
+
+def sharing_rows(
+    matched: pl.DataFrame, pairs: Sequence[tuple[int, int]]
+) -> Iterator[list[tuple[int, int]]]:
+    """The pairs in sets that can be one panel, in which each model is measured only once."""
+    kinds: dict[bytes, int] = {}
+    kind_of = {}
+    for model in dict.fromkeys(model for pair in pairs for model in pair):
+        gaps = matched[own_name(model, "missing")].cast(pl.UInt8).fill_null(2)
+        kind_of[model] = kinds.setdefault(gaps.to_numpy().tobytes(), len(kinds))
+    sets: dict[frozenset[int], list[tuple[int, int]]] = {}
+    for a, b in pairs:
+        sets.setdefault(frozenset((kind_of[a], kind_of[b])), []).append((a, b))
+    return iter(sets.values())
