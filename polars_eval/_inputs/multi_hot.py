@@ -41,12 +41,19 @@ def _lists(labels: pl.Series, arrays: pl.Series, marks: pl.Series) -> pl.Series:
     """`marks` has a Boolean for each place of the `arrays` that are not null."""
     rows = arrays.is_not_null().arg_true().to_numpy()
     row, place = np.divmod(marks.arg_true().to_numpy(), len(labels))
-    pairs = pl.DataFrame({"row": rows[row], "label": labels.gather(place)}).set_sorted("row")
-    found = pairs.group_by("row", maintain_order=True).agg("label")
-    lists = pl.concat([found["label"], pl.Series([[], None], dtype=found.schema["label"])])
-    empty, null = len(found), len(found) + 1
-    chosen: NDArray[Any] = np.full(len(arrays), null, np.uint32)
-    chosen[rows] = empty
-    chosen[found["row"].to_numpy()] = np.arange(len(found))
-    chosen[rows[marks.is_null().arg_true().to_numpy() // len(labels)]] = null
-    return lists.gather(chosen)
+    lists = lists_of(labels.gather(place), rows[row], len(arrays))
+    is_known = arrays.is_not_null()
+    if marks.has_nulls():
+        is_known = is_known.scatter(
+            rows[marks.is_null().arg_true().to_numpy() // len(labels)], False
+        )
+    return lists if is_known.all() else lists.zip_with(is_known, lists.clear(1))
+
+
+def lists_of(items: pl.Series, rows: NDArray[Any], n_rows: int) -> pl.Series:
+    """A List for each row, from items and their rows, which rise."""
+    pairs = pl.DataFrame({"row": rows, "item": items}).set_sorted("row")
+    found = pairs.group_by("row", maintain_order=True).agg("item")
+    places = np.full(n_rows, len(found), np.uint32)
+    places[found["row"].to_numpy()] = np.arange(len(found))
+    return pl.concat([found["item"], pl.Series([[]], dtype=found.schema["item"])]).gather(places)

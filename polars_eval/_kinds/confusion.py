@@ -101,8 +101,14 @@ class ConfusionMetric(LabelMetric):
         return mean_of_classes(self.of_row(how, rows), weight, "weighted")
 
     def is_over_rows(self, average: Average) -> bool:
-        """Whether its value for a multilabel log is a mean over the rows."""
-        return average == "samples" or (self.of_label_set is not None and average != "none")
+        return super().is_over_rows(average) if self.of_label_set is None else average != "none"
+
+    @cached_property
+    def is_all_or_nothing(self) -> bool:
+        if self.of_label_set is None:
+            return False
+        counts = pl.DataFrame(schema=dict.fromkeys(COUNTS, pl.Float64))
+        return counts.select(self.of_label_set(COUNT_COLUMNS)).dtypes == [pl.Boolean]
 
     def _counted(self, how: Averaging, counts: Counts) -> pl.Expr:
         if self.undefined_as is None or how.skip_undefined:

@@ -175,6 +175,15 @@ class Metric:
         """Its own interval under a settled average, if that fits the log's weights and clusters."""
         return None
 
+    def is_over_rows(self, average: Average) -> bool:
+        """Whether its value for a multilabel log is a mean of each row's own."""
+        return average == "samples" or (self.is_row_mean and average == "micro")
+
+    @property
+    def is_all_or_nothing(self) -> bool:
+        """Whether that value of a row is 0 or 1, so that their mean is a proportion."""
+        return False
+
     def rebuilt_from(self, average: Average) -> Rebuilt:
         unaveraged = average == "binary" or (self.overall and average != "none")
         return "means" if self.is_row_mean and unaveraged else "rows"

@@ -31,7 +31,7 @@ def evidence(
         for place, position in enumerate(evaluator.classes):
             if position is None:
                 continue
-            actual, flagged = (pl.col(side) == position for side in ("actual", "predicted"))
+            actual, flagged = evaluator.sides(position)
             limits = (size, metric.rests_on(actual, flagged)), (scarcest, metric.compares(actual))
             for limited, parts in limits:
                 for among in parts:

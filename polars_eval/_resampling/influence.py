@@ -43,6 +43,12 @@ class Influences:
             return self._of_classes(metric)
         return self._of_sums(metric)
 
+    def class_sizes(self) -> Array:
+        """The effective number of rows of each group and actual class."""
+        return self.design.rows_by(
+            self.rows["actual"].to_numpy(), len(self.evaluator.reading.classes)
+        )
+
     def ranked(self) -> Iterator[Ranked]:
         """For the positive class, or for each chosen one."""
         return (Ranked(self.design, *own) for own in against_rest(self.evaluator, self.rows))
@@ -151,7 +157,7 @@ def is_smooth(metric: Metric, evaluator: Evaluator) -> bool:
     average = evaluator.how.average
     if metric in _RANKED:
         return average != "micro"
-    if average == "none":
+    if average == "none" or evaluator.log.multilabel:
         return False
     if metric.rebuilt_from(average) == "cells":
         return is_plain_mean(metric, average) or len(evaluator.reading.classes) <= _MOST_CLASSES

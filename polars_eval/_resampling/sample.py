@@ -97,8 +97,8 @@ class Sample:
         table = rows.lazy().with_row_index("place").filter(has_weight(rows.columns))
         if "cluster" in rows:
             table = table.with_columns(pl.col("cluster").rank("dense"))
-        # A matrix of scores is merged and sorted by its rank, and joins the rest afterwards.
-        matrices = [name for name, dtype in rows.schema.items() if dtype == pl.Array]
+        # A matrix of scores, or a List, is merged and sorted by its rank, and joins the rest later.
+        matrices = [name for name, dtype in rows.schema.items() if dtype in (pl.Array, pl.List)]
         table = table.with_columns(pl.col(name).rank("dense") for name in matrices)
         merged = table.group_by(held).agg(pl.col("n").sum(), pl.col("place").first()).sort(held)
         found = merged.collect(engine="in-memory")
@@ -130,7 +130,10 @@ class Sample:
 
     def over_classes(self, actual: pl.Series, rule: pl.Expr) -> Array:
         """Each group's aggregate `rule` of the effective `size` of the classes that it has."""
-        sizes = self._sizes(self.rows.with_columns(actual=actual).lazy(), ["group", "actual"])
+        rows = self.rows.with_columns(actual=actual).lazy()
+        if actual.dtype == pl.List:
+            rows = rows.explode("actual", empty_as_null=False)
+        sizes = self._sizes(rows, ["group", "actual"])
         return self._by_group(sizes.group_by("group").agg(size=rule))
 
     def _sizes(self, rows: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:

@@ -17,6 +17,7 @@ from polars_eval._kinds.metric import Metric, Rebuilt
 from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import roc_auc
 from polars_eval._resampling.draws import Array
+from polars_eval._resampling.label_statistics import FromLabels, FromRowValues
 from polars_eval._resampling.replicates import Reducer, Statistic
 from polars_eval._tables.sweep import Sweep
 
@@ -44,6 +45,9 @@ def statistics_for(
     shares: dict[Callable[..., MetricStatistic], list[Metric]] = {}
     for metric in metrics:
         way = ways[metric.rebuilt_from(evaluator.how.average)]
+        if evaluator.log.multilabel:
+            is_mean = metric.is_over_rows(evaluator.how.average)
+            way = FromRowValues if is_mean else FromLabels if way is FromCells else FromRows
         is_auc = way is FromSweep and metric is roc_auc
         shares.setdefault(AucFromSweep if is_auc else way, []).append(metric)
     return [way(evaluator, share, rows) for way, share in shares.items()]

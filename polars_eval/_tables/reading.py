@@ -127,9 +127,13 @@ class Reading:
         return table.drop("actual", strict=False).hstack(own)
 
     def _position_lists(self, lists: pl.Series) -> pl.Series:
-        labels = lists.explode(empty_as_null=False, keep_nulls=False).unique()
-        positions = positions_of(labels, self.classes)
-        return lists.list.eval(pl.element().replace_strict(labels, positions, default=None))
+        """Distinct, and in one order, so that equal sets are equal Lists. Null becomes empty."""
+        from polars_eval._inputs.multi_hot import lists_of
+        from polars_eval._tables.label_pairs import Pairs
+
+        pairs = Pairs.of(lists.fill_null([]), None)
+        positions = positions_of(pairs.labels, self.classes).gather(pairs.code)
+        return lists_of(positions, pairs.row, len(lists))
 
 
 def judge_tallies(

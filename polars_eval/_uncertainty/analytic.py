@@ -75,7 +75,7 @@ def _evidence(metric: Metric, rows: Influences) -> tuple[Array, Array | float]:
     scarcity = metric.scarcity(rows.evaluator.how.average)
     if scarcity is None:
         return _rows(design), np.inf
-    sizes = design.rows_by(rows.rows["actual"].to_numpy(), len(reading.classes))
+    sizes = rows.class_sizes()
     if scarcity == "outside_the_largest_class":
         outside = (sizes.sum(axis=1) - sizes.max(axis=1)).clip(1)
         return outside, outside

@@ -77,13 +77,14 @@ class Intervals:
         import numpy as np
 
         from polars_eval._uncertainty.finder import Finder
+        from polars_eval._uncertainty.label_finder import LabelFinder
 
         estimates = self._with_spreads(measures, reading.log).table(reading)
         leading, parts = [*reading.keys, *measures.leading(reading.log)], []
         for how in measures.settled(reading):
             is_own = estimates["average"].fill_null(how.average) == how.average
             evaluator, values = Evaluator(reading, how), estimates.filter(is_own)
-            finder = Finder(
+            finder = (LabelFinder if reading.log.multilabel else Finder)(
                 evaluator, values, np.array([self.settings.tail, *tails]), self.settings
             )
             found = finder.find(self._fitting(measures.metrics, evaluator), self.method)

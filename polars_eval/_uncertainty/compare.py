@@ -32,7 +32,7 @@ from polars_eval._uncertainty.pairings import COMPARISON, holm, pair_up
 from polars_eval._verb import verb
 
 RowTest: TypeAlias = Literal["auto", "mcnemar", "delong", "z", "bootstrap"]
-OneAverage: TypeAlias = Literal["auto", "binary", "micro", "macro", "weighted"]
+OneAverage: TypeAlias = Literal["auto", "binary", "micro", "macro", "weighted", "samples"]
 
 _TESTS = ("mcnemar", "delong", "z")
 
@@ -73,7 +73,7 @@ def compare(
     Args:
         metric: One metric, or a list. Default: accuracy where there is a predicted class or a
             threshold (f1 with `labels`), else roc_auc.
-        average: "auto", "binary", "micro", "macro" or "weighted".
+        average: "auto", "binary", "micro", "macro", "weighted" or "samples".
         method: "mcnemar" (exact; paired) and "z" (unpaired) are for accuracy and error_rate,
             "delong" for the AUC of one class, and "bootstrap" for any metric. Paired, "auto" is
             "mcnemar" or "delong" where they fit, else a t test of each row's influence on the

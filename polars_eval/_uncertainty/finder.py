@@ -35,8 +35,8 @@ _LARGE = 5000
 _SORTED = (roc_auc, gini, average_precision, ks)
 
 # For each metric, the rows of the table of metrics that a method is to fill.
-_Cases: TypeAlias = Mapping[Metric, Array]
-_Way: TypeAlias = Callable[[_Cases], Sequence[Array]]
+Cases: TypeAlias = Mapping[Metric, Array]
+Way: TypeAlias = Callable[[Cases], Sequence[Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Finder:
             raise no_unequal_weights(asked)
         named = None if asked == "auto" else pl.repeat(asked, len(self.values), eager=True)
         methods = {m: self._defaults(m) if named is None else named for m in metrics}
-        work: dict[tuple[_Way, str], dict[Metric, Array]] = {}
+        work: dict[tuple[Way, str], dict[Metric, Array]] = {}
         by_name = partial(self._named, asked)
         for metric, names in methods.items():
             for name in names.unique():
@@ -97,7 +97,7 @@ class Finder:
                 return "recentred"
         return "influence" if is_smooth(metric, self.evaluator) else metric.resampling
 
-    def _way(self, metric: Metric, method: str) -> _Way:
+    def _way(self, metric: Metric, method: str) -> Way:
         if metric.own_interval(self.evaluator.reading.log, self.evaluator.how.average):
             return self._own
         if metric in _SORTED and method != metric.resampling:
@@ -127,7 +127,7 @@ class Finder:
     def _by_role(self) -> dict[str, Influences]:
         return {}
 
-    def _rows(self, wanted: _Cases) -> Influences:
+    def _rows(self, wanted: Cases) -> Influences:
         reading, role = self.evaluator.reading, role_of(next(iter(wanted)))
         are_cells = role == "labels" and not reading.log.has("cluster")
         role = "held" if reading.rows and not are_cells else role
@@ -141,7 +141,7 @@ class Finder:
 
     # The ways. Each gives the ends of every metric that it is asked for.
 
-    def _own(self, wanted: _Cases) -> list[Array]:
+    def _own(self, wanted: Cases) -> list[Array]:
         reading, average = self.evaluator.reading, self.evaluator.how.average
         table, keys = (
             group_table(reading, average),
@@ -159,10 +159,10 @@ class Finder:
     def _closed(self, metric: Metric, method: str) -> Array:
         return closed_ends(metric, method, self.values, self._sizes, self.tails)
 
-    def _wilson(self, wanted: _Cases) -> list[Array]:
+    def _wilson(self, wanted: Cases) -> list[Array]:
         return [self._closed(metric, "wilson") for metric in wanted]
 
-    def _of_ranks(self, wanted: _Cases) -> list[Array]:
+    def _of_ranks(self, wanted: Cases) -> list[Array]:
         # Rows of equal weight give the AUC's variance in the estimate's own sort.
         log, average = self.evaluator.reading.log, self.evaluator.how.average
         is_plain = average in ONE_CLASS and not log.has("cluster") and not self._sizes.unequal.any()
@@ -171,25 +171,25 @@ class Finder:
             ends |= zip(others, ranking_ends(others, self._rows(wanted), self.tails), strict=True)
         return [ends[metric] for metric in wanted]
 
-    def _of_cells(self, wanted: _Cases) -> Sequence[Array]:
+    def _of_cells(self, wanted: Cases) -> Sequence[Array]:
         tables = np.any(list(wanted.values()), axis=0)
         if not self.evaluator.log.has("cluster"):
             sums = (t.select(COUNTS).to_numpy() for t in (self._sizes.counts, self._sizes.squares))
             return list(cell_ends(list(wanted), Cells.of_rows(*sums), tables, self.tails))
         rows, classes = self._rows(wanted), self.evaluator.classes
-        actual, predicted = (rows.rows[name].to_numpy() for name in ("actual", "predicted"))
-        each = (Cells.of_clusters(rows.design, actual == k, predicted == k) for k in classes)
+        sides = (rows.rows.select(self.evaluator.sides(k)) for k in classes)
+        each = (Cells.of_clusters(rows.design, *(s.to_numpy() for s in own)) for own in sides)
         ends = [
             cell_ends(list(wanted), cells, own, self.tails)
             for cells, own in zip(each, tables.reshape(-1, len(classes)).T, strict=True)
         ]
         return list(np.stack(ends, axis=-1).reshape(len(wanted), 2, len(self.tails), -1))
 
-    def _of_influence(self, wanted: _Cases) -> list[Array]:
+    def _of_influence(self, wanted: Cases) -> list[Array]:
         rows = self._rows(wanted)
         return [influence_ends(m, rows, self._estimate(m), self.tails) for m in wanted]
 
-    def _recentred(self, wanted: _Cases) -> list[Array]:
+    def _recentred(self, wanted: Cases) -> list[Array]:
         """Resamples fall as far short of the estimate as the estimate does of the truth."""
         rows, metrics = self._rows(wanted), list(wanted)
         groups = np.flatnonzero(np.any(list(wanted.values()), axis=0))
@@ -202,21 +202,21 @@ class Finder:
             ends.append(bounded_ends(metric, rows, estimate, mean - estimate, variance, self.tails))
         return ends
 
-    def _bootstrap(self, wanted: _Cases) -> list[Array]:
+    def _bootstrap(self, wanted: Cases) -> list[Array]:
         accelerated = [metric for metric in wanted if metric.resampling == "bca"]
         return self._resampled(wanted, self._sample(wanted), accelerated)
 
-    def _named(self, method: str, wanted: _Cases) -> list[Array]:
+    def _named(self, method: str, wanted: Cases) -> list[Array]:
         if method not in RESAMPLED:
             return [self._closed(metric, method) for metric in wanted]
         rows = sample_rows(self.evaluator.reading, role_of(next(iter(wanted))))
         return self._resampled(wanted, rows, list(wanted) if method == "bca" else [])
 
-    def _resampled(self, wanted: _Cases, rows: pl.DataFrame, bca: list[Metric]) -> list[Array]:
+    def _resampled(self, wanted: Cases, rows: pl.DataFrame, bca: list[Metric]) -> list[Array]:
         estimates = {m: np.where(own, self._estimate(m), np.nan) for m, own in wanted.items()}
         return bootstrap_ends(self.evaluator, rows, estimates, self.settings, self.tails, bca)
 
-    def _sample(self, wanted: _Cases) -> pl.DataFrame:
+    def _sample(self, wanted: Cases) -> pl.DataFrame:
         """Only the columns that the metrics read, so that no other metric changes their draws."""
         reading, role = self.evaluator.reading, role_of(next(iter(wanted)))
         if role == "labels" and not reading.log.has("cluster"):

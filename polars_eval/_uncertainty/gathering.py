@@ -33,6 +33,8 @@ def wanted_for(
     method: str, log: Log, metrics: Sequence[Metric], averages: Sequence[Average], given: Wanted
 ) -> Wanted:
     """What a method may need besides what is `given` for the estimates."""
+    if log.multilabel:
+        return Wanted(rows=True)
     design, sums = design_columns(log), {}
     is_closed = {m: [bool(closed_forms(m, average)) for average in averages] for m in metrics}
     counts_cells = any(role_of(m) == "labels" or any(is_closed[m]) for m in metrics)
@@ -70,7 +72,7 @@ def sample_rows(reading: Reading, role: str) -> pl.DataFrame:
     """Positions come first, so that the draws do not depend on how the labels are spelled."""
     log = reading.log
     columns = _columns(log, role)
-    if role == "labels" and not design_columns(log):
+    if role == "labels" and not design_columns(log) and not log.multilabel:
         return cell_rows(reading)
     if reading.rows:
         read = [*reading.row_keys, *columns, row_count(log)]
@@ -80,6 +82,8 @@ def sample_rows(reading: Reading, role: str) -> pl.DataFrame:
     outcomes = columns[2:] if role == "labels" else [name for name in columns if name in rows]
     if not log.has_truth and role != "labels":  # lest the draws depend on which labels have come
         rows = rows.with_columns(pl.when(False).then("truth"))
+    if log.multilabel:  # the positions say the same, whatever the order within a List
+        outcomes = [name for name in outcomes if name not in ("truth", "pred")]
     positions = [] if log.classes is None else ["actual", "predicted"]
     return _in_groups(reading, rows.select(*reading.keys, *positions, *outcomes, "n"))
 
