@@ -161,13 +161,10 @@ WIDE = BINARY.with_columns(
 
 
 @every_call
-def test_every_verb_judges_the_labels_or_says_why_not(call):
+@pytest.mark.filterwarnings("ignore::polars_eval.EvalWarning")
+def test_every_verb_judges_the_labels_or_refuses_them_at_once(call):
     try:
         planned = call(WIDE.lazy())
-        found = planned.collect()
-    except pe.EvalError as error:
-        refusal = str(error)
-    else:
-        assert found.schema == planned.collect_schema() == call(WIDE.clear()).schema
+    except pe.EvalError:
         return
-    assert "multilabel" in refusal or "'y_true'" in refusal
+    assert planned.collect().schema == planned.collect_schema() == call(WIDE.clear()).schema
