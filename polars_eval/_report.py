@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from textwrap import wrap
 from typing import Any
 
@@ -19,6 +20,7 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.projection import columns_read
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._kinds.metric import Metric
 from polars_eval._measure.confusion import confusion
 from polars_eval._measure.group_metrics import group_metrics
@@ -51,7 +53,7 @@ def report(
     seed: int = 0,
     progress: bool = True,
     title: str | None = None,
-    threshold: float | None = None,
+    threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,
@@ -79,9 +81,9 @@ def report(
     check_title(title)
     log = to_lazy(frame)
     # Every panel must show the same rows, so the log is read once and held.
-    read = columns_read(
-        log.collect_schema(), truth, pred, score, by, cluster, weight, count, "fold"
-    )
+    per_row = None if isinstance(threshold, Real) else threshold
+    inputs = truth, pred, score, by, cluster, weight, count, per_row
+    read = columns_read(log.collect_schema(), *inputs, "fold")
     log = log.select(map(named, read)).collect().lazy()
     classes = None if classes is None else bounded_list("classes", classes)
     labels = None if labels is None else bounded_list("labels", labels)
@@ -146,7 +148,7 @@ class _Has:
     probabilities: bool = False
     unscored: bool = False
     positive: Label | None = None
-    threshold: float | None = None
+    threshold: IntoThreshold = None
 
     @property
     def metrics(self) -> list[str]:
@@ -160,7 +162,8 @@ class _Has:
         # Whether integer labels are 0/1 shows only once they are read.
         positive = 1 if self.positive is None and "binary" in headline["average"] else self.positive
         if positive is not None:
-            rule = "" if self.threshold is None else f", predicted at a score ≥ {self.threshold}"
+            limit = self.threshold if isinstance(self.threshold, Real) else "its row's threshold"
+            rule = "" if self.threshold is None else f", predicted at a score ≥ {limit}"
             notes.append(f"Positive class: {shortened(key_text(positive))}{rule}")
         if self.scores and not self.probabilities:
             note = "Some scores lie outside [0, 1], so there is no calibration panel."

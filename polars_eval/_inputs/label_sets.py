@@ -130,7 +130,7 @@ def _ask_one(truth: Column) -> str:
     if isinstance(truth.dtype, pl.Struct):
         example = f"struct.field({truth.dtype.fields[0].name!r})"
     else:
-        example = "arr.get(0)" if truth.dtype == pl.Array else "list.contains(<label>)"
+        example = "arr.get(0)" if truth.dtype == pl.Array else "list.contains(label)"
     return f"Ask about one label with truth={truth.code}.{example}, and its own pred= or score=."
 
 

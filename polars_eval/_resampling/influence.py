@@ -18,6 +18,7 @@ from polars_eval._metrics.ranking import average_precision, gini, roc_auc
 from polars_eval._plans import run
 from polars_eval._resampling.design import Design
 from polars_eval._resampling.draws import Array
+from polars_eval._resampling.label_statistics import row_values
 from polars_eval._resampling.ranked import Ranked, against_rest
 from polars_eval._tables.kernel.group_ids import group_ids
 from polars_eval._tables.reductions import Sums
@@ -37,6 +38,8 @@ class Influences:
     def of(self, metric: Metric) -> Array:
         """For a metric that `is_smooth`. Each group's weighted mean of the derivatives is 0."""
         average = self.evaluator.how.average
+        if self.evaluator.log.multilabel and metric.is_over_rows(average):
+            return self._of_label_sets(metric)
         if metric.rebuilt_from(average) == "cells":
             return self._of_cells(metric)
         if metric in _RANKED:
@@ -45,9 +48,12 @@ class Influences:
 
     def class_sizes(self) -> Array:
         """The effective number of rows of each group and actual class."""
-        return self.design.rows_by(
-            self.rows["actual"].to_numpy(), len(self.evaluator.reading.classes)
-        )
+        design, rows = self.design, self.rows
+        if self.evaluator.log.multilabel:
+            rows = rows.drop("scores", "predicted", strict=False)
+            rows = rows.explode("actual", empty_as_null=False)
+            design = Design(rows, design.n_groups)
+        return design.rows_by(rows["actual"].to_numpy(), len(self.evaluator.reading.classes))
 
     def ranked(self) -> Iterator[Ranked]:
         """For the positive class, or for each chosen one."""
@@ -58,6 +64,14 @@ class Influences:
         for ranked in self.ranked():
             mean.add(ranked, *ranked_slopes(metric, ranked))
         return mean.slopes(self.design)
+
+    def _of_label_sets(self, metric: Metric) -> Array:
+        """A mean over the rows that have a value."""
+        design, values = self.design, row_values(self.evaluator, [metric], self.rows).ravel()
+        is_counted = np.isfinite(values)
+        values, total = np.where(is_counted, values, 0), design.sum(is_counted.astype(float))
+        spread = values - design.by_row(design.sum(values) / total)
+        return np.where(is_counted, spread / design.by_row(total), 0)
 
     def _of_cells(self, metric: Metric) -> Array:
         ids, cells = group_ids(self.rows.select("group", "actual", "predicted"))
@@ -155,6 +169,8 @@ def is_plain_mean(metric: Metric, average: Average) -> bool:
 def is_smooth(metric: Metric, evaluator: Evaluator) -> bool:
     """Whether `Influences` can differentiate it."""
     average = evaluator.how.average
+    if evaluator.log.multilabel and metric.is_over_rows(average):
+        return True
     if metric in _RANKED:
         return average != "micro"
     if average == "none" or evaluator.log.multilabel:

@@ -8,9 +8,7 @@ import polars as pl
 from polars_eval._kinds.metric import Metric
 from polars_eval._plans import run
 from polars_eval._resampling.design import Design
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.influence import Influences
-from polars_eval._resampling.label_statistics import row_values
 from polars_eval._resampling.units import has_weight, weights_differ
 from polars_eval._tables.counts import group_table
 from polars_eval._uncertainty.finder import Cases, Finder, Way
@@ -49,9 +47,7 @@ class LabelFinder(Finder):
     def _held(self) -> Influences:
         rows = sample_rows(self.evaluator.reading, "held")
         rows = rows.filter(has_weight(rows.columns))
-        return LabelInfluences(
-            self.evaluator, Design(rows, len(self.evaluator.reading.groups)), rows
-        )
+        return Influences(self.evaluator, Design(rows, len(self.evaluator.reading.groups)), rows)
 
     @cached_property
     def _sizes(self) -> Sizes:
@@ -66,20 +62,3 @@ class LabelFinder(Finder):
         found = rows.group_by("group").agg(weights_differ(importance.min(), importance.max()))
         unequal[found["group"].to_numpy()] = found["importance"].to_numpy()
         return Sizes(plain, squares, pl.Series(unequal[squares["replicate"].to_numpy()]), average)
-
-
-class LabelInfluences(Influences):
-    def of(self, metric: Metric) -> Array:
-        if not metric.is_over_rows(self.evaluator.how.average):
-            return super().of(metric)
-        design, values = self.design, row_values(self.evaluator, [metric], self.rows).ravel()
-        is_counted = np.isfinite(values)
-        values, total = np.where(is_counted, values, 0), design.sum(is_counted.astype(float))
-        spread = values - design.by_row(design.sum(values) / total)
-        return np.where(is_counted, spread / design.by_row(total), 0)
-
-    def class_sizes(self) -> Array:
-        labels = self.rows.drop("scores", "predicted", strict=False)
-        labels = labels.explode("actual", empty_as_null=False)
-        design = Design(labels, self.design.n_groups)
-        return design.rows_by(labels["actual"].to_numpy(), len(self.evaluator.reading.classes))

@@ -153,3 +153,8 @@ def test_a_row_without_a_score_needs_no_threshold():
     frame = LOG.with_columns(y_score=pl.when(site="north").then("y_score"))
     found = frame.eval.group_metrics(threshold=frame.eval.best_threshold(by="site"))
     assert found.select("n", "n_missing").row(0) == (30, 30)
+
+
+def test_report_reads_the_threshold_column():
+    page = LOG.eval.report(threshold="limit", metrics="recall")
+    assert "its row's threshold" in str(page.title)

@@ -9,7 +9,8 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
-from tests.multilabel.logs import Tagged, lists
+from tests.benchmarks import label_coverage
+from tests.multilabel.logs import NAMES, Tagged, lists
 from tests.routes import close_to
 
 LOG, OTHER = Tagged.of(0, 400), Tagged.of(0, 400).score >= 0.6
@@ -97,3 +98,19 @@ def test_compare_of_exact_matches_is_mcnemars_test():
     expected = stats.binomtest(int((a & ~b).sum()), int((a != b).sum())).pvalue
     found = turned.eval.compare(pred=["y_pred", "other"])
     assert found.select("method", "p_value").row(0) == ("mcnemar", close_to(expected))
+
+
+def test_compare_of_means_over_rows_is_the_paired_t_test():
+    rows = LOG.only((LOG.truth.sum(axis=1) % len(NAMES)) > 0)
+    noisy = (rows.score + np.random.default_rng(0).random(rows.score.shape) / 4).round(1)
+    frame = rows.frame.with_columns(noisy=noisy)
+    found = frame.eval.compare(score=["y_score", "noisy"], metric="roc_auc", average="samples")
+    above = (np.sign(s[:, :, None] - s[:, None, :]) / 2 + 0.5 for s in (rows.score, noisy))
+    pairs = rows.truth[:, :, None] & ~rows.truth[:, None, :]
+    expected = stats.ttest_rel(*((own * pairs).sum((1, 2)) / pairs.sum((1, 2)) for own in above))
+    assert found["statistic"].item() == close_to(expected.statistic)
+
+
+def test_intervals_cover():
+    found = label_coverage.coverage(rows=100, labels=10, logs=150, n_resamples=200)
+    assert found["covered"].min() > 0.88
