@@ -60,6 +60,13 @@ def similar_digits(digits, pixels):
     return pe.query_metrics(log, score=list(views), metrics=["ndcg_at_10", "average_precision"])
 
 
+def each_feature(tumours):
+    """Each of the 30 measurements of a tumour is a model, which scores it by that number."""
+    names = datasets.load_breast_cancer().feature_names.tolist()
+    log = tumours.rename(dict(zip(tumours.columns, names, strict=False)))
+    return pe.compare(log, score=names, positive=0)
+
+
 def results():
     log = pl.read_csv(HERE / "data" / "breast_cancer_cv.csv")
     wine = pl.read_csv(HERE / "data" / "wine_cv.csv")
@@ -92,9 +99,10 @@ def results():
         "smooth_calibration": pe.calibration(log, strategy="smooth"),
         "decision_curve": pe.decision_curve(log),
         "roc_band": pe.roc(log, level=0.95),
-        "over_time": pe.over_time(dated, time="day", every="1w", metrics=["accuracy", "recall"]),
+        "over_time": pe.over_time(dated, time="day", every="1w", metrics=headline[:2], level=0.95),
         "intervals": pe.intervals(log, metrics=headline),
         "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),
+        "compare_many": each_feature(tumours),
         "rank_models": ranks(),
         "learning_curve": pe.learning_curve(tumours, two, features, progress=False),
         "bootstrap_632": pe.bootstrap_632(resampled),

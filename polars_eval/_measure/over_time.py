@@ -1,8 +1,8 @@
 """Metrics in windows of time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import polars as pl
 
@@ -13,18 +13,20 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._measure.slots import in_windows, slot_column, windows_of
+from polars_eval._measure.slots import in_windows, slot_column, windows_of, with_every_window
 from polars_eval._measure.windows import IntoDuration, Windows, resolve_time, resolve_windows
 from polars_eval._metrics.registry import IntoMetrics
-from polars_eval._plans import in_order, join, run
+from polars_eval._resampling.settings import Settings
+from polars_eval._resampling.units import resolve_with
 from polars_eval._results import OVER_TIME
 from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading
+from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._verb import verb
 
 _MOST_ROWS_IN_WINDOWS = 2**32
+_ENDS = ("lower", "upper")
 
 
 @verb
@@ -41,6 +43,8 @@ def over_time(
     metrics: IntoMetrics = None,
     average: Average | Sequence[Average] = "auto",
     labels: IntoClasses = None,
+    level: float | None = None,
+    cluster: IntoColumn | None = None,
     skip_undefined: bool = False,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
@@ -59,6 +63,9 @@ def over_time(
         every: How far apart the windows end: a timedelta, or text such as "1h", "1d", "1w" (on
             Mondays) or "1mo".
         period: How far back each window reaches. Default: to the end of the one before.
+        level: Adds `<metric>_lower` and `<metric>_upper` after each metric: the window's default
+            interval, as from `intervals`.
+        cluster: With `level`, what makes rows depend on each other, such as the user.
 
     Returns:
         The keys, `start`, `end` and the columns of `group_metrics`, for the rows with
@@ -71,16 +78,34 @@ def over_time(
     clock = resolve_time(schema, time)
     windows = resolve_windows(clock, every, period)
     measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
-    log = resolve_log(schema, inputs, measures.needs(inputs), within=[slot_column(clock, windows)])
+    if cluster is not None and level is None:
+        raise EvalError("cluster= only widens the intervals. Ask for those too, as in level=0.95.")
+    intervals = None if level is None else Intervals(measures, Settings(level=level))
+    log = resolve_with(
+        schema,
+        inputs,
+        measures.needs(inputs),
+        {"cluster": cluster},
+        single_rows=None if cluster is None else "cluster=",
+        within=[slot_column(clock, windows)],
+    )
+    ends = {m.name: [f"{m.name}_{end}" for end in _ENDS if intervals] for m in measures.metrics}
+    taken = [*OVER_TIME.names, *chain(*ends.values())]
     keys = log.keys.without_last(1)
-    bounds = dict.fromkeys(("start", "end"), clock.dtype)
-    result = keys.schema | bounds | measures.columns(log, also_taken=OVER_TIME.names)
-    step = partial(_by_window, measures, windows, clock)
-    return keys.restore(read(frame, log, step, measures.wanted(log), schema=result))
+    result = keys.schema | dict.fromkeys(("start", "end"), clock.dtype)
+    for name, dtype in measures.columns(log, also_taken=taken).items():
+        result |= dict.fromkeys([name, *ends.get(name, ())], dtype)
+    step = partial(_by_window, measures, intervals, windows, clock)
+    wanted = (intervals or measures).wanted(log)
+    return keys.restore(read(frame, log, step, wanted, schema=result))
 
 
 def _by_window(
-    measures: Measures, windows: Windows, clock: Column, reading: Reading
+    measures: Measures,
+    intervals: Intervals | None,
+    windows: Windows,
+    clock: Column,
+    reading: Reading,
 ) -> pl.DataFrame:
     """The last key is the slot at first, and then the number of the window."""
     *keys, last = reading.keys
@@ -88,13 +113,14 @@ def _by_window(
     bounds = windows_of(reading.groups[last], windows, clock, max(len(groups), 1))
     _refuse_too_many(measures, windows, reading, max(len(groups), 1), len(bounds))
     windowed = reading.regrouped(reading.keys, partial(in_windows, bounds, last))
-
-    grid = pl.LazyFrame({last: pl.int_range(len(bounds), dtype=pl.UInt32, eager=True)})
-    grid = join(groups.lazy(), grid, []) if keys else grid
-    found = windowed.groups.lazy()
-    timed = join(grid, found, reading.keys).with_columns(pl.exclude(reading.keys).fill_null(0))
-    every_window = in_order(pl.concat([timed, found.filter(pl.col(last).is_null())]), reading.keys)
-    table = measures.table(replace(windowed, groups=run(every_window)))
+    windowed = with_every_window(windowed, len(bounds))
+    table = measures.table(windowed)
+    if intervals is not None:
+        found = intervals.table(windowed)
+        for metric in measures.metrics:
+            own = found.filter(metric=metric.name)
+            for place, end in enumerate(_ENDS, table.get_column_index(metric.name) + 1):
+                table.insert_column(place, own[end].alias(f"{metric.name}_{end}"))
     ends = (bounds[name].gather(table[last]) for name in ("start", "end"))
     return pl.DataFrame([*table.select(keys), *ends, *table.drop(reading.keys)])
 

@@ -13,11 +13,13 @@ from polars_eval._results import COUNTS
 from polars_eval._verb import Frame
 from polars_eval.charts._dots import Dots, figures
 from polars_eval.charts._options import Options, read_for
+from polars_eval.charts._pair_grid import pair_grid
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import in_sentence, p_text, shortened, threshold_text
 from polars_eval.charts._theme import INK, PAPER, Chart, alt, guide_line
 
 _SIZES = {"n": "Rows", "n_missing": "Rows left out"}
+_MOST_PAIRS = 28  # of eight models, each on a row of its own
 _ERRORS = {
     "apparent": "Apparent",
     "error_632": ".632 estimate",
@@ -77,20 +79,30 @@ def intervals(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[O
 def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -> Chart:
     """The difference of each pair of models against zero, with its interval and p-value.
 
+    All pairs of nine models or more are drawn as a grid instead, with the best model first.
+
     Args:
         result: From `compare` or `compare_folds`.
         alpha: A dot is filled where the adjusted p-value is below this.
     """
     check_fraction("alpha", alpha, example=0.05)
-    figure = Dots(_pairs(read_for(result, "compare", options)), options)
+    table = read_for(result, "compare", options)
+    rows = table.rows.rename({"diff": "value"})
+    table = table.with_rows(rows if "metric" in rows else rows.with_columns(metric=pl.lit("value")))
+    table.check_one_row_per("metric", "model_a", "model_b")
+    p = next((name for name in ("p_adjusted", "p_value") if name in rows), None)
+    pairs = rows.n_unique(["model_a", "model_b"])
+    note = f"where p < {alpha:g}{_adjustment(table, p == 'p_adjusted' and pairs > 1)}"
+    if p and pairs > max(_MOST_PAIRS, pl.concat([rows["model_a"], rows["model_b"]]).n_unique()):
+        return pair_grid(table, options, p, alpha, note)
+    figure = Dots(_pairs(table), options)
     holes, texts = [], figures(figure.rows, "+")
-    if p := next((name for name in ("p_adjusted", "p_value") if name in figure.rows), None):
+    if p:
         texts += pl.Series(f", {p_text(value)}" for value in figure.rows[p])
         hole = figure.layer("circle", color=PAPER, size=26, aria=False)
         significant = f"isValid(datum.{p}) && datum.{p} < {float(alpha)}"
         holes.append(hole.encode(x="value:Q").transform_filter(f"!({significant})"))
-        adjusted = ", after Holm's adjustment" if p == "p_adjusted" else ""
-        figure.notes.append(f"Filled where p < {alpha:g}{adjusted}")
+        figure.notes.append(f"Filled {note}")
     figure.rows = figure.rows.with_columns(figure=texts)
     metric = figure.metric.values
     return figure.draw(
@@ -144,15 +156,22 @@ def _estimates(table: Table, value: str, metrics: IntoMetrics) -> Table:
     return table.with_rows(pl.concat(rows.filter(metric=name) for name in table.choose(metrics)))
 
 
+def _adjustment(table: Table, is_adjusted: bool) -> str:
+    """Holm's adjustment runs over the pairs of one group and metric, not over all that is drawn."""
+    apart = [in_sentence(key.title) for key in table.keys]
+    apart += ["metric"] * (table.rows["metric"].n_unique() > 1)
+    holm = ", after Holm's adjustment over the pairs" if is_adjusted else ""
+    each = shortened(" and ".join(apart), 60)
+    return f"{holm}. Each {each} is tested alone, with no adjustment across them" if apart else holm
+
+
 def _pairs(table: Table) -> Table:
     """With a key `pair`, which reads "a − b"."""
-    rows = table.rows.rename({"diff": "value"})
-    rows = rows if "metric" in rows else rows.with_columns(metric=pl.lit("value"))
+    rows = table.rows
     pairs = rows.select("model_a", "model_b").unique(maintain_order=True)
     texts = [" − ".join(shortened(str(model), 24) for model in pair) for pair in pairs.iter_rows()]
     numbered = pairs.with_row_index("pair").cast({"pair": pl.String})
     table = table.with_rows(rows.join(numbered, on=pairs.columns, maintain_order="left"))
-    table.check_one_row_per("metric", "pair")
     table = table.with_key("pair", numbered["pair"].to_list(), texts)
     if table.keys:
         return table

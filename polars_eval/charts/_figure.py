@@ -169,7 +169,11 @@ class Figure:
 
     def _common_range(self, channel: Literal["x", "y"]) -> alt.Chart:
         """An unseen mark that gives all the panels of a metric the same scale."""
-        fields = ("value", "lower", "upper") if channel == "x" else ("y", "low", "high")
+        fields = (
+            ("value", "lower", "upper")
+            if channel == "x"
+            else ("y", "low", "high", "lower", "upper")
+        )
         values = [pl.when(pl.col(f).is_finite()).then(f) for f in fields if f in self.rows]
         metric = next((key.field for key in self.panel_keys if key.name == "metric"), "panel")
         self.rows = self.rows.with_columns(

@@ -176,7 +176,7 @@ class Lines(Figure):
                 y=f"{low}:Q",
                 y2=f"{high}:Q",
                 color=self.color(),
-                detail="line:N",
+                detail=[f"{field}:N" for field in ("line", "piece") if field in self.rows],
                 opacity=self.opacity(0.16),
             )
         )

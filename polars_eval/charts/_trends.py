@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Unpack
 
 import polars as pl
@@ -18,8 +19,11 @@ from polars_eval.charts._lines import (
     thinned,
 )
 from polars_eval.charts._options import Options, read_for
+from polars_eval.charts._table import Table
 from polars_eval.charts._theme import PAPER, Chart, alt, axis
 from polars_eval.charts._times import MOST_DOTS, along_time, bounds_as_text, span_note, time_axis
+
+_ENDS = ("lower", "upper")
 
 
 def over_time(
@@ -33,7 +37,7 @@ def over_time(
     """A panel per metric, with a gap wherever a window is empty or its value undefined.
 
     A window is drawn at its start; one that overlaps the next, at its end. Times are shown in the
-    result's own time zone, wherever the chart is opened.
+    result's own time zone, wherever the chart is opened. With `level`, the intervals are bands.
 
     Args:
         result: From `over_time`.
@@ -45,16 +49,20 @@ def over_time(
     check_share("min_labelled", min_labelled, example=0.9)
     table = read_for(result, "over_time", options)
     table.check_one_row_per("end")
+    table, ends = _without_ends(table)
     names = table.choose(metrics)
     rows, edge = along_time(table.rows)
     points = points_per_line(table, max_points, len(names))
-    shared = rows.drop(table.metrics.values())
-    long = pl.concat(
-        thinned(in_pieces(shared.with_columns(y=rows[table.metrics[name]])), points).with_columns(
+    shared = rows.drop(*table.metrics.values(), *ends.values())
+
+    def line(name: str) -> pl.DataFrame:
+        band = {end: rows.get_column(ends.get(f"{name}_{end}", ""), default=None) for end in _ENDS}
+        own = shared.with_columns(y=rows[table.metrics[name]], **(band if ends else {}))
+        return thinned(in_pieces(own), points).with_columns(
             bounds_as_text(), metric=pl.lit(name), needs_truth=_needs_truth(name)
         )
-        for name in names
-    )
+
+    long = pl.concat(map(line, names), how="vertical_relaxed")
     figure = panel_per_metric(table.with_rows(long.drop("skips")).with_metric_key(), options)
     if rows["group"].unique_counts().gt(points).any():
         figure.notes.append(f"Thinned to the {points:,} windows that keep each line's shape")
@@ -65,12 +73,23 @@ def over_time(
         "start": "From",
         "end": "Until",
         "y": "Value",
+        "lower": "Lower end",
+        "upper": "Upper end",
         "n": "Rows",
         "n_missing": "Rows left out",
     }
-    lines = figure.marks(x, y, tips, dots=rows["x"].n_unique() <= MOST_DOTS)
+    lines = figure.interval_band(x)
+    lines += figure.marks(x, y, tips, dots=rows["x"].n_unique() <= MOST_DOTS)
     lines += _incomplete(figure, x, y, min_labelled)
     return figure.finish(lines, "Metrics over time", size, columns=2, own_scale=figure.own_y)
+
+
+def _without_ends(table: Table) -> tuple[Table, dict[str, str]]:
+    """The columns `<metric>_lower` and `<metric>_upper` are no metrics. Also their fields."""
+    names = {f"{metric}_{end}" for metric in table.metrics for end in _ENDS}
+    ends = {name: field for name, field in table.metrics.items() if name in names}
+    metrics = {name: field for name, field in table.metrics.items() if name not in ends}
+    return replace(table, metrics=metrics), ends
 
 
 def _needs_truth(name: str) -> bool:
