@@ -4,7 +4,16 @@ import argparse
 from pathlib import Path
 
 from polars_eval._tables.kernel import sorting
-from tests.benchmarks import classes, grid_error, labels, memory, scaling, speed, speed_jobs
+from tests.benchmarks import (
+    classes,
+    grid_error,
+    interval_cost,
+    labels,
+    memory,
+    scaling,
+    speed,
+    speed_jobs,
+)
 from tests.benchmarks.timing import markdown, setting
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
@@ -14,6 +23,7 @@ PARTS = {
     "scaling": (scaling, scaling.JOBS),
     "classes": (classes, classes.JOBS),
     "labels": (labels, labels.JOBS),
+    "intervals": (interval_cost, interval_cost.JOBS),
     "grid": (grid_error, grid_error.JOBS),
 }
 

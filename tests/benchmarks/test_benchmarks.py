@@ -46,7 +46,7 @@ def test_every_memory_job_runs(name):
     assert len(PARTS["memory"][1][name].query(log).collect()) > 0
 
 
-@pytest.mark.parametrize("part", ["scaling", "classes", "labels", "grid"])
+@pytest.mark.parametrize("part", ["scaling", "classes", "labels", "intervals", "grid"])
 def test_write_replaces_its_own_table_and_nothing_else(part, tmp_path):
     page = tmp_path / "page.md"
     before = re.sub(r"(?s)-->\n\n[\d,]+ rows.*?(?=<!--)", "-->\n", PAGE.read_text("utf-8"))
