@@ -129,7 +129,7 @@ class Measures:
     def _by_kind(self) -> Iterator[tuple[type[Metric], Mapping[str, Metric]]]:
         kinds: dict[type[Metric], dict[str, Metric]] = {}
         for index, metric in enumerate(self.metrics):
-            kinds.setdefault(type(metric), {})[_column(index)] = metric
+            kinds.setdefault(metric.kind, {})[_column(index)] = metric
         return iter(kinds.items())
 
     def _labelled(self, reading: Reading, how: Averaging) -> pl.LazyFrame:

@@ -62,6 +62,14 @@ class Evaluator:
         table, values = Measures(metrics, [self.how.average]).values(reading, self.how)
         return run(table.select(values))
 
+    def row_values(self, metric: Metric, rows: pl.DataFrame) -> pl.Series:
+        """A metric that is a mean over rows, of each of these rows alone."""
+        values = None if self.log.multilabel else metric.row_values(self.log, self.how.average)
+        if values is not None:
+            return rows.select(values).to_series()
+        alone = rows.with_row_index(_KEY).with_columns(weight=1.0)
+        return self.values([metric], alone, len(rows)).to_series()
+
     def of_sums(self, metric: Metric, name: str, sums: pl.DataFrame) -> pl.Series:
         """A metric that reads only its table of sums, for each row of such a table."""
         sums = sums.with_row_index(_KEY)

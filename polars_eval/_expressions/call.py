@@ -13,7 +13,7 @@ from polars_eval._expressions import forms, guards, nested
 from polars_eval._expressions.binding import field, record, with_table
 from polars_eval._expressions.guards import as_float
 from polars_eval._inputs import checks
-from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.arguments import Inputs, Needs, Price
 from polars_eval._inputs.averages import Average, Averaging, resolve_averages
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column, named
@@ -41,6 +41,7 @@ def called(
     parts = inputs.score.values() if isinstance(inputs.score, Mapping) else ()
     read = [*columns.values(), *(_column("score", part) for part in parts)]
     read += [_column(*value) for value in needs.values.values()]
+    read += [_column("cost", price.amount) for price in _by_column(needs).values()]
     return guards.folded(_answer(build, inputs, needs, how, named_classes), read)
 
 
@@ -152,7 +153,9 @@ class Call:
         )
         stand_ins = self._stand_ins(per_class, lists)
         numbers = dict.fromkeys(needs.values, ("value", pl.lit(None, pl.Float64)))
-        self.log = log = resolve_log(pl.Schema(), stand_ins, replace(needs, values=numbers))
+        self.log = log = resolve_log(
+            pl.Schema(), stand_ins, replace(needs, values=numbers, prices={})
+        )
         settled: Average = "macro" if log.positive is None else "binary"
         self.how = replace(how, average=settled) if how.average == "auto" else how
         self.refusals: list[pl.Expr] = []
@@ -185,6 +188,10 @@ class Call:
         if log.scoring == "matrix":
             self.scores = self._matrix(needs)
             present.append(self.scores.list.eval(pl.element().is_not_null()).list.all())
+        for name, price in _by_column(needs).items():
+            amount = self._number(self._read(_column("cost", price.amount), name), checks.finite)
+            self.values[name] = amount.expr
+            present.append(amount.expr.is_not_null() | ~self.is_among(self.truth, [price.truth]))
         factors = [
             self._number(self._read(_column(argument, value)), valid).expr
             for argument, value, valid in (
@@ -370,6 +377,16 @@ class Call:
         matrix = self._read(matrix, "scores")
         self.refusals += nested.refuse_bad_scores(matrix, needs)
         return matrix.expr
+
+
+def _by_column(needs: Needs) -> dict[str, Price]:
+    """The prices that come from the rows, by their name in `Call.values`."""
+    return {
+        f"{name}_{index}": price
+        for name, prices in needs.prices.items()
+        for index, price in enumerate(prices)
+        if not isinstance(price.amount, float)
+    }
 
 
 def _rules_out_single_score(inputs: Inputs) -> bool:

@@ -21,6 +21,15 @@ IntoClasses: TypeAlias = Iterable[Label] | None
 Domain: TypeAlias = Callable[[Column, Column], list[Check]]
 
 
+@dataclass(frozen=True, eq=False)
+class Price:
+    """What it costs to predict `pred` for a row of the class `truth`."""
+
+    truth: Label
+    pred: Label
+    amount: float | IntoColumn
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Needs:
     """What a call uses. Only a null in one of these leaves a row out.
@@ -38,6 +47,7 @@ class Needs:
         domains: Further checks on those numbers.
         values: Further numbers that metrics read, by their name in the rows: what a message calls
             each, and the column.
+        prices: Likewise, the costs of each row, and what they are made of.
         without_truth: Whether "some" or "all" of the metrics need no truth.
         binary: A positive class, even where the arguments do not ask for one.
         all_classes: Every class, so `positive=` alone does not make the question binary.
@@ -57,6 +67,7 @@ class Needs:
     numbers: bool = False
     domains: tuple[Domain, ...] = ()
     values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
+    prices: Mapping[str, Sequence[Price]] = field(default_factory=dict)
     without_truth: Literal["some", "all"] | None = None
     binary: bool = False
     all_classes: bool = False
@@ -69,6 +80,7 @@ class Needs:
         either["per_row"] = self.per_row | other.per_row
         either["domains"] = self.domains + other.domains
         either["values"] = {**self.values, **other.values}
+        either["prices"] = {**self.prices, **other.prices}
         return Needs(**either)
 
     @property

@@ -14,6 +14,7 @@ from polars_eval._inputs.keys import Keys, resolve_keys
 from polars_eval._inputs.label_rows import add_label_decision, add_label_scores
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.predictions import Predictions, resolve_predictions
+from polars_eval._inputs.prices import add_cost
 from polars_eval._inputs.row_builder import RowBuilder, Source
 from polars_eval._inputs.scores import as_float
 from polars_eval._inputs.thresholds import Threshold, ThresholdTable, resolve_threshold
@@ -69,8 +70,11 @@ def resolve_log(
         _rows_of_model(shared, given, index, needs, _own(threshold, schema, keys, given, index))
         for index in range(len(given.names))
     ]
-    if needs.without_truth == "some":
-        for rows in builders:
+    for index, rows in enumerate(builders):
+        for name, prices in needs.prices.items():
+            add_cost(rows, schema, given, index, name, prices)
+        rows.mark_missing()
+        if needs.without_truth == "some":
             rows.mark_unusable(but_for=["truth", *with_truth])
     models = (
         Model(
@@ -96,7 +100,7 @@ def resolve_log(
         within=tuple(within),
         has_intervals=inputs.level is not None,
         has_truth=needs.without_truth != "all",
-        value_columns=tuple(needs.values),
+        value_columns=(*needs.values, *needs.prices),
     )
     return log.counting_unlabelled() if needs.without_truth == "some" else log
 
@@ -129,7 +133,6 @@ def _rows_of_model(
             add_label_decision(rows, given.scores[index], given.classes, threshold)
         else:
             rows.add_decision(given.scores[index], given.classes.positive, threshold)
-    rows.mark_missing()
     return rows
 
 

@@ -101,6 +101,11 @@ class Metric:
         return super().__reduce_ex__(protocol)
 
     @property
+    def kind(self) -> type["Metric"]:
+        """The class that computes it, together with the others of that kind."""
+        return type(self)
+
+    @property
     def per_class(self) -> bool:
         """Whether it has a value for one class against the rest."""
         return True
@@ -169,6 +174,10 @@ class Metric:
 
     def denominator(self, average: Average) -> pl.Expr | None:
         """Where it is a proportion, what of, in the columns of `counts.group_table`."""
+        return None
+
+    def row_values(self, log: Log, average: Average) -> pl.Expr | None:
+        """Where it is rebuilt from "means" of rows of one class each, a row's value as Float64."""
         return None
 
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:

@@ -68,7 +68,7 @@ class MistakeMetric(LabelMetric):
 
     def expression(self, call: Call) -> pl.Expr:
         if declared := call.classes.declared:
-            self._require_among(declared)
+            self.require_among(declared)
         return of_mistakes(call, self.formula, self.name if self.ordered else None)
 
     def of(self, counts: Counts) -> pl.Expr:
@@ -80,7 +80,7 @@ class MistakeMetric(LabelMetric):
     def scarcity(self, average: Average) -> Scarcity | None:
         return "outside_the_largest_class" if self.ordered else None
 
-    def _require_among(self, classes: Sequence[Label | None]) -> None:
+    def require_among(self, classes: Sequence[Label | None]) -> None:
         known = set(classes)
         if unknown := [label for label in dict.fromkeys(self.labels) if label not in known]:
             raise EvalError(
@@ -91,7 +91,7 @@ class MistakeMetric(LabelMetric):
     def _mistakes(self, reading: Reading) -> Mistakes:
         assert reading.log.classes is not None
         classes, is_declared = reading.classes, reading.log.classes.order is not None
-        self._require_among(classes)
+        self.require_among(classes)
         positions = {label: index for index, label in enumerate(classes)}
 
         def matches(truth: Label, pred: Label) -> pl.Expr:

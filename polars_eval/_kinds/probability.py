@@ -19,7 +19,7 @@ from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.bin_noise import noise_interval
-from polars_eval._kinds.metric import OwnInterval
+from polars_eval._kinds.metric import Metric, OwnInterval
 from polars_eval._kinds.scored import Scope, ScoreMetric
 from polars_eval._plans import aggregate
 from polars_eval._tables.against_rest import every_class_against_rest, in_class_order
@@ -49,6 +49,10 @@ class ProbabilityMetric(ScoreMetric):
     any_scale: bool = False
     unit_sum: Literal["raises", "warns"] | None = None
     bins: int | None = None
+
+    @property
+    def kind(self) -> type[Metric]:
+        return ProbabilityMetric  # whose subclasses share its tables
 
     @property
     def per_class(self) -> bool:

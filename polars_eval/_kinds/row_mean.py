@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import polars as pl
 
@@ -21,6 +21,8 @@ from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._tables.row_sums import Rows
 
+Loss: TypeAlias = Callable[[pl.Expr, pl.Expr], pl.Expr]
+
 _TRUTH, _PRED = pl.col("truth"), pl.col("pred")
 _TRIAL_ROWS = pl.DataFrame({"truth": [1.0, 7.0, 2.0, 4.5], "pred": [3.0, 0.5, 9.0, 4.0]})
 
@@ -32,14 +34,18 @@ class RowMean(Metric):
     def per_class(self) -> bool:
         return False
 
-    def row_values(self, log: Log) -> pl.Expr:
-        """Each complete row's value, as Float64."""
+    def row_values(self, log: Log, average: Average) -> pl.Expr:
         raise NotImplementedError
+
+    def from_sums(self, total: pl.Expr, weight: pl.Expr) -> pl.Expr:
+        return ratio(total, weight)
 
     @classmethod
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
         rows = Rows(_TRUTH, _PRED, log.weight)
-        totals = {m.slot: Total("sum", rows.weighed(m.row_values(log))) for m in metrics.values()}
+        totals = {
+            m.slot: Total("sum", rows.weighed(m.row_values(log, "auto"))) for m in metrics.values()
+        }
         return Wanted({cls.__name__: Sums(totals)})
 
     @classmethod
@@ -49,7 +55,7 @@ class RowMean(Metric):
         if how.average == "none":
             return with_nulls(table, metrics)
         weight, keys = pl.col("weight").sum(), reading.keys
-        means = (ratio(pl.col(m.slot).sum(), weight).alias(name) for name, m in metrics.items())
+        means = (m.from_sums(pl.col(m.slot).sum(), weight).alias(n) for n, m in metrics.items())
         return join(table, aggregate(reading.sums[cls.__name__], keys, means), keys)
 
 
@@ -68,7 +74,7 @@ class RowMetric(RowMean):
         ... )
     """
 
-    loss: Callable[[pl.Expr, pl.Expr], pl.Expr]
+    loss: Loss
     _: KW_ONLY
     higher_is_better: bool | None = False
     is_row_mean: bool = True
@@ -94,7 +100,7 @@ class RowMetric(RowMean):
     def needs(self, averages: Sequence[Average]) -> Needs:
         return Needs(numbers=True, domains=(self.domain or self._is_defined,))
 
-    def row_values(self, log: Log) -> pl.Expr:
+    def row_values(self, log: Log, average: Average) -> pl.Expr:
         return self._of(_TRUTH, _PRED)
 
     def expression(self, call: Call) -> pl.Expr:
@@ -155,7 +161,7 @@ class ColumnMean(RowMean):
     def needs(self, averages: Sequence[Average]) -> Needs:
         return Needs(values={self.slot: ("value", self.value)})
 
-    def row_values(self, log: Log) -> pl.Expr:
+    def row_values(self, log: Log, average: Average) -> pl.Expr:
         return pl.col(self.slot)
 
     def expression(self, call: Call) -> pl.Expr:

@@ -1,16 +1,22 @@
 """Metrics for which it matters which class was mistaken for which: weighted kappa and costs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from math import inf, isfinite
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, as_number
+from polars_eval._errors import EvalError
+from polars_eval._inputs.arguments import Price
+from polars_eval._inputs.columns import IntoColumn
 from polars_eval._kinds.mistakes import MistakeMetric
+from polars_eval._kinds.row_cost import RowCost
 from polars_eval._plans import ratio
 from polars_eval._tables.counts import Mistakes
+
+Amounts: TypeAlias = Mapping[tuple[Any, Any], float | IntoColumn]
 
 
 def _mean(p: Mistakes, values: pl.Expr) -> pl.Expr:
@@ -53,52 +59,57 @@ kappa_quadratic = MistakeMetric(
 )
 
 
-def cost(amounts: Mapping[tuple[Any, Any], float], *, name: str = "cost") -> MistakeMetric:
+def cost(amounts: Amounts, *, name: str = "cost") -> MistakeMetric:
     """Mean cost per row, from `{(truth, pred): amount}`.
 
-    A pair that is not listed costs 0, and a negative amount is a benefit.
+    An amount is a number, a column or an expression. A pair that is not listed costs 0, and a
+    negative amount is a benefit. A row needs only the amounts that its truth can incur.
+
+    Examples:
+        >>> losses = cost({("fraud", "ok"): "amount", ("ok", "fraud"): 5})
     """
-    total = _total(amounts)
-    return MistakeMetric(
-        name,
-        lambda p: ratio(total(p), p.weight.sum()),
-        labels=[label for pair in amounts for label in pair],
-        higher_is_better=False,
-        is_row_mean=True,
-        range=(-inf, inf),
-        doc="Mean cost per row.",
-        definition="total_cost / n",
-    )
+    about = {"doc": "Mean cost per row.", "definition": "total_cost / n"}
+    return _priced(name, amounts, is_row_mean=True, **about)
 
 
-def total_cost(
-    amounts: Mapping[tuple[Any, Any], float], *, name: str = "total_cost"
-) -> MistakeMetric:
+def total_cost(amounts: Amounts, *, name: str = "total_cost") -> MistakeMetric:
     """The cost of all rows, from `{(truth, pred): amount}`, as for `cost`."""
-    return MistakeMetric(
-        name,
-        _total(amounts),
-        labels=[label for pair in amounts for label in pair],
-        higher_is_better=False,
-        range=(-inf, inf),
-        doc="The cost of all rows.",
-        definition="sum of the amount for each row's (truth, pred)",
+    definition = "sum of the amount for each row's (truth, pred)"
+    return _priced(
+        name, amounts, is_row_mean=False, doc="The cost of all rows.", definition=definition
     )
 
 
-def _total(amounts: Mapping[tuple[Any, Any], float]) -> Callable[[Mistakes], pl.Expr]:
+def _priced(name: str, amounts: Amounts, *, is_row_mean: bool, **about: Any) -> MistakeMetric:
     if not isinstance(amounts, Mapping) or not amounts:
         raise EvalError('Costs are a mapping like {("fraud", "ok"): 50, ("ok", "fraud"): 1}.')
-    for pair, amount in amounts.items():
-        is_pair = isinstance(pair, tuple) and len(pair) == 2
-        if not is_pair or not isinstance(amount, Real) or not isfinite(as_number(amount)):
-            raise EvalError(
-                f"The cost {pair!r}: {amount!r} must be (truth, pred): a finite number."
-            )
-    entries = [
-        (truth, pred, pl.lit(amount, pl.Float64)) for (truth, pred), amount in amounts.items()
-    ]
-    return lambda p: (
-        p.weight
-        * pl.sum_horizontal(p.matches(truth, pred) * amount for truth, pred, amount in entries)
-    ).sum()
+    prices = [_price(pair, amount) for pair, amount in amounts.items()]
+    fixed = [price for price in prices if isinstance(price.amount, float)]
+    formula = partial(_of_fixed, fixed, is_row_mean)
+    about |= {
+        "labels": [label for pair in amounts for label in pair],
+        "higher_is_better": False,
+        "is_row_mean": is_row_mean,
+        "range": (-inf, inf),
+    }
+    if len(fixed) == len(prices):  # then the cells are enough
+        return MistakeMetric(name, formula, **about)
+    return RowCost(name, formula, prices=prices, **about)
+
+
+def _price(pair: object, amount: object) -> Price:
+    if isinstance(pair, tuple) and len(pair) == 2:
+        if isinstance(amount, str | pl.Expr):
+            return Price(pair[0], pair[1], amount)
+        if isinstance(amount, Real) and isfinite(amount):
+            return Price(pair[0], pair[1], float(amount))
+    raise EvalError(
+        f"The cost {pair!r}: {amount!r} must be (truth, pred): a finite number, a column's name or "
+        "an expression."
+    )
+
+
+def _of_fixed(prices: Sequence[Price], per_row: bool, p: Mistakes) -> pl.Expr:
+    owed = (p.matches(x.truth, x.pred) * pl.lit(x.amount, pl.Float64) for x in prices)
+    total = (p.weight * pl.sum_horizontal(0.0, *owed)).sum()
+    return ratio(total, p.weight.sum()) if per_row else total

@@ -8,6 +8,7 @@ import polars as pl
 from polars_eval._errors import check_whole
 from polars_eval._kinds.metric import SHARE
 from polars_eval._kinds.probability import ProbabilityMetric
+from polars_eval._kinds.score_loss import ScoreLoss
 from polars_eval._plans import ratio
 from polars_eval._tables.row_sums import ClassScores, Rows
 
@@ -19,8 +20,8 @@ def _surprise(probability: pl.Expr) -> pl.Expr:
     return -probability.clip(_EPSILON, 1 - _EPSILON).log()
 
 
-def _log_loss(r: Rows) -> pl.Expr:
-    return r.mean(_surprise(pl.when(r.truth == 1).then(r.pred).otherwise(1 - r.pred)))
+def _log_loss(outcome: pl.Expr, p: pl.Expr) -> pl.Expr:
+    return _surprise(pl.when(outcome == 1).then(p).otherwise(1 - p))
 
 
 def _multiclass_brier(row: ClassScores) -> pl.Expr:
@@ -37,24 +38,20 @@ def _ece(r: Rows) -> pl.Expr:
     return ratio(pl.sum_horizontal(gaps), r.total)
 
 
-log_loss = ProbabilityMetric(
+log_loss = ScoreLoss(
     "log_loss",
     _log_loss,
     all_classes=lambda row: _surprise(row.own),
     unit_sum="raises",
-    higher_is_better=False,
-    is_row_mean=True,
     range=(0, inf),
     resampling="bca",
     doc="Mean surprise at the actual class.",
     definition="mean of −ln p(actual class), with p clipped at Float64's epsilon",
 )
-brier = ProbabilityMetric(
+brier = ScoreLoss(
     "brier",
-    lambda r: r.mean(r.error**2),
+    lambda outcome, p: (p - outcome) ** 2,
     all_classes=_multiclass_brier,
-    higher_is_better=False,
-    is_row_mean=True,
     range=(0, 2),
     unit_sum="warns",
     doc="Mean squared error of the probabilities.",

@@ -105,8 +105,7 @@ class FromMeans:
 
     def __init__(self, evaluator: Evaluator, metrics: Sequence[Metric], rows: pl.DataFrame) -> None:
         self.metrics = metrics
-        alone = rows.with_row_index("replicate").with_columns(weight=1.0)
-        self._values = [column.to_numpy() for column in evaluator.values(metrics, alone, len(rows))]
+        self._values = [evaluator.row_values(metric, rows).to_numpy() for metric in metrics]
 
     def reducer(self, span: slice) -> Reducer:
         def means(weights: Array) -> dict[str, Array]:

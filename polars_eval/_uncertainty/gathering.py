@@ -19,7 +19,8 @@ from polars_eval._uncertainty.sizes import weight_summary
 
 def role_of(metric: Metric) -> str:
     """Which distinct rows it reads: those of "labels", or of "scores" and numbers."""
-    return "labels" if metric.needs(["auto"]).labels else "scores"
+    needs = metric.needs(["auto"])
+    return "labels" if needs.labels and not needs.prices else "scores"
 
 
 def _columns(log: Log, role: str) -> list[str]:

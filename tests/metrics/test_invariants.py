@@ -33,6 +33,7 @@ G_MEAN = pe.ConfusionMetric(
 )
 CUBED = pe.RowMetric("cubed", lambda truth, pred: (pred - truth).abs() ** 3)
 METRICS = [*BUILT_IN.values(), *(make(value) for make, value in MADE.items()), G_MEAN, CUBED]
+METRICS += [pe.cost({**COSTS, (0, 1): "w"}, name="priced")]
 METRICS += [pe.binned_ece(4, strategy="quantile"), pe.binned_ece(5, top_label=True)]
 OF_NUMBERS = [metric for metric in METRICS if metric.needs(["auto"]).numbers]
 OF_CLASSES = [metric for metric in METRICS if metric not in OF_NUMBERS]
@@ -190,6 +191,7 @@ def test_relabelling(kind, dtype):
         log = log.with_columns(pl.col("s").struct.rename_fields(names))
     costs = {(names[truth], names[pred]): amount for (truth, pred), amount in COSTS.items()}
     renamed = {"cost": pe.cost(costs), "total_cost": pe.total_cost(costs)}
+    renamed["priced"] = pe.cost({**costs, (names[0], names[1]): "w"}, name="priced")
     found = task.run(
         log,
         metrics=[renamed.get(metric.name, metric) for metric in task.metrics],
@@ -220,7 +222,7 @@ def test_better_prediction_moves_each_metric_its_declared_way():
     truth = pl.Series([0, 1] * 10)
     good = pl.Series([1, 0] + [0, 1] * 9)
     bad = pl.Series([1, 0] * 7 + [0, 1] * 3)
-    log = pl.DataFrame({"y": truth, "good": good, "bad": bad})
+    log = pl.DataFrame({"y": truth, "good": good, "bad": bad, "w": 2})
     for rows, of_kind, score in (
         (log, OF_ONE_SCORE, ["good", "bad"]),
         (log + 1, OF_NUMBERS, None),

@@ -194,8 +194,7 @@ def beyond_the_score(evaluator: Evaluator, rows: pl.DataFrame, *, of_errors: boo
 
 
 def _row_values(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> Array:
-    alone = rows.with_row_index("replicate").with_columns(weight=1.0)
-    values = evaluator.values([metric], alone, len(rows)).to_series().to_numpy()
+    values = evaluator.row_values(metric, rows).to_numpy()
     if infinite := np.count_nonzero(~np.isfinite(values)):
         raise EvalError(
             f"{metric.name} is infinite or undefined for {infinite:,} of the rows, so segments "
