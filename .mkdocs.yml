@@ -31,6 +31,7 @@ nav:
       - inputs.md
       - metrics.md
       - queries.md
+      - residuals.md
       - api.md
       - scikit-learn.md
       - performance.md

@@ -79,6 +79,7 @@ def results():
     resampled = pe.cross_predict(pe.bootstrap_samples(tumours, 25), two, features, progress=False)
     digits, pixels = bundled("digits")
     guessed = pe.cross_predict(pe.folds(digits), {"tree": MODELS["tree"]}, pixels, progress=False)
+    flights = pl.read_parquet(HERE / "data" / "flights.parquet")
     headline = ["accuracy", "recall", "roc_auc"]
     return {
         "roc": pe.roc(log),
@@ -99,6 +100,7 @@ def results():
         "smooth_calibration": pe.calibration(log, strategy="smooth"),
         "decision_curve": pe.decision_curve(log),
         "roc_band": pe.roc(log, level=0.95),
+        "residuals": pe.residuals(flights, "arr_delay", "forecast"),
         "over_time": pe.over_time(dated, time="day", every="1w", metrics=headline[:2], level=0.95),
         "intervals": pe.intervals(log, metrics=headline),
         "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),

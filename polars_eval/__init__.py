@@ -10,6 +10,7 @@ from polars_eval._curves.roc_and_pr import pr, roc
 from polars_eval._curves.thresholds import thresholds
 from polars_eval._diagnosis.gaps import gaps
 from polars_eval._diagnosis.monitor import monitor
+from polars_eval._diagnosis.residuals import residuals
 from polars_eval._diagnosis.weak_segments import weak_segments
 from polars_eval._errors import EvalError, EvalWarning
 from polars_eval._fitting.bootstrap_632 import bootstrap_632
@@ -200,6 +201,7 @@ __all__ = [
     "recall_at_fpr",
     "recall_at_precision",
     "report",
+    "residuals",
     "rmse",
     "rmsle",
     "roc",

@@ -150,6 +150,13 @@ BOOTSTRAP_632 = Result(
     | _counts("n_replicates n n_missing n_never_out"),
     needs=("apparent", "out_of_bag", "error_632", "error_632_plus"),
 )
+RESIDUALS = Result(
+    "residuals",
+    _all(None, "bin_lower bin_upper")
+    | _counts("n")
+    | _floats("mean_pred mean_truth mean_error lower upper error_p10 error_p90"),
+    needs=("bin_lower", "bin_upper", "mean_error"),
+)
 CALIBRATION = Result(
     "calibration",
     _floats("bin_lower bin_upper") | _counts("n") | _floats("mean_score observed lower upper"),

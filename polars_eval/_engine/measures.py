@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing, warn
+from polars_eval._errors import EvalError, listing
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging, resolve_averages
 from polars_eval._inputs.columns import named
@@ -92,7 +92,7 @@ class Measures:
     def table(self, reading: Reading) -> pl.DataFrame:
         """The result of `group_metrics`, with the keys still under their working names."""
         settled = self.settled(reading)
-        self._warn_of_averaged(settled)
+        self._warn_of_averaged(reading.log, settled)
         parts = [self._labelled(reading, how) for how in settled]
         result = parts[0] if len(parts) == 1 else pl.concat(parts)
         if len(parts) > 1 and reading.keys:
@@ -118,12 +118,13 @@ class Measures:
                     values[metric] = pl.when(pl.col("weight") > 0).then(nan_to_null(pl.col(name)))
         return table, [values[metric].alias(metric.name) for metric in self.metrics]
 
-    def _warn_of_averaged(self, settled: Sequence[Averaging]) -> None:
+    def _warn_of_averaged(self, log: Log, settled: Sequence[Averaging]) -> None:
         of_one_class = [m.name for m in self.metrics if m.per_class and not m.needs_truth]
         if of_one_class and not any(how.average in ONE_CLASS for how in settled):
-            warn(
-                f"{of_one_class[0]} is null under the {settled[0].average} average, since the "
-                'shares of all classes always sum to 1. Pass average="none" for a row per class.'
+            log.warn(
+                f"{of_one_class[0]} is null under the {settled[0].average} average, since it is "
+                "of one class",
+                'Pass average="none" for a row per class.',
             )
 
     def _by_kind(self) -> Iterator[tuple[type[Metric], Mapping[str, Metric]]]:

@@ -84,6 +84,13 @@ class Needs:
         return Needs(**either)
 
     @property
+    def columns(self) -> list[IntoColumn]:
+        """What the metrics read besides the arguments of the verb."""
+        amounts = (price.amount for prices in self.prices.values() for price in prices)
+        named = [amount for amount in amounts if not isinstance(amount, float)]
+        return [*(value for _, value in self.values.values()), *named]
+
+    @property
     def only_values(self) -> bool:
         """Whether it reads no truth and no model's output."""
         return self.without_truth == "all" and not (self.labels or self.scores or self.numbers)

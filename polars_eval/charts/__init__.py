@@ -22,6 +22,7 @@ from polars_eval.charts._options import Options
 from polars_eval.charts._plot import plot
 from polars_eval.charts._queries import query_metrics
 from polars_eval.charts._ranks import rank_models
+from polars_eval.charts._residuals import residuals
 from polars_eval.charts._thresholds import thresholds
 from polars_eval.charts._trends import learning_curve, over_time
 
@@ -47,6 +48,7 @@ __all__ = [
     "pr",
     "query_metrics",
     "rank_models",
+    "residuals",
     "roc",
     "thresholds",
     "weak_segments",

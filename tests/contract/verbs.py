@@ -44,6 +44,7 @@ REQUIRED = {
     "over_time": {"time": "day", "every": "10d"},
     "compare": {"score": ["y_score", "other"], "metric": "f1", "paired": False, "n_resamples": 99},
     "query_metrics": {"query": pl.col("row").alias("query") // 2, "metrics": ["ndcg", "p_at_1"]},
+    "residuals": {"pred": "other", "bins": 3},
     "intervals": {"n_resamples": 99},
     "weak_segments": {"features": ["hard", "fold"]},
     "check": {"at_least": {"f1": 0.5}, "at_most": {"fpr": 0.5}, "n_resamples": 99},
