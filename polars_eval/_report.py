@@ -80,10 +80,16 @@ def report(
     """
     check_title(title)
     log = to_lazy(frame)
+    asked = (
+        []
+        if metrics is None
+        else resolve_metrics(metrics, has_score=False, by_class=labels is not None)
+    )
+    of_metrics = [metric.needs(["auto"]).columns for metric in asked]
     # Every panel must show the same rows, so the log is read once and held.
     per_row = None if isinstance(threshold, Real) else threshold
     inputs = truth, pred, score, by, cluster, weight, count, per_row
-    read = columns_read(log.collect_schema(), *inputs, "fold")
+    read = columns_read(log.collect_schema(), *inputs, "fold", of_metrics)
     log = log.select(map(named, read)).collect().lazy()
     classes = None if classes is None else bounded_list("classes", classes)
     labels = None if labels is None else bounded_list("labels", labels)
@@ -94,11 +100,6 @@ def report(
         "count": count,
     }
     given: dict[str, Any] = {"pred": pred, "score": score, "threshold": threshold, **shared}
-    asked = (
-        []
-        if metrics is None
-        else resolve_metrics(metrics, has_score=False, by_class=labels is not None)
-    )
     has = _what_it_has(log, Inputs(truth=truth, **given), asked)
     usual = [name for name in has.metrics if labels is None or name != "accuracy"]
     measured: dict[str, Any] = {

@@ -48,6 +48,7 @@ class Needs:
         values: Further numbers that metrics read, by their name in the rows: what a message calls
             each, and the column.
         prices: Likewise, the costs of each row, and what they are made of.
+        every_row: What is meant to count every scored row, by the name for a message.
         without_truth: Whether "some" or "all" of the metrics need no truth.
         binary: A positive class, even where the arguments do not ask for one.
         all_classes: Every class, so `positive=` alone does not make the question binary.
@@ -68,6 +69,7 @@ class Needs:
     domains: tuple[Domain, ...] = ()
     values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
     prices: Mapping[str, Sequence[Price]] = field(default_factory=dict)
+    every_row: str | None = None
     without_truth: Literal["some", "all"] | None = None
     binary: bool = False
     all_classes: bool = False

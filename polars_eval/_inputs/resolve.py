@@ -58,7 +58,9 @@ def resolve_log(
     truth = shared.add("truth", given.truth, required=needs.without_truth != "all")
     for name, (argument, value) in needs.values.items():
         column = as_float(resolve_column(schema, argument, value))
-        shared.checks += checks.finite(shared.add(name, column))
+        column = shared.add(name, column)
+        shared.checks += checks.finite(column)
+        shared.checks += [_lost_to(column, needs.every_row)] if needs.every_row else []
     for name, column in extra.items():
         shared.add(name, column)
     shared.checks += extra_checks
@@ -71,11 +73,12 @@ def resolve_log(
         for index in range(len(given.names))
     ]
     for index, rows in enumerate(builders):
+        spared = ["truth", *with_truth]
         for name, prices in needs.prices.items():
-            add_cost(rows, schema, given, index, name, prices)
+            spared += add_cost(rows, schema, given, index, name, prices)
         rows.mark_missing()
         if needs.without_truth == "some":
-            rows.mark_unusable(but_for=["truth", *with_truth])
+            rows.mark_unusable(but_for=spared)
     models = (
         Model(
             name if given.side_by_side else None,
@@ -103,6 +106,12 @@ def resolve_log(
         value_columns=(*needs.values, *needs.prices),
     )
     return log.counting_unlabelled() if needs.without_truth == "some" else log
+
+
+def _lost_to(value: Column, metric: str) -> Check:
+    problem = f"The {value} is null, which leaves a row out of {metric} too"
+    fix = "Ask for the two in separate calls, or fill the nulls."
+    return Check(value.expr.is_null(), "sum", 0, problem, fix, only_warns=True)
 
 
 def _rows_of_model(

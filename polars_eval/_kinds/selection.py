@@ -1,11 +1,11 @@
 """The kinds of metric that describe a model's output alone, and so count unlabelled rows too."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import polars as pl
 
-from polars_eval._inputs.arguments import IntoClasses
+from polars_eval._inputs.arguments import IntoClasses, Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.labels import Label
@@ -42,6 +42,9 @@ class SelectionMetric(ConfusionMetric):
     def needs_truth(self) -> bool:
         return False
 
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return super().needs(averages) | Needs(every_row=self.name)
+
     @classmethod
     def add_values(
         cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
@@ -69,6 +72,9 @@ class ScoreSummary(ProbabilityMetric):
     @property
     def needs_truth(self) -> bool:
         return False
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return super().needs(averages) | Needs(every_row=self.name)
 
     def scope(self, log: Log, average: Average) -> Scope | None:
         scope = super().scope(log, average)

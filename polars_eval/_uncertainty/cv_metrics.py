@@ -129,6 +129,12 @@ def _summarise(
     if test_train_ratio is None and not serial:
         names = reading.groups[reading.keys[-1]]
         warn_of_hidden_repeats(reading.log.within, names, rows_recur=_rows_recur(reading))
+    return measures.long(partial(_over_folds, level, test_train_ratio, serial), reading)
+
+
+def _over_folds(
+    level: float, test_train_ratio: float | None, serial: bool, measures: Measures, reading: Reading
+) -> pl.DataFrame:
     within = [column.argument for column in reading.log.within]
     keys, ids = (
         reading.keys[: -len(within)],

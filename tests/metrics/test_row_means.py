@@ -135,3 +135,9 @@ def test_an_undefined_loss_raises(route, loss):
 def test_a_loss_reads_one_row(loss):
     with pytest.raises(pe.EvalError, match="must turn one row's truth and prediction"):
         pe.RowMetric("wrong", loss)
+
+
+def test_the_report_keeps_the_columns_that_its_metrics_read():
+    log = random_log(1).rename({"y": "y_true", "s": "y_score"})
+    page = pe.report(log, metrics=[pe.mean("w", name="Latency"), pe.cost({(1, 0): "p"})])
+    assert "Latency" in page.to_json()

@@ -150,3 +150,20 @@ def test_thresholds_equal_counting_by_hand(options, classes, by):
 def test_a_wrong_truth_is_still_a_mistake():
     with pytest.raises(pe.EvalError, match="no column 'label' for truth="):
         pe.group_metrics(LATE, "label", metrics="selected")
+
+
+def test_a_null_that_belongs_to_another_metric():
+    log = LATE.with_columns(loss=pl.Series([None, 5, 1, None, None, None]))
+    found = pe.group_metrics(log, metrics=["selected", pe.cost({(1, 1): "loss"})])
+    assert found.select("n", "selected", "cost").row(0) == (2, 5, 2.5)
+    with pytest.warns(pe.EvalWarning, match="'loss' is null, which leaves a row out of selected"):
+        assert pe.group_metrics(log, metrics=["selected", pe.mean("loss")])["selected"].item() == 1
+
+
+def test_compare_gives_each_of_several_metrics_its_own_rows():
+    log = late_log().with_columns(t=1 - pl.col("s"))
+    metrics = ["accuracy", "selection_rate", pe.cost({(1, 0): "w"}), "mean_score"]
+    found = pe.compare(log, "y", score=["s", "t"], metric=metrics)
+    alone = pl.concat(pe.compare(log, "y", score=["s", "t"], metric=m) for m in metrics)
+    assert_frame_equal(found["metric", "diff", "n"], alone["metric", "diff", "n"])
+    assert found["n"].to_list()[1] == 60
