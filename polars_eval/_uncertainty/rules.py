@@ -80,7 +80,7 @@ def _rule(kind: str, metric: Metric, limit: object) -> Rule:
                 f"way the metric runs: pass {-number!r}."
             )
         is_outside, is_floor = number >= most - least, bool(metric.higher_is_better)
-        number = 0 - number if is_floor else number
+        number = -abs(number) if is_floor else abs(number)
     else:
         is_outside, is_floor = not least <= number <= most, kind == "at_least"
     if is_outside:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from math import copysign
 from typing import Any, Unpack
 
 import polars as pl
@@ -14,7 +15,7 @@ from polars_eval.charts._dots import figures
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, asked, check_options, read_for
 from polars_eval.charts._table import Table, check_room
-from polars_eval.charts._text import in_sentence, number, readable, shortened
+from polars_eval.charts._text import in_sentence, readable, shortened
 from polars_eval.charts._theme import (
     GRID,
     GUIDE,
@@ -30,7 +31,7 @@ from polars_eval.charts._theme import (
 )
 
 _MOST_LINES = 100
-_WRAP, _LINE = 46, 14
+_WRAP, _LINE = 52, 14
 _STATUSES = {"pass": PALETTE[2], "fail": PALETTE[1], "undecided": GUIDE}
 _NO_PROOF = "This is no proof of health: a small or mild weakness takes many rows to confirm."
 
@@ -104,10 +105,11 @@ def weak_segments(result: Frame, **options: Unpack[Options]) -> Chart:
         words = table.rows["metric"] + ": " + words
     figure, sign = _Listing(table, options, words, colored=True), "+" * bool(less)
     rows = figure.rows
-    against = (f" against {number(rest, sign)}" for rest in rows["rest"])
+    # To as many decimals as the segment's own figures.
+    rests = figures(rows.with_columns(value="rest"), sign).str.split(" [").list.first()
     sizes = (f"{n:,.0f} rows, {share:.1%} of all" for n, share in rows["n", "share"].iter_rows())
     figure.rows = rows.with_columns(
-        headline=figures(rows, sign) + pl.Series(against), detail=pl.Series(sizes)
+        headline=figures(rows, sign) + " against " + rests, detail=pl.Series(sizes)
     )
 
     what, title = readable(name), f"Where {in_sentence(readable(name))} is worse than elsewhere"
@@ -124,7 +126,8 @@ def weak_segments(result: Frame, **options: Unpack[Options]) -> Chart:
     tips = {"segment": "Segment", "filter": "Filter", "headline": "Value", "detail": "Size"}
     tooltip, color = figure.tooltip(tips | {"p_adjusted": "Adjusted p-value"}), figure.color()
     scale = alt.Scale(zero=bool(less), padding=10, nice=False)
-    x = alt.X("value:Q", scale=scale, axis=value_axis(what, max(3, figure.width // 55)))
+    axis = value_axis(what, max(3, figure.width // 55), grid=True)
+    x = alt.X("value:Q", scale=scale, axis=axis)
     hollow = figure.layer("point", size=55, fill=PAPER, stroke=MUTED, opacity=1, aria=False)
     marks = [
         *[guide_line(x=alt.datum(0))] * bool(less),
@@ -183,18 +186,12 @@ def _estimates(
 
 def _against_the_limit(rows: pl.DataFrame) -> pl.DataFrame:
     """Add each value's place from -1 to 1, on one scale for each rule, with 0 at the limit."""
-    # A margin of 0 has no sign to tell the metric's direction by, but a verdict does.
-    is_above = pl.col("value") >= pl.col("limit")
-    agrees = pl.when(pl.col("status") != "undecided").then(is_above == (pl.col("status") == "pass"))
-    rule = ["metric", "rule", "limit"]
-    is_floor = (
-        pl.when(pl.col("rule") != "no_worse_than")
-        .then(pl.col("rule") == "at_least")
-        .when(pl.col("limit") != 0)
-        .then(pl.col("limit") < 0)
-        .otherwise(agrees.first(ignore_nulls=True).over(rule).fill_null(True))
+    # A margin's sign tells the metric's direction, and a margin of 0 has one too.
+    signs = (
+        -copysign(1, limit) if kind == "no_worse_than" else 1.0 if kind == "at_least" else -1.0
+        for kind, limit in rows["rule", "limit"].iter_rows()
     )
-    sign = pl.when(is_floor).then(1).otherwise(-1)
+    sign, rule = pl.lit(pl.Series(signs)), ["metric", "rule", "limit"]
     names = {"place": "value", "lower_place": "lower", "upper_place": "upper"}
     gaps = {place: sign * (pl.col(name) - pl.col("limit")) for place, name in names.items()}
     finite = (pl.when(gap.is_finite()).then(gap.abs()) for gap in gaps.values())

@@ -176,8 +176,7 @@ class Ranges(Bins):
         high = self._edges[last] if last < len(self._edges) else None
         condition = self.subject.between(low, high)
         name = self.subject.name
-        inside = pl.DataFrame({name: self._values}).filter(pl.sql_expr(condition.sql)).to_series()
-        inside = inside.to_physical()
+        inside = self._values.filter(condition.holds({name: self._values})).to_physical()
         if len(inside) and (only := inside[0]) == inside.min() == inside.max():
             return replace(condition, text=f"{name} = {self.subject.written(only)}")
         return condition

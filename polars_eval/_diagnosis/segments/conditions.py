@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -23,6 +23,11 @@ _CLOCKS: dict[object, tuple[str, str]] = {
 class Condition:
     text: str
     sql: str
+
+    def holds(self, features: Mapping[str, pl.Series]) -> pl.Series:
+        """By the very filter that is reported, so that the two cannot differ."""
+        is_inside = pl.sql_expr(self.sql).fill_null(False).alias("is_inside")
+        return pl.DataFrame(dict(features)).select(is_inside).to_series()
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ def edges_of(values: pl.Series, counts: np.ndarray) -> pl.Series:
         return _on_the_clock(lows, highs, values.dtype)
     if values.dtype == pl.Date:
         return highs
+    if values.dtype.is_float():  # as they are written, since Float32's 0.7 lies below 0.7
+        lows, highs = (ends.cast(pl.String).cast(pl.Float64) for ends in (lows, highs))
     return pl.Series(map(_roundest, lows, highs), dtype=physical.dtype)
 
 
@@ -58,12 +60,15 @@ def _roundest(low: float, high: float) -> float:
 
 def _on_the_clock(lows: pl.Series, highs: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Midnight, or else a whole hour, quarter, minute or second, in local time."""
-    local = highs
-    if getattr(dtype, "time_zone", None):
-        local = highs.cast(dtype).dt.replace_time_zone(None).to_physical()
-    second = _PER_SECOND[getattr(dtype, "time_unit", "ns")]
-    edges = highs
+
+    def offset(times: pl.Series) -> pl.Series:
+        if not getattr(dtype, "time_zone", None):
+            return times * 0
+        return times.cast(dtype).dt.replace_time_zone(None).to_physical() - times
+
+    second, edges = _PER_SECOND[getattr(dtype, "time_unit", "ns")], highs
     for step in reversed(_SECONDS):
-        whole = highs - local % (step * second)
-        edges = whole.zip_with(whole > lows, edges)
+        whole = highs - (highs + offset(highs)) % (step * second)
+        whole += offset(highs) - offset(whole)  # the clocks may have changed since midnight
+        edges = whole.zip_with((whole > lows) & (whole <= highs), edges)
     return edges

@@ -1,7 +1,7 @@
 """The `features=` argument: what a segment may be described by."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -57,20 +57,20 @@ def carrying(log: Log, columns: dict[str, pl.Expr]) -> Log:
     )
 
 
-def refuse_copies(features: Sequence[pl.Series], truth: pl.Series) -> None:
+def refuse_copies(features: Mapping[str, pl.Series], truth: pl.Series) -> None:
     """The schema cannot show that a feature is the truth under another name."""
     if len(truth) < _FEWEST_FOR_A_COPY or truth.dtype.is_nested():
         return
     common = pl.String if is_text(truth.dtype) else pl.Float64
     answer = truth.cast(common)
-    for feature in features:
+    for name, feature in features.items():
         if is_text(feature.dtype) != is_text(truth.dtype):
             continue
         spans = (slice(_FEWEST_FOR_A_COPY), slice(None))  # the first rows settle nearly all
         is_copy = all(feature[span].cast(common).equals(answer[span]) for span in spans)
         if is_copy and answer.n_unique() > 1:
             raise EvalError(
-                f"The features column {feature.name!r} equals the truth in every row. {_NO_TRUTH}"
+                f"The features column {name!r} equals the truth in every row. {_NO_TRUTH}"
             )
 
 

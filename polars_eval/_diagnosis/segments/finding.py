@@ -69,7 +69,7 @@ def _found(
     if not len(searched):
         return
     binned = [feature.binned(searched.rows, searched.count) for feature in features]
-    frame = pl.DataFrame({feature.subject.name: feature.values for feature in features})
+    columns = {feature.subject.name: feature.values for feature in features}
     search = Search(binned, searched, lens_on(gauge, searched, request.worse), request.max_depth)
     search.least = usual = request.min_share * searched.weight.sum()
     for _ in range(_ATTEMPTS * request.top):
@@ -78,8 +78,7 @@ def _found(
             return
         new = search.rows_of(segment)
         condition = _described(segment, binned, new)
-        # By the very filter that is reported, so that the two cannot differ.
-        is_inside = frame.select(pl.sql_expr(condition.sql).fill_null(False)).to_series().to_numpy()
+        is_inside = condition.holds(columns).to_numpy()
         if (share := _share(whole, is_inside)) < request.min_share:
             # It is large enough only among the searched rows, so ask for more of those.
             shortfall = request.min_share / (share or 1)

@@ -48,12 +48,13 @@ def search_groups(request: Request, reading: Reading) -> pl.DataFrame:
 def _subjects(request: Request, reading: Reading) -> Mapping[str, Subject]:
     assert reading.source is not None
     source = reading.source.collect()
-    features = {name: source[name].alias(own) for name, own in request.features.items()}
+    # They keep their working names: a Series named like a pattern cannot compute.
+    features = {own: source[name] for name, own in request.features.items()}
     if "truth" in source:
-        refuse_copies(list(features.values()), source["truth"])
+        refuse_copies(features, source["truth"])
     return {
-        name: Subject(own.name, own.dtype, own.dtype.is_float() and bool(own.is_nan().any()))
-        for name, own in features.items()
+        values.name: Subject(own, values.dtype, values.dtype.is_float() and values.is_nan().any())
+        for own, values in features.items()
     }
 
 
