@@ -24,6 +24,7 @@ from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._tables.read import Wanted, read
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.baselines import pairing_id, require_baseline
+from polars_eval._uncertainty.matching import IntoIds
 from polars_eval._verb import verb
 
 
@@ -39,7 +40,7 @@ def weak_segments(
     metric: IntoMetric | None = None,
     beyond_score: bool = False,
     baseline: str | None = None,
-    id: IntoColumn | None = None,
+    id: IntoIds | None = None,
     max_depth: int = 2,
     min_share: float = 0.01,
     top: int = 10,
@@ -98,11 +99,10 @@ def weak_segments(
     id = None if baseline is None else pairing_id(schema, inputs, id)
     log = resolve_with(schema, inputs, needs, {"cluster": cluster, "id": id}, single_rows=None)
     chosen.require_fit(log)
-    if log.multilabel:
+    if log.multilabel and (beyond_score or not (chosen.is_row_mean and chosen.overall)):
         raise EvalError(
-            "weak_segments needs one class a row, and this log is multilabel. Ask about one label, "
-            'as in truth=pl.col("y_true").list.contains("a") and likewise pred=, or search by a '
-            "loss of your own: metric=pe.mean(loss, higher_is_better=False)."
+            'A multilabel log is searched by a plain mean over rows, such as "hamming_loss". For '
+            'anything else ask about one label, as in truth=pl.col("y_true").list.contains("a").'
         )
 
     columns = resolve_features(schema, features, log)

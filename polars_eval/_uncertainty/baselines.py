@@ -4,14 +4,17 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs
-from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.columns import IntoColumn, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._plans import in_order, join, run
 from polars_eval._tables.reading import Reading
+from polars_eval._uncertainty.matching import IntoIds, id_inputs, shared_columns
 from polars_eval._uncertainty.pairings import pair_up, require_names
 
 
-def pairing_id(schema: pl.Schema, inputs: Inputs, id: IntoColumn | None) -> IntoColumn | None:
+def pairing_id(
+    schema: pl.Schema, inputs: Inputs, id: IntoIds | None, instead: str = ""
+) -> IntoColumn | None:
     """What names the same row for every model. Models in columns need nothing."""
     if any(isinstance(value, list | tuple) for value in (inputs.pred, inputs.score)):
         if id is not None:
@@ -22,8 +25,12 @@ def pairing_id(schema: pl.Schema, inputs: Inputs, id: IntoColumn | None) -> Into
         return None
     if id is None and "row" not in schema and "model" in schema:
         raise EvalError(
-            "The frame has no column 'row' to pair the models' rows by. Name one in id=."
+            f"The frame has no column 'row' to pair the models' rows by. Name one in id={instead}."
         )
+    if isinstance(id, list | tuple):
+        parts = {n: resolve_column(schema, "id", part).expr for n, part in id_inputs(id).items()}
+        is_whole = pl.all_horizontal(part.is_not_null() for part in parts.values())
+        return pl.when(is_whole).then(pl.struct(p.alias(n) for n, p in parts.items()))
     return "row" if id is None and "row" in schema else id
 
 
@@ -51,9 +58,32 @@ def against_baseline(reading: Reading, baseline: str) -> pl.DataFrame:
     if reading.groups[model].has_nulls():
         raise EvalError("The column 'model' holds nulls. Name each row's model, or drop the row.")
     pair_up(reading.groups[model].unique().sort().cast(pl.String).to_list(), baseline)
+    if reading.log.has("id") and not reading.log.side_by_side:
+        _require_pairs(reading, model, others)
     groups = reading.groups.lazy().select(keys).with_row_index("a")
     is_baseline = pl.col(model).cast(pl.String) == baseline
     grid = groups.select(model).unique().filter(~is_baseline)
     grid = join(grid, groups.select(others).unique(), []) if others else grid
     baselines = groups.filter(is_baseline).select(*others, b="a")
     return run(in_order(join(join(grid, groups, keys), baselines, others), keys))
+
+
+def _require_pairs(reading: Reading, model: str, others: list[str]) -> None:
+    """An id must name one row of each model, and the same one."""
+    [(_, rows)] = reading.rows
+    shared = [name for name in shared_columns(reading.log) if name in rows.collect_schema()]
+    faults = rows.group_by(*others, "id").agg(
+        pl.col(shared).n_unique() > 1, is_repeated=pl.len() > pl.col(model).n_unique()
+    )
+    found = faults.filter(pl.any_horizontal(*shared, "is_repeated")).head(1).collect()
+    for fault in found.iter_rows(named=True):
+        if fault["is_repeated"]:
+            raise EvalError(
+                f"A model has several rows with the id {fault['id']!r}, so the rows cannot be "
+                "paired. Add the column that tells them apart to id= or by=."
+            )
+        what = next(name for name in shared if fault[name]).replace("importance", "weight")
+        raise EvalError(
+            f"The models disagree on the {what} of the id {fault['id']!r}, so that is not one row. "
+            "Pass an id= that names the same row for every model."
+        )

@@ -24,6 +24,7 @@ from polars_eval._uncertainty.baselines import against_baseline, pairing_id, req
 from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._uncertainty.compare import OneAverage
 from polars_eval._uncertainty.differences import Differences
+from polars_eval._uncertainty.matching import IntoIds
 from polars_eval._uncertainty.rules import IntoRules, Rule, resolve_rules
 from polars_eval._verb import verb
 
@@ -43,7 +44,7 @@ def check(
     baseline: str | None = None,
     no_worse_than: IntoRules = None,
     paired: bool = True,
-    id: IntoColumn | None = None,
+    id: IntoIds | None = None,
     average: OneAverage = "auto",
     labels: IntoClasses = None,
     level: float = 0.95,
@@ -92,7 +93,9 @@ def check(
     _require_both_or_neither(baseline, relative)
     measures = resolve_measures(schema, inputs, [*absolute, *relative], average, skip_undefined)
     pairs_rows = paired and baseline is not None
-    extra = {"cluster": cluster, "id": pairing_id(schema, inputs, id) if pairs_rows else None}
+    unpaired = ", or pass paired=False if the models were scored on different rows"
+    row = pairing_id(schema, inputs, id, unpaired) if pairs_rows else None
+    extra = {"cluster": cluster, "id": row}
     single_rows = "A paired test" if pairs_rows else None if cluster is None else "cluster="
     log = resolve_with(schema, inputs, measures.needs(inputs), extra, single_rows=single_rows)
     if baseline is not None:
@@ -174,5 +177,6 @@ def _warn_of_missing(log: Log, result: pl.DataFrame) -> None:
         metric, n, n_missing = doubtful.select("metric", "n", "n_missing").row(0)
         log.warn(
             f"The rule on {metric} passed on {n:,} rows, while {n_missing:,} were left out for a "
-            "null or for lack of a partner. If those are rightly missing, filter them out first."
+            "null or for lack of a partner",
+            "If those are rightly missing, filter them out first.",
         )

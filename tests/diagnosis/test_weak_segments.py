@@ -281,6 +281,30 @@ def test_numbers_default_to_mae_and_a_column_can_be_the_metric():
     assert graded["segment", "metric"].rows() == [("age ≥ 60", "grade")]
 
 
+TAGS = {
+    "truth": pl.concat_list("plan", pl.col("y_true").cast(str)),
+    "pred": pl.concat_list("plan", (pl.col("y_score") >= 0.5).cast(str)),
+}
+ROW_MEANS = {
+    "exact match": ("accuracy", TAGS),
+    "hamming_loss": ("hamming_loss", TAGS),
+    "log_loss": ("log_loss", {"score": {True: pl.col("y_score"), False: 1 - pl.col("y_score")}}),
+    "top_k": (pe.top_k_accuracy(1), {"score": {True: pl.col("y_score"), False: pl.lit(0.5)}}),
+    "cost": (pe.cost({(True, False): 5, (False, True): 1}), {}),
+    "cost by row": (pe.cost({(True, False): "visits", (False, True): 1}), {}),
+    "pinball": (pe.pinball(0.9), {"truth": pl.col("y_true").cast(float), "pred": "y_score"}),
+    "mse": ("mse", {"truth": pl.col("y_true").cast(float), "pred": "y_score"}),
+}
+
+
+@pytest.mark.parametrize(("metric", "given"), ROW_MEANS.values(), ids=ROW_MEANS)
+def test_every_kind_of_row_mean_equals_group_metrics_on_the_unseen_rows(held, metric, given):
+    given = given | {"weight": "ratio"}
+    result = search(LOG, features="device", metric=metric, **given)
+    expected = pe.group_metrics(LOG[held[0]], by=TABLET, metrics=metric, **given)[:, -1]
+    assert result["rest", "estimate"].row(0) == pytest.approx(expected.to_list())
+
+
 @pytest.mark.parametrize("metric", [None, "kappa", "balanced_accuracy"])
 def test_many_classes(metric):
     guess = LOG["plan"].zip_with(LOG["y_true"] == (LOG["y_score"] >= 0.5), LOG["plan"].reverse())
@@ -337,7 +361,7 @@ BAD = {
     "no score": (LOG, {"pred": "is_new", "beyond_score": True}, "needs a score"),
     "share": (LOG, {"min_share": 5}, "between 0 and 0.5"),
     "depth": (LOG, {"max_depth": 0}, "whole number"),
-    "multilabel": (LOG, dict.fromkeys(["truth", "pred"], pl.concat_list("plan")), "multilabel"),
+    "multilabel": (LOG, TAGS | {"metric": "f1"}, "multilabel log"),
 }
 
 

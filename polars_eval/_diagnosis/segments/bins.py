@@ -238,11 +238,9 @@ class Coded:
         ranked = totals.sort("count", "value", descending=[True, False]).head(_MOST_VALUES + 1)
         found = ranked.collect()["value"]
         values = found.head(_MOST_VALUES)
-        places = pl.int_range(len(values), dtype=pl.UInt16, eager=True)
-        codes = feature.replace_strict(values, places, default=len(values), return_dtype=pl.UInt16)
-        return cls(
-            values, len(found) > len(values), codes.to_numpy() + feature.is_null().to_numpy()
-        )
+        listed = feature.cast(pl.String).cast(pl.Enum(values.cast(pl.String)), strict=False)
+        codes = listed.to_physical().cast(pl.UInt16).fill_null(len(values)) + feature.is_null()
+        return cls(values, len(found) > len(values), codes.to_numpy())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The test of a segment, and its interval, on rows that the search did not see."""
 
 from dataclasses import dataclass
-from math import exp, inf, isfinite, nan, sqrt
+from math import inf, isfinite, nan, sqrt
 
 import numpy as np
 import polars as pl
@@ -87,6 +87,8 @@ class Contrast:
     def interval(self, limits: Range | None, level: float) -> tuple[float | None, float | None]:
         """Of the segment's value: Wilson's for a share, and on the log scale for a loss."""
         a, (least, most) = self.inside, limits or (-inf, inf)
+        if not a.units >= fewest_units(level) - 1e-9:
+            return None, None
         variance = max(a.variance, float(np.square(a.by_cluster).sum()))
         t = float(stdtrit(a.units - 1, (1 + level) / 2))
         if limits == SHARE:
@@ -98,5 +100,6 @@ class Contrast:
         if reach <= 1e-12 * abs(a.value):
             return None, None
         if least == 0 < a.value:
-            return a.value * exp(-reach / a.value), min(most, a.value * exp(reach / a.value))
+            factor = float(np.exp(reach / a.value))
+            return a.value / factor, min(most, a.value * factor)
         return max(least, a.value - reach), min(most, a.value + reach)

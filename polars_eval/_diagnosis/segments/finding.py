@@ -1,8 +1,7 @@
 """One group's confirmed segments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,7 @@ from polars_eval._diagnosis.segments.lenses import lens_on
 from polars_eval._diagnosis.segments.request import Request
 from polars_eval._diagnosis.segments.search import Search, Segment
 from polars_eval._resampling.draws import Array
+from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._uncertainty.pairings import holm
 
 # About what the best segment of a healthy log has. Each that is tested weakens the others' tests.
@@ -26,40 +26,52 @@ _ATTEMPTS = 3
 
 def confirmed(
     request: Request, gauge: Gauge, features: Sequence[Feature], whole: Sample
-) -> list[dict[str, Any]]:
-    """The rows of the result, but for the keys and `metric`."""
-    level = request.settings.level
+) -> pl.DataFrame:
+    """The rows of the result, but for the keys."""
     identity = chain((feature.identity() for feature in features), gauge.outcomes)
     searched, held = halve(whole, identity, gauge.strata, request.settings.seed)
-    is_free, tested = np.ones(len(held), bool), []
-    found = _found(request, gauge, features, whole, searched)
-    for condition, is_inside in islice(found, request.top):
+    found = islice(_found(request, gauge, features, whole, searched), request.top)
+    tested = pl.DataFrame(list(_tested(request, gauge, found, whole, held)), WEAK_SEGMENTS.schema())
+    return (
+        tested.with_columns(p_adjusted=holm(pl.col("p_value"), []))
+        .filter(pl.col("p_adjusted") < 1 - request.settings.level)
+        .with_columns(
+            rank=pl.int_range(1, pl.len() + 1, dtype=pl.Int64),
+            diff=pl.col("estimate") - pl.col("rest"),
+        )
+    )
+
+
+def _tested(
+    request: Request,
+    gauge: Gauge,
+    found: Iterable[tuple[Condition, Array]],
+    whole: Sample,
+    held: Sample,
+) -> Iterator[dict[str, object]]:
+    level, is_free = request.settings.level, np.ones(len(held), bool)
+    for condition, is_inside in found:
         is_held = is_inside[held.rows]
-        contrasts = [Contrast.of(gauge, held, is_held)]
-        if tested:  # it must not owe its weakness to an earlier segment
+        contrasts = [overall := Contrast.of(gauge, held, is_held)]
+        if not is_free.all():  # it must not owe its weakness to an earlier segment
             contrasts.append(Contrast.of(gauge, held[is_free], is_held[is_free]))
         is_free &= ~is_held
-        p_value = max(
-            c.p_value(request.worse, level, also_against_zero=gauge.is_excess) for c in contrasts
-        )
-        sizes = {"n": int(whole.count[is_inside].sum()), "share": _share(whole, is_inside)}
-        tested.append((condition, sizes, contrasts[0], p_value))
-
-    p_values = pl.DataFrame({"p": [test[-1] for test in tested]}, {"p": pl.Float64})
-    adjusted = p_values.select(holm(pl.col("p"), [])).to_series()
-    rows: list[dict[str, Any]] = []
-    for (condition, sizes, contrast, p_value), p_adjusted in zip(tested, adjusted, strict=True):
-        if p_adjusted < 1 - level:
-            estimate, rest = contrast.inside.value, contrast.outside.value
-            limits = None if gauge.is_excess else request.metric.range
-            lower, upper = contrast.interval(limits, level)
-            rows.append(
-                {"rank": len(rows) + 1, "segment": condition.text, "filter": condition.sql}
-                | sizes
-                | {"estimate": estimate, "lower": lower, "upper": upper, "rest": rest}
-                | {"diff": estimate - rest, "p_value": p_value, "p_adjusted": p_adjusted}
-            )
-    return rows
+        lower, upper = overall.interval(None if gauge.is_excess else request.metric.range, level)
+        yield {
+            "segment": condition.text,
+            "filter": condition.sql,
+            "metric": request.measured,
+            "n": int(whole.count[is_inside].sum()),
+            "share": _share(whole, is_inside),
+            "estimate": overall.inside.value,
+            "lower": lower,
+            "upper": upper,
+            "rest": overall.outside.value,
+            "p_value": max(
+                contrast.p_value(request.worse, level, also_against_zero=gauge.is_excess)
+                for contrast in contrasts
+            ),
+        }
 
 
 def _found(

@@ -171,7 +171,7 @@ def gauge_of(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> Gauge:
     if metric is roc_auc:
         is_positive = (rows["actual"] == evaluator.reading.positive).to_numpy()
         return Auc(rows.select(evaluator.log.positive_score).to_series(), is_positive)
-    if metric.rebuilt_from(evaluator.how.average) != "cells":
+    if evaluator.log.multilabel or metric.rebuilt_from(evaluator.how.average) != "cells":
         return Mean(_row_values(evaluator, metric, rows))
     cells = _Cells(evaluator, metric, rows)
     if metric.is_row_mean:

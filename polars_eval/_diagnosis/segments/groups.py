@@ -29,7 +29,8 @@ def search_groups(request: Request, reading: Reading) -> pl.DataFrame:
             'truth=pl.col("y_true") == "cat", pred=pl.col("y_pred") == "cat".'
         )
     evaluator, subjects = Evaluator(reading, how), _subjects(request, reading)
-    groups, found = [], []
+    groups: list[int] = []
+    found = [pl.DataFrame(schema=WEAK_SEGMENTS.schema())]
     for group, sides in _sides(request, reading):
         rows, whole = sides[0], _sample(sides[0])
         # Each half needs enough rows inside a segment and outside it.
@@ -40,8 +41,8 @@ def search_groups(request: Request, reading: Reading) -> pl.DataFrame:
         with np.errstate(divide="ignore", invalid="ignore"):
             segments = confirmed(request, _gauge(request, evaluator, sides), features, whole)
         groups += [group] * len(segments)
-        found += ({"metric": request.measured} | segment for segment in segments)
-    result = pl.DataFrame(found, WEAK_SEGMENTS.schema())
+        found.append(segments)
+    result = pl.concat(found)
     return reading.groups[groups].select(reading.keys).hstack(result) if reading.keys else result
 
 
@@ -60,7 +61,8 @@ def _subjects(request: Request, reading: Reading) -> Mapping[str, Subject]:
 
 def _sides(request: Request, reading: Reading) -> Iterator[tuple[int, Sequence[pl.DataFrame]]]:
     """Each group's position and rows. With a baseline, its rows too, in the same order."""
-    keys, by_group = reading.groups.select(reading.keys), {}
+    keys = reading.groups.select(reading.keys)
+    by_group: dict[int, pl.DataFrame] = {}
     for model_key, plan in reading.rows:
         plan = plan.filter(pl.col("weight") > 0) if reading.log.weighted else plan
         rows = plan.with_columns(*model_key, row_count(reading.log)).collect(engine="in-memory")
@@ -77,21 +79,9 @@ def _sides(request: Request, reading: Reading) -> Iterator[tuple[int, Sequence[p
 
 def _paired(model: pl.DataFrame, baseline: pl.DataFrame) -> list[pl.DataFrame]:
     """The rows that both have in full."""
-    if any(rows["id"].n_unique() < len(rows) for rows in (model, baseline)):
-        raise EvalError(
-            "A model has several rows with one id, so its rows cannot be paired with the "
-            "baseline's. Pass an id= that tells them apart, or name the column that does in by=."
-        )
     a, b = (rows.select("id").with_row_index() for rows in (model, baseline))
     places = a.join(b, on="id", maintain_order="left")
-    sides = [model[places["index"]], baseline[places["index_right"]]]
-    for name in ("truth", "weight", "cluster"):
-        if name in model and not sides[0][name].equals(sides[1][name]):
-            raise EvalError(
-                f"The models disagree on the {name} of rows with the same id. Pass an id= that "
-                "names the same row for every model."
-            )
-    return sides
+    return [model[places["index"]], baseline[places["index_right"]]]
 
 
 def _sample(rows: pl.DataFrame) -> Sample:
