@@ -289,7 +289,10 @@ ROW_MEANS = {
     "exact match": ("accuracy", TAGS),
     "hamming_loss": ("hamming_loss", TAGS),
     "log_loss": ("log_loss", {"score": {True: pl.col("y_score"), False: 1 - pl.col("y_score")}}),
-    "top_k": (pe.top_k_accuracy(1), {"score": {True: pl.col("y_score"), False: pl.lit(0.5)}}),
+    "top_k": (
+        pe.top_k_accuracy(1),
+        {"score": {True: pl.col("y_score"), False: 1 - pl.col("y_score")}},
+    ),
     "cost": (pe.cost({(True, False): 5, (False, True): 1}), {}),
     "cost by row": (pe.cost({(True, False): "visits", (False, True): 1}), {}),
     "pinball": (pe.pinball(0.9), {"truth": pl.col("y_true").cast(float), "pred": "y_score"}),
