@@ -1,10 +1,14 @@
 """Intervals that are plain Polars expressions."""
 
+from math import pi, sqrt
 from statistics import NormalDist
 
 import polars as pl
 
 from polars_eval._plans import ratio
+
+CLEAR_GAP = 3  # standard errors, past which a gap's sign is sure and noise no longer inflates it
+MEAN_NOISE = sqrt(2 / pi)  # the mean size of a standard normal variable
 
 
 def normal_quantile(level: float) -> float:

@@ -1,7 +1,6 @@
 """The interval of a calibration error in bins, which noise alone keeps above 0."""
 
 from functools import partial
-from math import pi, sqrt
 
 import polars as pl
 
@@ -9,13 +8,10 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import OwnInterval
 from polars_eval._plans import aggregate, join, over, run
-from polars_eval._statistics import normal_quantile
+from polars_eval._statistics import CLEAR_GAP, MEAN_NOISE, normal_quantile
 from polars_eval._tables.bins import AMOUNTS, WEIGHT, Bins, Question, cluster_of, keys_of
 from polars_eval._tables.counts import class_support, mean_of_classes
 from polars_eval._tables.reading import Reading
-
-_CLEAR = 3  # standard errors, past which a bin's gap is taken as real
-_MEAN_NOISE = sqrt(2 / pi)  # the mean size of a standard normal variable
 
 _GAP, _VARIANCE, _TOTAL = pl.col("gap"), pl.col("variance"), pl.col("total")
 
@@ -74,7 +70,7 @@ def _spreads(
     jointly = None
     if cluster:
         table, jointly = _with_clusters(parts, table, keys)
-    error, is_clear = _GAP.abs().sum(), _GAP.abs() > _CLEAR * _VARIANCE.sqrt()
+    error, is_clear = _GAP.abs().sum(), _GAP.abs() > CLEAR_GAP * _VARIANCE.sqrt()
     # Which bins the rows fall in varies too.
     of_shares = (pl.col("squares") * (_GAP.abs() / pl.col("share") - error) ** 2).sum()
     spreads = aggregate(
@@ -82,8 +78,8 @@ def _spreads(
         keys,
         [
             error.alias("error"),
-            (error - _MEAN_NOISE * (_VARIANCE.sqrt() * ~is_clear).sum()).alias("centre"),
-            ((_VARIANCE * (1 - _MEAN_NOISE**2 * ~is_clear)).sum() + of_shares).alias("below"),
+            (error - MEAN_NOISE * (_VARIANCE.sqrt() * ~is_clear).sum()).alias("centre"),
+            ((_VARIANCE * (1 - MEAN_NOISE**2 * ~is_clear)).sum() + of_shares).alias("below"),
             (_VARIANCE.sum() + of_shares).alias("above"),
         ],
     )

@@ -203,7 +203,7 @@ class BinnedError(CalibrationMetric):
         if self.strategy == "quantile":
             bucket = quantile_bucket(field("weight"), total, self.count)
         errors = field("error").filter(_ends_a_run(bucket))
-        value = pl.when(total > 0).then((errors - errors.shift(fill_value=0.0)).abs().sum() / total)
+        value = ratio((errors - errors.shift(fill_value=0.0)).abs().sum(), total)
         return with_table(
             weighty.filter(weight > 0), with_table(ordered, with_table(entries, value))
         )

@@ -1,12 +1,12 @@
 """How far the true ROC curve, or the recall within a limit, may lie from that of the sweep.
 
 Both the recall at a threshold and that threshold's other rate are unsure. A point is plausible if
-the two errors, each in its own standard errors, lie within one circle.
+the two errors, each in its own standard errors, lie within one ellipse.
 """
 
 from collections.abc import Sequence
 from functools import partial
-from math import exp, inf, log, pi, sqrt
+from math import cos, exp, inf, log, pi, sin, sqrt
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -19,7 +19,7 @@ Limited: TypeAlias = Literal["fpr", "precision"]
 
 SQUARES = ("tp_squares", "fp_squares")
 _JOINT_FROM = 0.01  # the joint band is for false positive rates from this to 1 minus this
-_ANGLES = 8  # on a quarter of the circle: the band is too narrow by 0.5% at most
+_ANGLES = 8  # on a quarter of the ellipse: the band is too narrow by 0.5% at most
 _STEPS_PER_ERROR = 32  # a long curve's band is held constant over so small a part of an error
 _TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, ("tp", "fp", "positives", "negatives"))
 
@@ -56,23 +56,34 @@ def recall_bounds(
 ) -> pl.LazyFrame:
     """The keys, `lower` and `upper` of the highest recall within the limit, from the same."""
     table = _with_sizes(table, keys)
+    recall, positives = pl.col("tpr"), pl.col("of_positives")
     if limited == "fpr":
-        breach, size = pl.col("fpr") - limit, pl.col("of_negatives")
+        breach, size, correlation = pl.col("fpr") - limit, pl.col("of_negatives"), pl.lit(0.0)
     else:
-        typical = (1 - limit) * _typical(table, "tp", keys) + limit * _typical(table, "fp", keys)
-        breach, size = limit - ratio(_TP, _TP + _FP), (_TP + _FP) / typical
+        found = _typical(table, "tp", keys)
+        flagged = (1 - limit) * found + limit * _typical(table, "fp", keys)
+        breach, size = limit - ratio(_TP, _TP + _FP), (_TP + _FP) / flagged
+        # A true positive raises both rates.
+        shared = (1 - recall) * (1 - limit) * (found / flagged) * (found * positives / _POSITIVES)
+        correlation = shared.clip(0, 1).sqrt()
     errors = (breach.round(13) * (size / (limit * (1 - limit))).sqrt()).fill_nan(0).fill_null(0)
-    table = table.with_columns(errors=errors).with_columns(
-        # The best threshold meets the limit, and no lower one does.
-        meets=pl.col("errors").clip(0),
-        is_last=over(pl.col("errors").shift(-1).fill_null(inf).cum_min(reverse=True), keys),
+    # The best threshold meets the limit, and no lower one does. These errors it would take.
+    table = table.with_columns(to_meet=errors, correlation=correlation).with_columns(
+        to_be_last=-over(pl.col("to_meet").shift(-1).fill_null(inf).cum_min(reverse=True), keys)
     )
-    meets, is_last = pl.col("meets"), -pl.col("is_last").clip(upper_bound=0)
-    recall = pl.col("tpr"), pl.col("of_positives")
-    lower, _ = wilson_at(*recall, (reach**2 - is_last**2).sqrt())
-    _, upper = wilson_at(*recall, (reach**2 - meets**2).sqrt())
-    ends = [lower.fill_nan(None).min().alias("lower"), upper.fill_nan(None).max().alias("upper")]
+    table = table.with_columns(up=_left("to_meet", reach), down=_left("to_be_last", reach))
+    lower, _ = wilson_at(recall, positives, pl.col("down"))
+    _, upper = wilson_at(recall, positives, pl.col("up"))
+    ends = [lower.min().alias("lower"), upper.max().alias("upper")]
     return aggregate(table.filter(_POSITIVES > 0), keys, ends)
+
+
+def _left(spent: str, reach: float) -> pl.Expr:
+    """How far the recall may be off, if the other rate is off by at least `spent` errors."""
+    correlation = pl.col("correlation")
+    errors = pl.max_horizontal(spent, correlation * reach)
+    apart = ((1 - correlation**2) * (reach**2 - errors**2).clip(0)).sqrt()
+    return pl.when(pl.col(spent) < reach).then(correlation * errors + apart)
 
 
 def _typical(
@@ -124,7 +135,7 @@ def _band(keys: Sequence[str], reach: float, table: pl.DataFrame) -> pl.DataFram
         at, negatives = (curve[name].gather(rows).to_numpy() for name in ("fpr", "of_negatives"))
         error, candidates = np.sqrt(at * (1 - at) / negatives), []
         for angle in np.linspace(0, pi / 2, _ANGLES + 1):
-            moved = np.nan_to_num(at + sign * reach * np.sin(angle) * error).clip(0, 1)
+            moved = np.nan_to_num(at + sign * reach * sin(angle) * error).clip(0, 1)
             moved += x[rows] // 2 * 2
             # The curve's highest point there, or its lowest. Across tied scores it is a line.
             near = x.searchsorted(moved, "right") - 1 if sign > 0 else x.searchsorted(moved)
@@ -132,7 +143,7 @@ def _band(keys: Sequence[str], reach: float, table: pl.DataFrame) -> pl.DataFram
             far = (near + sign * (x[near] != moved)).clip(0, len(x) - 1)
             part = (moved - x[near]) / np.where(far == near, 1, x[far] - x[near])
             recall = pl.lit(pl.Series(y[near] + part * (y[far] - y[near])))
-            bounds = wilson_at(recall, pl.lit(pl.Series(positives[near])), reach * np.cos(angle))
+            bounds = wilson_at(recall, pl.lit(pl.Series(positives[near])), reach * cos(angle))
             candidates.append(bounds[sign > 0].alias(str(angle)))
         found = pl.select(candidates).to_numpy()
         end = np.where(np.isnan(at), np.nan, sign * (sign * found).max(axis=1))

@@ -4,20 +4,15 @@ Each function gives a column per group: the estimate, and with a level the two e
 """
 
 from collections.abc import Callable
-from math import pi, sqrt
 
 import numpy as np
 import polars as pl
 
-from polars_eval._statistics import normal_quantile
+from polars_eval._statistics import CLEAR_GAP, MEAN_NOISE, normal_quantile
 from polars_eval._tables import logistic
 from polars_eval._tables.bins import LOGIT_BINS, Question, cluster_of, keys_of
 from polars_eval._tables.logit_cells import Array, Cells, logit_cells
 from polars_eval._tables.reading import Reading
-
-# A gap of so many standard errors has its sign for sure, so noise no longer inflates it.
-CLEAR_GAP = 3
-NOISE_GAP = sqrt(2 / pi)  # the mean size of a standard normal
 
 
 def table(
@@ -31,7 +26,9 @@ def table(
     keys, sums = keys_of(reading, question), LOGIT_BINS.sums(reading, question).collect_schema()
     parts = [pl.DataFrame(schema={k: sums[k] for k in keys} | dict.fromkeys(names, pl.Float64))]
     with np.errstate(all="ignore"):  # what is undefined is NaN throughout
-        for cells in logit_cells(reading, question, cluster_of(reading.log) if level else ()):
+        for cells in logit_cells(
+            reading, question, () if level is None else cluster_of(reading.log)
+        ):
             found = pl.DataFrame(np.hstack(value(cells, level)), names, orient="row")
             parts.append(pl.DataFrame([*cells.groups, *found.fill_nan(None)]))
     found = pl.concat(parts)
@@ -64,7 +61,7 @@ def ici(cells: Cells, level: float | None) -> list[Array]:
     if level is None:
         return [estimate]
     noise = steepness * fit.standard_errors(fit.design, level)
-    inflation = NOISE_GAP * cells.mean(noise * (np.abs(gap) <= CLEAR_GAP * noise))
+    inflation = MEAN_NOISE * cells.mean(noise * (np.abs(gap) <= CLEAR_GAP * noise))
 
     # The signs of the true gaps are unknown. Try those seen, and one sign throughout.
     signs = np.stack([np.sign(gap), np.ones_like(gap)], axis=1)

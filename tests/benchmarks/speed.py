@@ -12,7 +12,13 @@ from tests.benchmarks.timing import best_time, milliseconds
 
 ROWS = 10_000_000
 PEER_MODULES = {
-    "scikit-learn": ["sklearn", "sklearn.metrics", "sklearn.model_selection"],
+    "scikit-learn": [
+        "sklearn",
+        "sklearn.calibration",
+        "sklearn.linear_model",
+        "sklearn.metrics",
+        "sklearn.model_selection",
+    ],
     "polars-ds": ["polars_ds"],
     "rapidstats": ["rapidstats"],
     "polarbearings": ["polarbearings"],

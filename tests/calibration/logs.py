@@ -46,3 +46,8 @@ def fitted_spline(log, at, **fit):
 
     model = sm.GLM(y, basis(x), family=sm.families.Binomial()).fit(**fit)
     return model.get_prediction(basis(logit(at)))
+
+
+def amounts(log):
+    """The arguments that an expression needs, where a verb finds these columns unasked."""
+    return {name: f"y_{name}" for name in ("weight", "count") if f"y_{name}" in log}

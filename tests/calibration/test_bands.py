@@ -10,7 +10,7 @@ from scipy import stats
 import polars_eval as pe
 from tests.benchmarks.curve_coverage import coverage
 from tests.benchmarks.curve_worlds import WORLDS
-from tests.calibration.logs import distorted, three_classes
+from tests.calibration.logs import amounts, distorted, three_classes
 from tests.decisions.brute_force import logs
 from tests.reference import dataset_in_more, expected_in_more
 from tests.routes import both_routes, by_verb, close_to
@@ -93,10 +93,10 @@ def test_recall_within_a_limit_is_that_of_the_best_threshold(route, log):
     rates = pe.thresholds(log, metrics=["recall", "fpr", "precision"])
     for limit in (0, 0.5, 1):
         within = rates.filter(pl.col("fpr") <= limit + 1e-12)["recall"].max()
-        assert route(log, pe.recall_at_fpr(limit)) == close_to(within)
+        assert route(log, pe.recall_at_fpr(limit), **amounts(log)) == close_to(within)
     precise = (pl.col("precision") >= 0.5 - 1e-12).fill_null(False)
     wanted = rates.select((pl.col("recall") * precise).max()).item()
-    assert route(log, pe.recall_at_precision(0.5)) == close_to(wanted)
+    assert route(log, pe.recall_at_precision(0.5), **amounts(log)) == close_to(wanted)
 
 
 @pytest.mark.parametrize(

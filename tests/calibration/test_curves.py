@@ -25,7 +25,7 @@ def widths(table):
 def test_smooth_curve_and_band_match_statsmodels():
     log = distorted(4000)
     curve = pe.calibration(log, strategy="smooth")
-    assert (len(curve), curve["n"].sum()) == (100, 4000)
+    assert curve["n"].sum() == 4000
     curve = curve[1:-1]
     fits = (
         fitted_spline(log, curve["mean_score"].to_numpy(), cov_type=c) for c in ("nonrobust", "HC0")

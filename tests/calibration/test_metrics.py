@@ -8,7 +8,7 @@ from hypothesis import given
 from scipy.special import expit, logit
 
 import polars_eval as pe
-from tests.calibration.logs import distorted, fitted_spline, three_classes
+from tests.calibration.logs import amounts, distorted, fitted_spline, three_classes
 from tests.decisions.brute_force import logs
 from tests.reference import dataset_in_more, expected_in_more
 from tests.routes import both_routes, by_verb, close_to
@@ -130,7 +130,7 @@ def test_binned_ece_is_the_mean_gap_of_the_bins(route, strategy, log):
     gap = (pl.col("mean_score") - pl.col("observed")).abs()
     bins = log.eval.calibration(bins=5, strategy=strategy)
     wanted = bins.select((gap * pl.col("n")).sum() / pl.col("n").sum()).fill_nan(None).item()
-    assert route(log, pe.binned_ece(5, strategy=strategy)) == close_to(wanted)
+    assert route(log, pe.binned_ece(5, strategy=strategy), **amounts(log)) == close_to(wanted)
 
 
 @both_routes
