@@ -20,8 +20,7 @@ from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import average_precision, roc_auc
 from polars_eval._plans import share
 from polars_eval._results import PR, ROC, Result, typed
-from polars_eval._statistics import normal_quantile
-from polars_eval._tables.bands import SQUARES, joint_reach, squared_weights, with_roc_band
+from polars_eval._tables.bands import SQUARES, squared_weights, with_roc_band
 from polars_eval._tables.sweep import with_origin
 from polars_eval._verb import verb
 
@@ -75,8 +74,7 @@ def roc(
             "level= is for the curve of one set of rows, and across= averages several, with their "
             "`std`. Leave out one of the two."
         )
-    reach = joint_reach(level) if band == "joint" else normal_quantile(level)
-    banded = replace(_ROC, points=partial(_banded_roc, reach), has_band=True)
+    banded = replace(_ROC, points=partial(_banded_roc, level, band == "joint"), has_band=True)
     return _curves(frame, inputs, banded, None, max_points)
 
 
@@ -167,9 +165,11 @@ def _roc(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     )
 
 
-def _banded_roc(reach: float, table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+def _banded_roc(
+    level: float, joint: bool, table: pl.LazyFrame, keys: Sequence[str]
+) -> pl.LazyFrame:
     sums = [name for name in SQUARES if name in table.collect_schema()]
-    banded = with_roc_band(with_origin(table, keys, sums), keys, reach)
+    banded = with_roc_band(with_origin(table, keys, sums), keys, level, joint=joint)
     return banded.select(*keys, *ROC.columns, *_BAND)
 
 

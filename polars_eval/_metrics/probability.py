@@ -65,7 +65,8 @@ ece = ProbabilityMetric(
     title="ECE",
     range=SHARE,
     unit_sum="warns",
-    doc="Expected calibration error.",
+    doc="Expected calibration error. It averages over classes, unlike binned_ece(top_label=True), "
+    "and is blind to rare positives: use oe_ratio and calibration_slope for those.",
     definition="abs(mean score − observed rate) in ten equal bins, weighted by their size",
 )
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from polars_eval._inputs.log import Log
 from polars_eval._plans import aggregate, deferred, over, ratio, share
-from polars_eval._statistics import wilson_at
+from polars_eval._statistics import normal_quantile, wilson_at
 
 Limited: TypeAlias = Literal["fpr", "precision"]
 
@@ -33,7 +33,7 @@ def squared_weights(log: Log) -> dict[str, pl.Expr]:
     return dict(zip(SQUARES, sides, strict=True))
 
 
-def joint_reach(level: float) -> float:
+def _joint_reach(level: float) -> float:
     """The standard errors that a whole curve stays within, by Miller and Siegmund's formula."""
     from scipy.optimize import brentq
 
@@ -44,11 +44,15 @@ def joint_reach(level: float) -> float:
     return float(brentq(excess, 1.5, 10))
 
 
-def with_roc_band(table: pl.LazyFrame, keys: Sequence[str], reach: float) -> pl.LazyFrame:
+def with_roc_band(
+    table: pl.LazyFrame, keys: Sequence[str], level: float, *, joint: bool
+) -> pl.LazyFrame:
     """Add `lower` and `upper` for the recall, to a sweep that starts at its origin."""
     table = _with_sizes(table, keys)
     schema = table.collect_schema() | {"lower": pl.Float64(), "upper": pl.Float64()}
-    return deferred(partial(_band, keys, reach), table, schema=schema)
+    # So far out, Wilson's interval is too sure of a count of 1 or 2. Half a row more mends that.
+    reach, slack = (_joint_reach(level), 0.5) if joint else (normal_quantile(level), 0)
+    return deferred(partial(_band, keys, reach, slack), table, schema=schema)
 
 
 def recall_bounds(
@@ -118,7 +122,7 @@ def _with_sizes(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     return rates.with_columns(**sizes)
 
 
-def _band(keys: Sequence[str], reach: float, table: pl.DataFrame) -> pl.DataFrame:
+def _band(keys: Sequence[str], reach: float, slack: float, table: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
     fpr, size = pl.col("fpr").fill_null(0), pl.col("of_negatives")
@@ -142,8 +146,10 @@ def _band(keys: Sequence[str], reach: float, table: pl.DataFrame) -> pl.DataFram
             near = near.clip(max=len(x) - 1)
             far = (near + sign * (x[near] != moved)).clip(0, len(x) - 1)
             part = (moved - x[near]) / np.where(far == near, 1, x[far] - x[near])
-            recall = pl.lit(pl.Series(y[near] + part * (y[far] - y[near])))
-            bounds = wilson_at(recall, pl.lit(pl.Series(positives[near])), reach * cos(angle))
+            recall, size = y[near] + part * (y[far] - y[near]), pl.lit(pl.Series(positives[near]))
+            bounds = wilson_at(
+                ratio(sign * slack, size) + pl.Series(recall), size, reach * cos(angle)
+            )
             candidates.append(bounds[sign > 0].alias(str(angle)))
         found = pl.select(candidates).to_numpy()
         end = np.where(np.isnan(at), np.nan, sign * (sign * found).max(axis=1))
