@@ -163,7 +163,8 @@ def require_numeric(column: Column) -> None:
     if is_text(column.dtype):
         fix = (
             'If it came from a CSV file, give read_csv null_values=["NA", "#N/A"] for the markers '
-            "of missing values, or decimal_comma=True for numbers like 0,5. "
+            "of missing values, or decimal_comma=True for numbers like 0,5. Take thousands "
+            "separators out with str.replace_all(). "
             f"filter({column.code}.cast(pl.Float64, strict=False).is_null()) shows the rows that "
             f"are not numbers. If there are none: {fix}"
         )

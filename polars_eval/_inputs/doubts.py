@@ -1,18 +1,20 @@
 """Signs that a valid log is not what was meant. Each gives a warning, and changes no result."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from unicodedata import normalize
 
 import polars as pl
 
 from polars_eval._errors import Warn, listing
 from polars_eval._inputs.checks import Aggregate, Doubt
 from polars_eval._inputs.columns import Column, is_text
-from polars_eval._inputs.labels import Label
+from polars_eval._inputs.labels import Label, as_seen
 
 # Unlike "NA", each of these is a real class in some log, such as one of characters.
 _MAY_MARK_MISSING = {"?", "-", "--", ".", "\\N", "n/a", "NaT", "(null)", "<null>", "#DIV/0!"}
 _SENTINELS = {-99, -100, -999, -9999}
+_DECORATION = ".*`'\""
 # With fewer rows, a pattern that sound logs can show too may well be chance.
 _MANY_ROWS = 30
 _WIDE_RANGE = 0.25
@@ -42,6 +44,32 @@ def doubt_markers(seen: Mapping[Column, Collection[Label]], warn: Warn) -> None:
 
 def _is_odd(label: Label) -> bool:
     return not any(map(str.isalnum, label)) if isinstance(label, str) else label < 0
+
+
+def doubt_look_alikes(columns: Sequence[Column], values: Collection[str], warn: Warn) -> None:
+    """Values of a key or classes that print alike, as with a no-break space or a trailing one."""
+    first_seen: dict[str, str] = {}
+    for value in sorted(values):
+        other = first_seen.setdefault(" ".join(as_seen(normalize("NFKC", value)).split()), value)
+        if other != value:
+            where = " or ".join(f"the {column}" for column in columns)
+            warn(
+                f"{other!a} and {value!a} in {where} look alike, but count apart",
+                f'To join them, pass {columns[0].code}.str.normalize("NFKC").str.replace_all('
+                'r"[\\p{Cc}\\p{Cf}]", "").str.replace_all(r"\\s+", " ").str.strip_chars().',
+            )
+            break
+
+
+def doubt_decorated(pred: Column, actual: set[Label], predicted: set[Label], warn: Warn) -> None:
+    """A class with a full stop, quotes or stars, as a language model may write it."""
+    texts = (label for label in predicted - actual if isinstance(label, str))
+    if found := sorted(text for text in texts if text.strip(_DECORATION) in actual):
+        warn(
+            f"{listing(found)} in the {pred} is a class but for its punctuation",
+            f"So it counts as wrong. Pass pred={pred.code}.str.strip_chars({_DECORATION!r}), or "
+            "list it in classes=.",
+        )
 
 
 def doubt_coding(

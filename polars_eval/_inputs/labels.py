@@ -92,6 +92,9 @@ def fits(dtype: pl.DataType, label: Label) -> bool:
 
 def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
     """The distinct values of a column of classes, as text or integers."""
+    if len(values) < 100 and not (values.dtype.is_float() or values.dtype.is_decimal()):
+        found = set(values.to_list()) - {None}  # quicker than a query
+        return list(found if kind_of(column) == "text" else map(int, found))
     values = values.unique().drop_nulls()
     if kind_of(column) == "text":
         return values.to_list()
@@ -124,7 +127,9 @@ def _require_no_nan(column: Column, values: pl.Series) -> None:
         )
 
 
-def _as_seen(label: str) -> str:
+def as_seen(label: str) -> str:
+    if label.isascii() and label.isprintable():
+        return label
     return "".join(c for c in normalize("NFC", label) if category(c) not in ("Cc", "Cf"))
 
 
@@ -145,11 +150,11 @@ def require_clean(
         )
     spellings = defaultdict(set)
     for label in labels if also is None else (*labels, also):
-        spellings[_as_seen(label).strip().casefold()].add(label)
+        spellings[as_seen(label).strip().casefold()].add(label)
     for alike in sorted(sorted(group) for group in spellings.values() if len(group) > 1):
         if also in alike and also not in labels:
             raise EvalError(f"positive={also!r} is not in {where}. {suggestion(also, labels)}")
-        if len({_as_seen(label).strip() for label in alike}) < len({x.strip() for x in alike}):
+        if len({as_seen(label).strip() for label in alike}) < len({x.strip() for x in alike}):
             raise EvalError(
                 f"The labels {alike!a} in {where} differ only in invisible characters or Unicode "
                 f"form. Clean each column, as in {columns[0].code}.str.normalize()"

@@ -124,12 +124,11 @@ class Log:
     def is_positive(self) -> pl.Expr:
         assert self.classes is not None
         assert self.positive is not None
-        truth, positive = pl.col("truth"), self.classes.literal(self.positive)
-        if not self.has_truth:
-            return truth.eq_missing(positive)
-        if self.classes.truth.dtype == pl.Boolean:
+        truth = pl.col("truth")
+        if self.has_truth and self.classes.truth.dtype == pl.Boolean:
             return truth if self.positive else ~truth
-        return truth == positive
+        positive = self.classes.literal(self.positive)
+        return truth == positive if self.has_truth else truth.eq_missing(positive)
 
     @property
     def positive_score(self) -> pl.Expr:

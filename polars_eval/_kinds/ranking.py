@@ -67,7 +67,7 @@ class RankingMetric(ScoreMetric):
         cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
     ) -> pl.LazyFrame:
         values = (
-            pl.when(_SUPPORT > 0).then(name).otherwise(pl.lit(m.without_positives, pl.Float64))
+            pl.when(_SUPPORT > 0).then(name).otherwise(m.without_positives)
             for name, m in metrics.items()
         )
         return super().add_values(table, reading, metrics, how).with_columns(values)

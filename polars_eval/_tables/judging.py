@@ -6,12 +6,18 @@ from itertools import islice
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.columns import Column
-from polars_eval._inputs.doubts import doubt_coding, doubt_markers
+from polars_eval._inputs.columns import Column, is_text
+from polars_eval._inputs.doubts import (
+    doubt_coding,
+    doubt_decorated,
+    doubt_look_alikes,
+    doubt_markers,
+)
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
 
 _MOST_WEIGHT = 1e70
+_MOST_READ = 1000  # groups. More are ids or free text, in which look-alikes are to be expected
 
 
 def judge_checks(log: Log, model: Model, table: pl.DataFrame) -> None:
@@ -37,6 +43,14 @@ def judge_weights(log: Log, groups: pl.DataFrame) -> None:
         )
 
 
+def doubt_keys(log: Log, groups: pl.DataFrame) -> None:
+    if len(groups) > _MOST_READ:
+        return
+    for key, id_ in zip(log.keys.columns, log.keys.ids, strict=True):
+        if is_text(key.dtype):
+            doubt_look_alikes([key], set(groups[id_].to_list()) - {None}, log.warn)
+
+
 def doubt_labels(
     log: Log, model: Model, cells: pl.DataFrame, seen: Mapping[Column, Collection[Label]]
 ) -> None:
@@ -45,9 +59,12 @@ def doubt_labels(
         return
     if log.classes.declared is None:
         doubt_markers(seen, log.warn)
+        texts = {label for own in seen.values() for label in own if isinstance(label, str)}
+        doubt_look_alikes(list(seen), texts, log.warn)
     truth, pred = log.classes.truth, model.pred
     if pred is None or not log.has_truth or len({*seen[truth], *seen[pred]}) < 3:
         return
+    doubt_decorated(pred, set(seen[truth]), set(seen[pred]), log.warn)
     # Among models in rows, the others' labels would hide those of the odd one.
     names = zip(log.keys.names, log.keys.ids, strict=True)
     stacked = [id_ for name, id_ in names if name == "model" and not log.side_by_side]

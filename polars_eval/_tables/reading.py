@@ -9,7 +9,7 @@ from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log
 from polars_eval._plans import aggregate, in_order, run
-from polars_eval._tables.judging import doubt_labels, judge_checks, judge_weights
+from polars_eval._tables.judging import doubt_keys, doubt_labels, judge_checks, judge_weights
 
 _CELL = ("truth", "pred", "n", "weight")
 
@@ -107,11 +107,14 @@ class Reading:
         """Add `actual` and `predicted`, the positions of `truth` and, if it is there, `pred`."""
         if self.log.classes is None:
             return table
+        return table.drop("actual", strict=False).hstack(self.positions(table))
+
+    def positions(self, table: pl.DataFrame) -> list[pl.Series]:
+        """Those two columns alone."""
         if self.log.multilabel:
             pred = table.get_column("pred", default=table["truth"])
             sides = {"actual": table["truth"] if self.log.has_truth else pred, "predicted": pred}
-            own = [self._position_lists(lists).alias(name) for name, lists in sides.items()]
-            return table.drop("actual", strict=False).hstack(own)
+            return [self._position_lists(lists).alias(name) for name, lists in sides.items()]
         truth = table["truth"] if self.log.has_truth else pl.repeat(None, len(table), eager=True)
         actual = positions_of(truth, self.classes)
         if self.log.decision is None or "pred" not in table:
@@ -123,8 +126,7 @@ class Reading:
         else:
             predicted = table["pred"]
         actual = actual if self.log.has_truth else predicted
-        own = [actual.alias("actual"), predicted.alias("predicted")]
-        return table.drop("actual", strict=False).hstack(own)
+        return [actual.alias("actual"), predicted.alias("predicted")]
 
     def _position_lists(self, lists: pl.Series) -> pl.Series:
         """Distinct, and in one order, so that equal sets are equal Lists. Null becomes empty."""
@@ -146,14 +148,14 @@ def judge_tallies(
     groups = _groups(tallies, keys)
     log.check_keys(groups)
     judge_weights(log, groups)
+    doubt_keys(log, groups)
     if log.classes is None or log.multilabel:
         return Reading(log, keys, groups, pl.DataFrame(), [], None)
 
-    complete = [table.filter(~table["missing"]) for table in tallies]
-    no_truth = log.classes.series([])
-    truths = pl.concat(table.get_column("truth", default=no_truth) for table in complete)
+    complete = list(map(_complete, tallies))
+    truths = pl.concat(t["truth"] for t in complete) if log.has_truth else log.classes.series([])
     seen = {log.classes.truth: distinct_labels(log.classes.truth, truths)}
-    predicted = [table.filter(~table["missing"]) for table in with_unlabelled] or complete
+    predicted = list(map(_complete, with_unlabelled)) or complete
     for model, table in zip(log.models, predicted, strict=True):
         if model.pred is not None:
             seen[model.pred] = distinct_labels(model.pred, table["pred"])
@@ -177,26 +179,36 @@ def counting_unlabelled(labelled: Reading, tallies: Sequence[pl.DataFrame]) -> R
     reading = replace(labelled, log=log, groups=_groups(tallies, labelled.keys))
     if log.classes is None or log.multilabel:
         return reading
-    return _with_cells(reading, [table.filter(~table["missing"]) for table in tallies])
+    return _with_cells(reading, list(map(_complete, tallies)))
 
 
 def _with_cells(reading: Reading, complete: Sequence[pl.DataFrame]) -> Reading:
     keys = reading.keys
-    numbered = (reading.with_positions(table) for table in complete)
-    cells = pl.concat(table[:, [*keys, "actual", "predicted", "n", "weight"]] for table in numbered)
+    cells = pl.concat(
+        pl.DataFrame([*(t[key] for key in keys), *reading.positions(t), t["n"], t["weight"]])
+        for t in complete
+    )
     cells.columns = [*keys, *_CELL]
     return replace(reading, cells=cells)
 
 
+def _complete(tally: pl.DataFrame) -> pl.DataFrame:
+    return tally.filter(~tally["missing"]) if tally["missing"].any() else tally
+
+
 def _groups(tallies: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
-    table = pl.concat(tally[:, [*keys, "missing", "n", "weight"]] for tally in tallies)
+    if not keys:  # then there is one model, and a query would take longer to plan than to run
+        [tally], complete = tallies, _complete(tallies[0])
+        n, weight = complete["n"].sum(), float(complete["weight"].sum())
+        return pl.DataFrame({"n": [n], "n_missing": [tally["n"].sum() - n], "weight": [weight]})
+    table = pl.concat([t.lazy().select(*keys, "missing", "n", "weight") for t in tallies])
     missing = pl.col("missing")
     totals = [
         (pl.col("n") * ~missing).sum(),
         (pl.col("n") * missing).sum().alias("n_missing"),
         (pl.col("weight") * ~missing).sum(),
     ]
-    return run(in_order(aggregate(table.lazy(), keys, totals), keys))
+    return run(in_order(aggregate(table, keys, totals), keys))
 
 
 def positions_of(labels: pl.Series, classes: Sequence[Label | None]) -> pl.Series:

@@ -33,10 +33,14 @@ DOUBTFUL = {
     "the other class's score": (HALVES, {"y_pred": HALVES, "y_score": RISING[::-1]}, "score=1 - "),
     "Weka": (["yes", "no", "?"], {"y_pred": ["yes", "no", "no"]}, r"'\?' in the truth.*missing"),
     "a dump of MySQL": (["a", "b", "b"], {"y_pred": ["a", "b", "\\N"]}, "in the pred.*missing"),
+    "a no-break space": (["a b", "c"], {"y_pred": ["a\xa0b", "c"]}, "look alike"),
+    "a model's stray space": ([0, 1], {"y_pred": [0, 1], "model": ["m", "m "]}, "look alike"),
+    "a full stop": (["yes", "no"], {"y_pred": ["yes.", "no"]}, "but for its punctuation"),
     "an ignored token": ([0, 1, -100], {"y_pred": [0, 1, 1]}, "-100 in the truth.*missing"),
 }
 SOUND = {
     "punctuation": ([*"a?!"], {"y_pred": [*"a??"]}),
+    "grades": (["A", "A+", "A."], {"y_pred": ["A-", "A", "A."]}),
     "signs": ([*"+-"], {"y_pred": [*"++"]}),
     "always wrong": ([*"ab"], {"y_pred": [*"ba"]}),
     "a class never predicted": ([1, 2, 3] * 10, {"y_pred": [1, 2, 2] * 10}),

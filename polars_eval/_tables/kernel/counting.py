@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_eval._plans import run
 from polars_eval._tables.kernel.group_ids import group_ids
 from polars_eval._tables.kernel.ordering import Order, order_rows
 from polars_eval._tables.kernel.threads import in_threads
@@ -53,7 +54,7 @@ def full_sweep(
     for name in sums:
         summed = _Running.of(order.arrange(ranked.rows[name].to_numpy()), order.bounds)
         columns |= weighed(name, summed, np.flatnonzero(ends) + 1)
-    groups = ranked.totals.hstack(ranked.keys)
+    groups = pl.DataFrame(ranked.totals).hstack(ranked.keys)
     if values:
         groups = groups.hstack(_aggregate(ranked, values))
     return _with_groups(columns, groups, sizes).select(schema.names())
@@ -62,7 +63,8 @@ def full_sweep(
 def summary(keys: Sequence[str], values: Sequence[pl.Expr], rows: pl.DataFrame) -> pl.DataFrame:
     """The keys and `values` of each group, from one row or more."""
     ranked = _Ranked.of(rows, keys, ())
-    return pl.DataFrame([*ranked.keys, *_aggregate(ranked, values)])
+    found = _aggregate(ranked, values)
+    return pl.DataFrame([*ranked.keys, *found]) if keys else found
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +89,9 @@ class _Ranked:
         return cls(rows, order, group_keys, at, *_classes(rows, order, at))
 
     @property
-    def totals(self) -> pl.DataFrame:
+    def totals(self) -> dict[str, NDArray[np.float64]]:
         sides = {"positives": self.positives, "negatives": self.negatives}
-        return pl.DataFrame({name: side.weigh(side.bounds[1:], 1) for name, side in sides.items()})
+        return {name: side.weigh(side.bounds[1:], 1) for name, side in sides.items()}
 
 
 def _aggregate(ranked: _Ranked, values: Sequence[pl.Expr]) -> pl.DataFrame:
@@ -102,11 +104,11 @@ def _aggregate(ranked: _Ranked, values: Sequence[pl.Expr]) -> pl.DataFrame:
         for name, counts in _counts_at(ranked.order, ranked.at, named)
     }
     columns["weight"] = np.ones(len(ranked.at)) if positives.weights is None else positives.weights
-    entries = _with_groups(columns, ranked.totals.with_row_index("group"), sizes)
-    if len(sizes) == 1:
-        found = entries.select(values)
-    else:
-        found = entries.set_sorted("group").group_by("group", maintain_order=True).agg(values)
+    if len(sizes) == 1 and sizes[0]:
+        totals = (pl.lit(total.item()).alias(name) for name, total in ranked.totals.items())
+        return run(pl.DataFrame(columns).lazy().with_columns(totals).select(values))
+    entries = _with_groups(columns, pl.DataFrame(ranked.totals).with_row_index("group"), sizes)
+    found = entries.set_sorted("group").group_by("group", maintain_order=True).agg(values)
     place = pl.when(pl.Series(sizes > 0)).then(np.cumsum(sizes > 0) - 1)
     return found.select(pl.exclude("group").gather(place))
 
