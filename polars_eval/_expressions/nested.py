@@ -27,9 +27,21 @@ from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.checks import ROUNDINGS, SUM_TOLERANCE
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.labels import Label, text_of
+from polars_eval._inputs.scores import SPARK_VECTOR, spark_vector_advice
 
 _LISTS = cs.list() | cs.array()
 _LABELLED = cs.list(cs.struct())
+_SPARK_VECTORS = cs.by_dtype(
+    pl.Struct(
+        dict(
+            zip(
+                SPARK_VECTOR,
+                [pl.Int8, pl.Int32, pl.List(pl.Int32), pl.List(pl.Float64)],
+                strict=True,
+            )
+        )
+    )
+)
 NESTED = cs.struct() | _LISTS
 # Gives a column of nothing but nulls a dtype that sorts, and changes no other's values.
 NO_SCORE = pl.lit(None, pl.UInt8)
@@ -45,6 +57,7 @@ def score_of_class(column: Column, label: Label | None, classes: Sequence[Label]
     fix = "Pass classes=, in the order of each list."
     unlisted = cs.list() if index is not None else _LISTS
     misfits = [refuse_dtype(column, ~unlisted, fix)] if classes is None else []
+    misfits += [] if label is None else [_refuse_vector(column)]
     if column.expr.meta.is_column():
         # Not `name & cs.numeric()`, which would skip a column that is also a key of the group_by.
         branches = [(cs.by_name(column.name) - NESTED).as_expr()]
@@ -72,7 +85,10 @@ def matrix(
     if classes is None:
         fix = "This needs a score per class: an Array, score={class: column}, or with classes= "
         fix += "a Struct or a List."
-    misfits = [refuse_dtype(column, cs.array() if classes is None else NESTED, fix)]
+    misfits = [
+        _refuse_vector(column),
+        refuse_dtype(column, cs.array() if classes is None else NESTED, fix),
+    ]
     if column.expr.meta.is_column():
         lists = _lists(column, classes, misfits)
     elif may_be_single:
@@ -124,6 +140,10 @@ def refuse_unscored(truth: Column, position: pl.Expr, complete: pl.Expr) -> pl.E
     return pl.coalesce(
         refuse_dtype(truth, NUMBER, fix), refuse(stray.is_not_null(), "'", stray, outside)
     )
+
+
+def _refuse_vector(column: Column) -> pl.Expr:
+    return refuse(has_dtype(column.expr, _SPARK_VECTORS), spark_vector_advice(column))
 
 
 def _index(label: Label | None, classes: Sequence[Label] | None) -> int | None:

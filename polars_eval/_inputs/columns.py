@@ -69,6 +69,8 @@ def may_change_length(value: pl.Expr, schema: pl.Schema | None = None) -> bool:
     meta = value.meta
     if meta.is_column() or not hasattr(meta, "is_length_preserving"):
         return False
+    if not meta.root_names() and "len()" in str(value):  # made to measure, as row numbers are
+        return False
     try:
         return not (meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema))
     except pl.exceptions.PolarsError:  # without a schema, some expressions cannot be resolved

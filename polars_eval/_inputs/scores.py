@@ -23,7 +23,7 @@ from polars_eval._inputs.labels import Label, as_labels, fits, kind_of, label_of
 
 IntoScore: TypeAlias = IntoColumn | Mapping[Any, IntoColumn]
 
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
+SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,17 +150,21 @@ def _of_array(column: Column, dtype: pl.Array, classes: Sequence[Label]) -> Scor
 def _of_struct(
     column: Column, fields: Mapping[str, Any], truth: Column, classes: Sequence[Label] | None
 ) -> Score:
-    if list(fields) == _SPARK_VECTOR:
-        raise EvalError(
-            f"The {column} is a Spark vector. In Spark, convert it with vector_to_array() from "
-            "pyspark.ml.functions, and take [1] of that for a single score. For a dense vector "
-            f"in Polars, pass score={column.code}.struct.field('values') with classes=."
-        )
+    if list(fields) == SPARK_VECTOR:
+        raise EvalError(spark_vector_advice(column))
     parts = [
         replace(column, expr=expr, dtype=instance(dtype))
         for expr, dtype in zip(fields_of(column.expr, len(fields)), fields.values(), strict=True)
     ]
     return _of_parts(column.name, [label_of_field(truth, name) for name in fields], parts, classes)
+
+
+def spark_vector_advice(column: Column) -> str:
+    return (
+        f"The {column} is a Spark vector. In Spark, convert it with vector_to_array() from "
+        "pyspark.ml.functions, and take [1] of that for a single score. For a dense vector "
+        f"in Polars, pass score={column.code}.struct.field('values') with classes=."
+    )
 
 
 def _of_labelled_list(

@@ -13,6 +13,17 @@ NOW = 1_700_000_000_000_000_000
 SCORE, PRED = {"score": "s"}, {"pred": "p"}
 MACRO = PRED | {"average": "macro"}
 ABC = SCORE | {"classes": ["a", "b", "c"]}
+VECTOR = pl.Series(
+    [{"type": 1, "values": [0.8, 0.2]}],
+    dtype=pl.Struct(
+        {
+            "type": pl.Int8,
+            "size": pl.Int32,
+            "indices": pl.List(pl.Int32),
+            "values": pl.List(pl.Float64),
+        }
+    ),
+)
 
 
 def array(rows):
@@ -148,6 +159,8 @@ BAD = {
         PRED | {"weight": "w"},
         "too large to add up",
     ),
+    "Spark vector": (pe.log_loss, {"s": VECTOR}, [0], SCORE | {"classes": [0, 1]}, "Spark vector"),
+    "one class of it": (pe.roc_auc, {"s": VECTOR}, [0], SCORE | {"positive": 1}, "Spark vector"),
     "sharp s": (
         pe.f1,
         {"p": ["Straße", "Weg"]},

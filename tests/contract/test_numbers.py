@@ -73,7 +73,8 @@ def test_each_group_may_have_its_own_scale(low_memory):
 def test_a_verb_does_not_depend_on_the_scale_of_the_weights(call, equal):
     if "weight" not in parameters(call):
         pytest.skip("takes no weights")
-    weight = pl.col("w") * 0 + 1 if equal else pl.col("w")
+    # One weight for every four rows, which are a query.
+    weight = pl.col("w") * 0 + 1 if equal else pl.col("w").first().over(pl.col("row") // 2)
     expected = call(LOG, weight=weight).drop(AMOUNTS, strict=False)
     level = call.keywords.get("level", getattr(parameters(call).get("level"), "default", None))
     power = 560 if level is None else 220

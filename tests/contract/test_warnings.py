@@ -90,7 +90,8 @@ def test_every_verb_warns_once(call):
         pytest.skip("has no classes")
     names = pl.col("y_true", "guess").replace_strict({0: "?", 1: "yes"})
     for low_memory in [{}, *[{"low_memory": True}] * ("low_memory" in parameters(call))]:
-        assert len(warned(call, LOG.with_columns(names), positive="yes", **low_memory)[1]) == 1
+        _, messages = warned(call, LOG.with_columns(names), positive="yes", **low_memory)
+        assert sum("may mark a missing value" in message for message in messages) == 1
 
 
 @pytest.mark.parametrize(

@@ -219,7 +219,7 @@ def test_listed_classes_may_look_like_slips():
         (lambda: pe.ConfusionMetric("mine", lambda c: c.tp * pl.col("price")), "of them alone"),
         (lambda: pe.group_metrics(LOG, metrics=pe.ConfusionMetric("n", lambda c: c.tp)), "Rename"),
         (lambda: pe.ConfusionMetric("mine", lambda tp, fp, fn, tn: tp), "lambda c: c.tp"),
-        (lambda: pe.roc(LOG.to_pandas().assign(note=[1, "a", 2, 3])), "values of one type"),
+        (lambda: pe.roc(LOG.to_pandas().assign(y_score=[1, "a", 2, 3])), "'y_score'.*mixed types"),
         (lambda: pe.roc(LOG.to_arrow()["y_true"]), "cannot read this ChunkedArray"),
         (lambda: pe.group_metrics({"y_true": [1]}), "not dict"),
         (lambda: pe.confusion(LOG.select("y_true")), "no column 'y_pred' or 'y_score'"),

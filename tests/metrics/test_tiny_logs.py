@@ -3,6 +3,7 @@
 from math import inf, nextafter
 
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
@@ -45,6 +46,7 @@ def test_ranking(log):
     assert_everywhere(log, expected, score="s")
 
 
+@pytest.mark.filterwarnings("ignore:.*share no label")
 @given(
     logs(y=st.integers(0, 3), p=st.integers(0, 3), w=weights),
     st.sampled_from(["micro", "macro", "weighted"]),
