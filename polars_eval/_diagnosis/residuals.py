@@ -67,7 +67,8 @@ def residuals(
     if axis is not None:
         log = log.with_checks(*checks.finite(replace(axis, expr=_ALONG.struct.field("along"))))
     columns = log.keys.schema | RESIDUALS.schema(pl.Float64() if axis is None else axis.dtype)
-    along_truth = axis is not None and axis.source == resolve_column(schema, "truth", truth).name
+    actual = resolve_column(schema, "truth", truth)
+    along_truth = axis is not None and actual.source in axis.expr.meta.root_names()
     step = _Bins(log, int(bins), level, columns, along_truth).table
     return log.keys.restore(read(frame, log, step, Wanted(rows=True), schema=columns))
 
@@ -93,7 +94,7 @@ class _Bins:
     def table(self, reading: Reading) -> pl.DataFrame:
         if self.along_truth:
             self.log.warn(
-                "along= is the truth, along which even a perfect model runs high at the low end "
+                "along= reads the truth, along which even a perfect model runs high at the low end "
                 "and low at the high end",
                 "Leave out along= to bin by the prediction.",
             )

@@ -101,7 +101,8 @@ class Measures:
 
     def values(self, reading: Reading, how: Averaging) -> tuple[pl.LazyFrame, list[pl.Expr]]:
         """A row per group, or per group and class, and each metric as an expression over it."""
-        table, values = group_table(reading, how.average), {}
+        table = group_table(reading, how.average)
+        values: dict[Metric, pl.Expr] = {}
         if not reading.log.has_truth and reading.log.classes is not None:
             table = table.with_columns(support=pl.lit(None, pl.Float64))
         for measures, part in self.parts(reading):

@@ -18,7 +18,7 @@ from polars_eval._kinds.scored import Scope
 from polars_eval._plans import with_nulls
 from polars_eval._tables.reading import Reading
 
-# The classes' shares sum to 1 whatever the model does, so these metrics have no average.
+# Exclusive classes' shares sum to 1 whatever the model does, so these metrics have no average.
 
 
 class SelectionMetric(ConfusionMetric):

@@ -105,7 +105,7 @@ class _Reader:
     @cached_property
     def _twin(self) -> "_Reader | None":
         log, wanted = self.log.with_unlabelled, self.wanted.with_unlabelled
-        return log and _Reader(log, wanted or Wanted(), self.ride)
+        return None if log is None else _Reader(log, wanted or Wanted(), self.ride)
 
     @property
     def others(self) -> list[Reduction]:

@@ -76,7 +76,7 @@ def test_dates_keep_their_dtype_and_nulls_get_a_bin():
 
 
 def test_along_the_truth_warns():
-    with pytest.warns(pe.EvalWarning, match="along= is the truth"):
+    with pytest.warns(pe.EvalWarning, match="along= reads the truth"):
         pe.residuals(forecasts(), along="y_true", bins=2)
 
 

@@ -177,6 +177,7 @@ def test_the_result_feeds_intervals_and_compare():
     [
         (RUN[[0, 1, 0]], {}, "has model='a', query=1, doc='x' twice.*unique"),
         (RUN.drop("model"), {}, "has query=1, doc='y' twice.*by="),
+        (RUN, {"judgments": "qrels.txt"}, "takes a frame.*read_csv"),
         (RUN, {"item": None}, "Name its column in item="),
         (RUN, {"item": pl.col("doc").replace("z", None)}, "item column 'doc' is null"),
         (RUN.with_columns(pl.col("query").replace(4, None)), {}, "query column 'query' is null"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 
 import polars as pl
 
@@ -86,6 +87,11 @@ def resolve_judgments(
     ids: Mapping[str, Column],
 ) -> Judgments:
     """`given` has the `query` and the `item` as the user passed them, `ids` as the log has them."""
+    if isinstance(judgments, str | PathLike | Mapping):
+        raise EvalError(
+            "judgments= takes a frame with a row for each judged query and item. Read a TREC file "
+            'with pl.read_csv(path, separator=" ", has_header=False, new_columns=[...]).'
+        )
     frame = to_lazy(judgments)
     schema = frame.collect_schema()
     keys = list(zip(log.keys.ids, log.keys.columns, strict=True))[log.side_by_side :]
