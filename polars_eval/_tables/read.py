@@ -57,7 +57,7 @@ def read(
     """A plan that reads the frame once, checks it, and gives the result of `step`."""
     source, wanted = log.source(frame), wanted or Wanted()
     if log.multilabel:
-        twin = log.with_unlabelled and Wanted(sums_to_settle(log.with_unlabelled))
+        twin = Wanted(sums_to_settle(log.with_unlabelled)) if log.with_unlabelled else None
         wanted |= Wanted(sums_to_settle(log), with_unlabelled=twin)
     if wanted.rows and not log.low_memory:
         return deferred(
