@@ -191,7 +191,8 @@ def _against_the_limit(rows: pl.DataFrame) -> pl.DataFrame:
         -copysign(1, limit) if kind == "no_worse_than" else 1.0 if kind == "at_least" else -1.0
         for kind, limit in rows["rule", "limit"].iter_rows()
     )
-    sign, rule = pl.lit(pl.Series(signs)), ["metric", "rule", "limit"]
+    rows, sign = rows.with_columns(sign=pl.Series(signs)), pl.col("sign")
+    rule = ["metric", "rule", "limit"]
     names = {"place": "value", "lower_place": "lower", "upper_place": "upper"}
     gaps = {place: sign * (pl.col(name) - pl.col("limit")) for place, name in names.items()}
     finite = (pl.when(gap.is_finite()).then(gap.abs()) for gap in gaps.values())

@@ -76,6 +76,14 @@ def test_a_rule_is_met_to_the_right_of_its_limit_whatever_its_direction():
     assert drawn(RULES.head(1)).titles == ["Passed: every rule is met"]
 
 
+def test_models_under_one_rule_share_its_scale():
+    rows = RULES.head(1).with_columns(estimate=0.85, lower=0.82)
+    result = pl.concat([RULES.head(2), rows]).select(pl.Series("model", [*"aab"]), pl.all())
+    drawing = drawn(result)
+    first, _, last = drawing.places("symbol")[:, 0] - drawing.rules()[0, 0]
+    assert first == pytest.approx(2 * last)
+
+
 def test_a_check_of_no_rows_is_drawn_as_not_passed():
     log = pl.DataFrame(schema={"y_true": bool, "y_pred": bool})
     drawing = drawn(pe.check(log, at_least={"recall": 0.8}))

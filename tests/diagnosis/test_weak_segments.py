@@ -340,6 +340,11 @@ BAD = {
         {"features": pl.all()},
         "'label' equals the truth",
     ),
+    "the graded column": (
+        LOG,
+        {"features": "ratio", "metric": pe.mean("ratio", higher_is_better=True)},
+        "is the truth",
+    ),
     "none": (LOG, {"features": []}, "selects no column"),
     "twice": (LOG, {"features": ["age", "age"]}, "more than once"),
     "misspelt": (LOG, {"features": "agee"}, "Did you mean 'age'"),

@@ -27,8 +27,9 @@ def resolve_features(schema: pl.Schema, features: IntoFeatures, log: Log) -> lis
     """A selector skips all that the log reads, and the dtypes that cannot serve."""
     sources = {name: set(expr.meta.root_names()) for name, expr in log.source.selected.items()}
     # Where the truth compares two columns, one alone does not give it away.
-    truth = sources.get("truth", set())
-    read = {name for names in sources.values() if len(names) == 1 for name in names} | truth
+    judged = ["truth"] if log.has_truth else log.value_columns
+    truth = {name for column in judged for name in sources.get(column, ())}
+    read = set().union(*sources.values())
     is_one = isinstance(features, str | pl.Expr) or not isinstance(features, Iterable)
     columns: list[Column] = []
     for item in [features] if is_one else features:  # type: ignore[union-attr]
