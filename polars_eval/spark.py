@@ -6,15 +6,15 @@ from functools import partial
 
 import polars as pl
 import pyarrow as pa
-from pyspark.sql import DataFrame, functions
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.ml.functions import vector_to_array
+from pyspark.sql import Column, DataFrame, functions
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, bounded_list
 from polars_eval._inputs.arguments import Inputs, IntoClasses
 from polars_eval._inputs.columns import require_column
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.projection import columns_read
-from polars_eval._measure.compactor import resolve_compactors
+from polars_eval._measure.compactor import Compactor, resolve_compactors
 
 __all__ = ["compact"]
 
@@ -37,11 +37,16 @@ def compact(
     """The frame that `polars_eval.compact` gives, computed on the executors.
 
     Inputs are column names. Only the merged sums, a row for each row of the result, reach the
-    driver. Each model in a list is one Spark job.
+    driver. Each model in a list is one Spark job. A score may be MLlib's vector of two classes,
+    which are 0 and 1 unless `classes` names them.
     """
     frame = _project(frame, truth=truth, pred=pred, score=score, by=by, weight=weight, count=count)
     inputs = Inputs.among(locals())
-    no_rows = pl.DataFrame(to_arrow_schema(frame.schema).empty_table())
+    scores = [score or "y_score"] if not isinstance(score, list | tuple) else score
+    for name in [name for name, kind in frame.dtypes if kind == "vector" and name in scores]:
+        frame = frame.withColumn(name, _positive_score(frame, name, classes, positive))
+    no_batches = frame.limit(0).toArrow()
+    no_rows = pl.DataFrame(no_batches)
     compactors = resolve_compactors(no_rows.schema, inputs, bits)
     log = compactors[0].log
     assert log.classes is not None
@@ -50,17 +55,16 @@ def compact(
     numbered = frame.toDF(*map(str, range(len(frame.columns))))
     parts = []
     for index, compactor in enumerate(compactors):
-        reduction = compactor.reduction
-        schema = from_arrow_schema(
-            reduction.plan(log.source(no_rows.lazy())).collect().to_arrow().schema
-        )
+        sums = _no_sums(frame, compactor, no_rows)
         reduce = partial(
-            _reduce_batches, frame.columns, inputs, bits, index, to_arrow_schema(schema)
+            _reduce_batches, no_batches.schema, inputs, bits, index, sums.toArrow().schema
         )
-        merges = [
-            getattr(functions, how)(name).alias(name) for name, how in reduction.merges.items()
-        ]
-        merged = numbered.mapInArrow(reduce, schema).groupBy(compactor.cell).agg(*merges)
+        merges = compactor.reduction.merges.items()
+        merged = (
+            numbered.mapInArrow(reduce, sums.schema)
+            .groupBy(compactor.cell)
+            .agg(*(getattr(functions, how)(name).alias(name) for name, how in merges))
+        )
         parts.append(compactor.finish(pl.DataFrame(merged.toArrow())))
     return log.keys.restore(pl.concat(parts).lazy()).collect()
 
@@ -77,11 +81,48 @@ def _project(frame: DataFrame, **arguments: object) -> DataFrame:
                 )
             require_column(schema, argument, name)
     names = columns_read(schema, *arguments.values())
-    return frame.select(*("`" + name.replace("`", "``") + "`" for name in sorted(names)))
+    return frame.select(*map(_column, sorted(names)))
+
+
+def _column(name: str) -> Column:
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def _positive_score(
+    frame: DataFrame, name: str, classes: IntoClasses, positive: Label | None
+) -> Column:
+    """The positive class's entry in MLlib's vector."""
+    vector = _column(name)
+    first = frame.select(vector).where(vector.isNotNull()).first()
+    if first is not None and len(first[0]) != 2:
+        raise EvalError(
+            f"The score column {name!r} is a vector of {len(first[0]):,} classes, and compact "
+            "keeps one score a row. Compact the labels alone with pred=, or one class against the "
+            "rest with its entry in vector_to_array()."
+        )
+    order = [0, 1] if classes is None else bounded_list("classes", classes)
+    label = 1 if positive is None else positive
+    if label not in order or len(order) != 2:
+        raise EvalError(
+            f"It is not known which entry of the vector {name!r} is the positive class's. Pass "
+            "both classes in the vector's order in classes=, and one of them in positive=."
+        )
+    return functions.when(vector.isNotNull(), vector_to_array(vector)[order.index(label)])
+
+
+def _no_sums(frame: DataFrame, compactor: Compactor, no_rows: pl.DataFrame) -> DataFrame:
+    """The executors' result, without rows. Keys keep their own types, which Arrow would blur."""
+    log = compactor.log
+    sums = compactor.reduction.plan(log.source(no_rows.lazy())).collect().drop(log.row_keys)
+    fields = frame.sparkSession.createDataFrame(sums.to_arrow()).schema.fields
+    types = {field.name: field.dataType for field in fields}
+    keys = dict(zip(log.keys.ids, log.keys.names, strict=True))
+    types |= {id_: frame.schema[keys[id_]].dataType for id_ in log.row_keys}
+    return frame.limit(0).select(*(functions.lit(None).cast(t).alias(n) for n, t in types.items()))
 
 
 def _reduce_batches(
-    names: list[str],
+    given: pa.Schema,
     inputs: Inputs,
     bits: int | None,
     model: int,
@@ -89,7 +130,8 @@ def _reduce_batches(
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
-        rows = pl.DataFrame(batch.rename_columns(names))
+        # Timestamps come in the session's zone, which may be one that only Java knows.
+        rows = pl.DataFrame(batch.rename_columns(given.names).cast(given))
         compactor = resolve_compactors(rows.schema, inputs, bits)[model]
         sums = compactor.reduction.plan(compactor.log.source(rows.lazy())).collect()
-        yield from sums.to_arrow().cast(schema).to_batches()
+        yield from sums.to_arrow().select(schema.names).cast(schema).to_batches()
