@@ -8,6 +8,7 @@ from scipy import stats
 from statsmodels.tsa.stattools import acf
 
 import polars_eval as pe
+from tests.benchmarks.backtest_coverage import backtests, rates
 
 WAVE = np.array([3, 4, 6, 5, 7, 6, 4, 5, 3, 2, 4, 3], float)
 ZIGZAG = np.array([1, 5, 2, 6, 1, 7, 2, 4], float)
@@ -147,3 +148,12 @@ def test_rounding_errors_are_no_variation_between_folds(dtype):
 def test_an_empty_keyed_log_gives_an_empty_result(metrics, log):
     empty = log.clear().drop("y_pred").with_columns(y_true=1, y_score=0.5).clear()
     assert pe.cv_metrics(empty, metrics=metrics).is_empty()
+
+
+def test_a_backtest_s_interval_covers_where_plain_t_does_not():
+    steady, drifting = (backtests(200, 24, *world) for world in ((0, 0), (0.4, 0.5)))
+    for log, least in ((steady, 0.92), (drifting, 0.87)):
+        coverage, false_alarms = rates(log)
+        assert least < coverage < 0.99
+        assert false_alarms < 1 - least
+    assert rates(drifting, test_train_ratio=0)[0] < 0.85
