@@ -219,6 +219,14 @@ def test_scores_pooled_over_single_rows_warn():
     assert found.validation["pooled"].item() == 0
 
 
+def test_a_cost_may_come_from_a_column():
+    frame = NUMBERED.with_columns(amount=pl.col("id") * 1.0)
+    models = {str(c): Answers(lambda f, c=c: np.full(len(f), c)) for c in (1, 0)}
+    found = run(frame, models, "id", metric=pe.total_cost({(1, 0): "amount", (0, 1): 100}))
+    missed = pe.split(frame).filter(split="test", y=1)["amount"].sum()
+    assert (found.best, found.test["estimate"].item()) == ("0", pytest.approx(missed))
+
+
 def test_weights_count_in_the_scores():
     frame = NUMBERED.with_columns(y_weight=pl.when(y=1).then(9.0).otherwise(1.0), model=1, row=1)
     models = {str(c): Answers(lambda f, c=c: np.full(len(f), c)) for c in (0, 1)}
