@@ -91,7 +91,7 @@ class Criterion:
 
     def _own_columns(self) -> Iterator[str]:
         """What the metric reads besides the predictions, such as the amount of a cost."""
-        for _, value in () if self._metric is None else self.needs.values.values():
+        for value in () if self._metric is None else self.needs.columns:
             yield from [value] if isinstance(value, str) else value.meta.root_names()
 
     def _try(self, name: str, log: pl.DataFrame) -> None:

@@ -25,7 +25,7 @@ class Selection:
             `test_size=None`.
         level: The confidence level of the intervals and of `significant`.
         no_better_than: The constant prediction that validates as well as the winner, such as "one
-            class, 0" or "the mean". None if the winner does better.
+            class, 0", "the same scores" or "the mean". None if the winner does better.
         backtested: Whether the rows were assigned in time order.
     """
 
@@ -97,7 +97,7 @@ class Selection:
             f"By {self._metric}, the winner is no better than always predicting "
             f"{self.no_better_than}."
         )
-        if self.no_better_than != "the mean":
+        if self.no_better_than.startswith("one class"):
             caution += " If a class is rare, try a metric such as average_precision or mcc."
         return [caution, *self._evidence()]
 

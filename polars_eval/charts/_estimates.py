@@ -10,7 +10,7 @@ import polars as pl
 from polars_eval._errors import check_fraction
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._results import COUNTS
-from polars_eval._verb import Frame
+from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._dots import Dots, figures
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._pair_grid import pair_grid
@@ -38,7 +38,10 @@ def group_metrics(
         result: From `group_metrics`.
         metrics: Which of the result's metrics to draw. Default: all.
     """
-    table = read_for(result, "group_metrics", options)
+    rows = to_lazy(result)
+    if "backtest_start" in rows.collect_schema():  # it tells the same folds apart, and says more
+        rows = rows.drop("fold", strict=False)
+    table = read_for(rows, "group_metrics", options)
     table.check_one_row_per()
     figure = Dots(table.long(table.choose(metrics)), options)
     groups = [in_sentence(key.title) for key in figure.groups]

@@ -157,3 +157,11 @@ def test_a_backtest_s_interval_covers_where_plain_t_does_not():
         assert least < coverage < 0.99
         assert false_alarms < 1 - least
     assert rates(drifting, test_train_ratio=0)[0] < 0.85
+
+
+def test_a_backtest_s_folds_are_drawn_as_its_periods():
+    by_fold, by_start = (
+        pe.group_metrics(backtest_log(WAVE), by=by, metrics="mae").eval.plot().to_dict()
+        for by in ("fold", "backtest_start")
+    )
+    assert by_fold["datasets"] == by_start["datasets"]

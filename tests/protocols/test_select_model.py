@@ -70,7 +70,9 @@ def test_test_rows_are_never_fitted_on_and_are_predicted_once_by_the_winner(repe
         assert sorted(fit.trained + fit.asked[0]) == final.trained
     for fit in (*validating, final):
         assert not {i // 5 for i in fit.trained} & {i // 5 for i in fit.asked[0]}
-    assert found.test["method"].item() == "bootstrap"
+    test = NUMBERED[tested].select("g", y_true="y", y_pred=pl.col("id") % 2)
+    by_group = pe.intervals(test, metrics="accuracy", cluster="g")
+    assert found.test["method"].item() == by_group["method"].item() != "wilson"
 
 
 def test_the_test_rows_truth_cannot_sway_the_choice():
@@ -196,12 +198,12 @@ def test_a_winner_that_a_constant_matches_is_called_so():
     ("frame", "model", "metric", "constant"),
     [
         (RARE, DummyClassifier(strategy="constant", constant=1), "recall", "one class, 1"),
-        (RARE, DummyClassifier(), "roc_auc", "one class, 0"),
+        (RARE, DummyClassifier(), "roc_auc", "the same scores"),
         (
             NUMBERED.with_columns(y=pl.Series(list("abcc") * 15)),
             DummyClassifier(),
             "log_loss",
-            "one class, 'c'",
+            "the same scores",
         ),
         (NUMBERED, DummyRegressor(), "rmse", "the mean"),
     ],
