@@ -52,7 +52,7 @@ REQUIRED = {
     "monitor": {
         "time": "day",
         "every": "3d",
-        "reference": pl.col("row") < 90,
+        "reference": pl.col("day").cast(pl.Int32) < 22,
         "n_resamples": 99,
     },
     "bootstrap_632": {"in_bag": "bag"},
