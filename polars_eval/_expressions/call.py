@@ -172,11 +172,11 @@ class Call:
             self._misfits.append(guards.refuse_other_lists(*read))
             self.truth, self.pred = (forms.as_lists(column, applies) for column in read)
         if needs.numbers:
-            self.truth, self.pred = (self._number(column, checks.finite) for column in read)
+            self.truth, self.pred = (self._finite(column) for column in read)
         for domain in needs.domains:
             self.refusals += map(guards.refuse_failed, domain(self.truth, self.pred))
         given = {name: self._read(_column(*value), name) for name, value in needs.values.items()}
-        self.values = {name: self._number(c, checks.finite).expr for name, c in given.items()}
+        self.values = {name: self._finite(c).expr for name, c in given.items()}
         read += given.values()
         present = [column.expr.is_not_null() for column in read]
         if log.scoring == "single" or log.decision == "threshold":
@@ -326,9 +326,13 @@ class Call:
         self._bound[name or column.argument] = column.expr
         return replace(column, expr=field(name or column.argument))
 
+    def _finite(self, column: Column) -> Column:
+        number = self._number(column, checks.no_nan)
+        self.refusals.append(guards.refuse_too_large(column))
+        return number
+
     def _number(self, column: Column, valid: Callable[[Column], list[checks.Check]]) -> Column:
         self.refusals.append(guards.refuse_text(column))
-        self.refusals += [guards.refuse_rounded(column)] if valid is checks.finite else []
         column = replace(column, expr=as_float(column.expr))
         self.refusals += map(guards.refuse_failed, valid(column))
         return column

@@ -6,11 +6,12 @@ A *refusal* is a scalar String expression: the message where the input is bad, e
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
+from sys import float_info
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_eval._inputs.checks import Check, exact_in_float
+from polars_eval._inputs.checks import Check, exact_in_float, finite
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import OTHER_LENGTH, Column, may_change_length
 
@@ -86,13 +87,15 @@ def refuse_text(column: Column) -> pl.Expr:
     return refuse_dtype(column, NUMBER, fix)
 
 
-def refuse_rounded(column: Column) -> pl.Expr:
-    """Whole numbers that Float64 cannot hold."""
-    _, too_high = exact_in_float(column)
-    is_rounded = has_dtype(column.expr, _WHOLE) & (
-        as_float(column.expr).abs().max() > too_high.limit
-    )
-    return refuse(is_rounded, f"{too_high.problem}. {too_high.fix}")
+def refuse_too_large(column: Column) -> pl.Expr:
+    """Infinite floats, and whole numbers that Float64 cannot hold, from the same two extremes."""
+    values = as_float(column.expr)
+    largest = pl.max_horizontal(values.max(), -values.min())
+    is_whole = has_dtype(column.expr, _WHOLE)
+    rounded, infinite = exact_in_float(column)[-1], finite(column)[-1]
+    of_whole, of_float = (pl.lit(f"{c.problem}. {c.fix}") for c in (rounded, infinite))
+    limit = pl.when(is_whole).then(float(rounded.limit)).otherwise(float_info.max)
+    return pl.when(largest > limit).then(pl.when(is_whole).then(of_whole).otherwise(of_float))
 
 
 def refuse_other_kind(column: Column, classes: Classes) -> pl.Expr:

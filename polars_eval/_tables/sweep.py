@@ -38,7 +38,7 @@ class Sweep:
         positives: The group's total weight of positives: a scalar.
         negatives: The group's total weight of negatives: a scalar.
         repeated_totals: Those two as columns, where the entries carry them.
-        weighted: False where all of these are known to be numbers of rows.
+        weighted: False where all of these are known to be of an ordinary size.
     """
 
     weight: pl.Expr
@@ -102,7 +102,7 @@ def sweep(
     schema = sweep_schema(held.schema, keys, sums, formulas)
     if from_below and "weight" in held:
         schema.update({f"{name}_below": pl.Float64() for name in ("tp", "fp", *sums)})
-    return full_sweep(keys, sums, _values(formulas, rows, low_memory=False), schema, held)
+    return full_sweep(keys, sums, _values(formulas, held, low_memory=False), schema, held)
 
 
 def sweep_schema(
@@ -152,8 +152,9 @@ def summarise(
     """
     from polars_eval._tables.kernel import counting, rare_class
 
-    rows, values = _weighty(rows, keys, ()), _values(formulas, rows, low_memory=False)
+    rows = _weighty(rows, keys, ())
     if low_memory:
+        values = _values(formulas, rows, low_memory=False)
         streamed = None if keys else rare_class.streamed_summary(rows, values)
         if streamed is not None:
             return streamed
@@ -162,17 +163,27 @@ def summarise(
     if held.is_empty():
         schema = {key: held.schema[key] for key in keys} | dict.fromkeys(formulas, pl.Float64())
         return pl.DataFrame(schema=schema).clear(0 if keys else 1)
+    values = _values(formulas, held, low_memory=False)
     if not keys and rare_class.is_rare(held):
         return rare_class.summary(held, values)
     return counting.summary(keys, values, held)
 
 
-def _values(formulas: Formulas, rows: pl.LazyFrame, *, low_memory: bool) -> list[pl.Expr]:
+def _values(
+    formulas: Formulas, rows: pl.LazyFrame | pl.DataFrame, *, low_memory: bool
+) -> list[pl.Expr]:
     weight, tp, fp, tp_above, fp_above = map(pl.col, _OF_AN_ENTRY)
     repeated = pl.col("positives"), pl.col("negatives")
     # The kernel's entries stop at the last positive, so their maxima are not the totals.
     positives, negatives = (tp.max(), fp.max()) if low_memory else (t.first() for t in repeated)
     weighted = "weight" in rows.collect_schema()
+    if weighted and isinstance(rows, pl.DataFrame):  # two extremes cost less than rescaling
+        weights = rows["weight"]
+        weighted = (
+            not pl.Series([weights.min(), weights.max()], dtype=pl.Float64)
+            .is_between(1e-50, 1e50)
+            .all()
+        )
     entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives, repeated, weighted)
     return [formula(entries).alias(name) for name, formula in formulas.items()]
 
