@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from math import erf
 from operator import or_
 from typing import Literal, Self
 
@@ -21,13 +20,13 @@ from polars_eval._expressions.score_values import (
     of_top_label,
 )
 from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.bin_noise import noise_interval
+from polars_eval._kinds.fits import Read, fitted, fitted_interval
 from polars_eval._kinds.metric import OwnInterval, Scarcity
 from polars_eval._kinds.scored import Scope, ScoreMetric
-from polars_eval._plans import aggregate, join, ratio, run
-from polars_eval._statistics import normal_quantile
+from polars_eval._plans import aggregate, join, ratio
 from polars_eval._tables.bins import (
     LOGIT_BINS,
     WEIGHT,
@@ -35,12 +34,11 @@ from polars_eval._tables.bins import (
     FixedBins,
     QuantileBins,
     Question,
-    cluster_of,
     keys_of,
     quantile_bucket,
     uniform_bucket,
 )
-from polars_eval._tables.counts import class_support, group_table, mean_of_classes
+from polars_eval._tables.counts import group_table, mean_of_classes
 from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
 
@@ -99,7 +97,7 @@ class FittedMetric(CalibrationMetric):
         reads: The function of `_tables.recalibration` that gives it.
     """
 
-    reads: Literal["slope", "intercept", "ici"]
+    reads: Read
 
     @property
     def bins(self) -> Bins:
@@ -112,37 +110,10 @@ class FittedMetric(CalibrationMetric):
         )
 
     def table(self, reading: Reading, question: Question) -> pl.LazyFrame:
-        return self._fitted(question, reading, None).lazy()
+        return fitted(self.reads, question, reading, None).lazy()
 
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
-        """An average of slopes or intercepts is resampled. That would not undo the ICI's bias."""
-        scope = self.scope(log, average)
-        if scope is None or (self.reads != "ici" and average not in ONE_CLASS):
-            return None
-        question = self.question(scope)
-        wanted = LOGIT_BINS.wanted(log, question, cluster_of(log))
-        method = "noise" if self.reads == "ici" else "sandwich"
-        return OwnInterval(method, partial(self._ends, question, average), wanted)
-
-    def _ends(
-        self, question: Question, average: Average, reading: Reading, level: float
-    ) -> pl.DataFrame:
-        if (
-            question == "pooled"
-        ):  # a row's classes depend on each other, which may double the variance
-            level = min(erf(normal_quantile(level)), 1 - 1e-15)
-        ends = self._fitted(question, reading, level)
-        if question != "classes" or average == "none":
-            return ends
-        # Averaging the ends holds however the classes correlate.
-        present = join(class_support(reading), ends.lazy(), keys_of(reading, question))
-        means = (mean_of_classes(pl.col(n), pl.col("support"), average) for n in ("lower", "upper"))
-        return run(aggregate(present, reading.keys, means))
-
-    def _fitted(self, question: Question, reading: Reading, level: float | None) -> pl.DataFrame:
-        from polars_eval._tables import recalibration
-
-        return recalibration.table(getattr(recalibration, self.reads), reading, question, level)
+        return fitted_interval(self.reads, log, average)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -65,6 +65,7 @@ class Metric:
         title: What charts call it, where that is more than its name in words.
         range: The least and the most that it can be, if that is known.
         resampling: The bootstrap interval that `method="auto"` uses for it.
+        interval: Its `own_interval`, where its kind has none.
     """
 
     name: str
@@ -78,6 +79,7 @@ class Metric:
     title: str = ""
     range: Range | None = None
     resampling: Literal["bootstrap", "bca"] = "bootstrap"
+    interval: Callable[[Log, Average], OwnInterval | None] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -182,7 +184,7 @@ class Metric:
 
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
         """Its own interval under a settled average, if that fits the log's weights and clusters."""
-        return None
+        return None if self.interval is None else self.interval(log, average)
 
     def is_over_rows(self, average: Average) -> bool:
         """Whether its value for a multilabel log is a mean of each row's own."""

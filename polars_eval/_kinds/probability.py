@@ -117,7 +117,7 @@ class ProbabilityMetric(ScoreMetric):
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
         scope = self.scope(log, average)
         if self.bins is None or scope is None or scope == "overall":
-            return None
+            return super().own_interval(log, average)
         return noise_interval(FixedBins.uniform(self.bins), scope, log, average)
 
     def _traced(self, log: Log, scope: Scope, name: str) -> tuple[TracedRows, pl.Expr]:

@@ -12,7 +12,7 @@ from polars_eval._expressions.score_values import Scored, of_classes, of_pool, o
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.metric import OwnInterval, Rebuilt, Scarcity
+from polars_eval._kinds.metric import Rebuilt, Scarcity
 from polars_eval._kinds.scored import Scope, ScoreMetric
 from polars_eval._plans import aggregate, deferred, join, nan_to_null, ratio, run
 from polars_eval._tables.against_rest import (
@@ -38,14 +38,12 @@ class RankingMetric(ScoreMetric):
         without_positives: Its value for a group with negatives only.
         pairwise: Whether it is a mean over pairs of classes. A class's mean over its pairs is its
             value against the rest, once each other class weighs as much as that pair does.
-        interval: Its `own_interval`, if it has one.
     """
 
     formula: Callable[[Sweep], pl.Expr]
     _: KW_ONLY
     without_positives: float | None = None
     pairwise: bool = False
-    interval: Callable[[Log, Average], OwnInterval | None] | None = None
 
     @property
     def overall(self) -> bool:
@@ -103,9 +101,6 @@ class RankingMetric(ScoreMetric):
             return value(rows.weighing(weight))
 
         return of_classes(call, of_pairs, partial(_mean_of_pairs, average=average), on_scale=False)
-
-    def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
-        return None if self.interval is None else self.interval(log, average)
 
     def rebuilt_from(self, average: Average) -> Rebuilt:
         return "sweep" if average == "binary" else "rows"

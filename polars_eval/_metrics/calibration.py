@@ -1,5 +1,6 @@
 """Whether scores can be read as probabilities, in one number."""
 
+from functools import partial
 from math import inf
 from typing import Literal
 
@@ -7,6 +8,7 @@ import polars as pl
 
 from polars_eval._errors import check_option
 from polars_eval._kinds.calibration import BinnedError, FittedMetric
+from polars_eval._kinds.fits import fitted_interval
 from polars_eval._kinds.metric import SHARE
 from polars_eval._kinds.probability import ProbabilityMetric
 from polars_eval._plans import ratio
@@ -57,6 +59,7 @@ oe_ratio = ProbabilityMetric(
 scaled_brier = ProbabilityMetric(
     "scaled_brier",
     _scaled_brier,
+    interval=partial(fitted_interval, "scaled_brier"),
     title="Scaled Brier",
     range=(-inf, 1),
     doc="The Brier score's gain over always predicting the prevalence.",

@@ -33,6 +33,7 @@ class Cells:
     Attributes:
         groups: The keys of each line.
         knots: How many knots a spline through these groups can afford.
+        row_weight: Σw² / Σw of the cell's rows.
         certain: Whether the cell's score is 0 or 1.
         clusters: For each line, the weight of each cluster in each cell, if there are clusters.
     """
@@ -43,7 +44,7 @@ class Cells:
     score: Array
     outcome: Array
     weight: Array
-    squares: Array
+    row_weight: Array
     certain: Array
     clusters: Sequence[csr_array] | None
 
@@ -61,12 +62,15 @@ class Cells:
         """As a column."""
         return np.asarray((self.weight * values).sum(axis=1, keepdims=True) / self.total)
 
+    @cached_property
+    def row_weights(self) -> list[Array]:
+        """Σw² / Σw of the positives, and of the negatives."""
+        sides = self.outcome, 1 - self.outcome
+        return [self.mean(side * self.row_weight) / self.mean(side) for side in sides]
+
     def expected_variance(self, rate: Array) -> Array:
         """Of each cell's weighted residual, were its rows independent and positive at this rate."""
-        positive, negative = (
-            self.mean(side * self.squares / np.maximum(self.weight, 1e-300)) / self.mean(side)
-            for side in (self.outcome, 1 - self.outcome)
-        )
+        positive, negative = self.row_weights
         typical = (1 - rate) * positive + rate * negative
         return np.asarray(self.weight * rate * (1 - rate) * typical)
 
@@ -77,7 +81,7 @@ class Cells:
         Student's t. Both are in the result, so it goes with the normal quantile.
         """
         if self.clusters is None:
-            return outer_sum(values, self.squares)
+            return outer_sum(values, self.weight * self.row_weight)
         found = np.empty((len(values), values.shape[2], values.shape[2]))
         for line, members in enumerate(self.clusters):
             information = members @ (rate[line] * (1 - rate[line]))
@@ -106,7 +110,7 @@ def logit_cells(reading: Reading, question: Question, by: Sequence[str] = ()) ->
             place = np.arange(size.max())
             lines = {n: c[first + np.minimum(place, size - 1)] for n, c in columns.items()}
             lines["weight"] *= (place < size) / unit
-            lines["squares"] *= (place < size) / unit**2
+            lines["row_weight"] /= unit
             clusters = None
             if members is not None:
                 spans = batch.select("first", "size", "unit").iter_rows()
@@ -119,6 +123,8 @@ def _placed(sums: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     certain = _LOGIT.abs() > FARTHEST_LOGIT + 0.5
     others = pl.when(~certain).then(_LOGIT)
     lowest, highest = (over(end, keys).fill_null(0) for end in (others.min(), others.max()))
+    squares = pl.col("positive_squares") + pl.col("negative_squares")
+    is_in_range = squares.is_between(1e-300, 1e300)  # only an interval refuses such weights
     return (
         sums.with_columns(logit=pl.col("logits") / WEIGHT)
         .select(
@@ -128,7 +134,7 @@ def _placed(sums: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
             score=pl.col("scores") / WEIGHT,
             outcome=(pl.col("positives") > 0).cast(pl.Float64),
             weight=WEIGHT,
-            squares=pl.col("positive_squares") + pl.col("negative_squares"),
+            row_weight=pl.when(is_in_range).then(squares / WEIGHT).otherwise(WEIGHT / pl.col("n")),
             certain=certain,
         )
         .sort(*keys, "bucket", nulls_last=True)
@@ -139,7 +145,10 @@ def _groups(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """The `first` cell and `size` of each, what a row of its rarer class weighs, and `knots`."""
     sides = pl.col("outcome"), 1 - pl.col("outcome")
     weights = [(pl.col("weight") * side).sum() for side in sides]
-    units = [(pl.col("squares") * side).sum() / w for side, w in zip(sides, weights, strict=True)]
+    units = [
+        (pl.col("weight") * side / weight * pl.col("row_weight")).sum()
+        for side, weight in zip(sides, weights, strict=True)
+    ]
     positives, negatives = (weight / unit for weight, unit in zip(weights, units, strict=True))
     knots = (1 + pl.min_horizontal(positives, negatives) ** 0.25).round()
     values = {

@@ -74,3 +74,26 @@ def ici(cells: Cells, level: float | None) -> list[Array]:
     )
     margin = normal_quantile(level) * error
     return [estimate, (estimate - inflation - margin).clip(0), (estimate + margin).clip(max=1)]
+
+
+def scaled_brier(cells: Cells, level: float | None) -> list[Array]:
+    """The rows may lack the rare, costly errors, so the fitted line says how often they occur."""
+    prevalence = cells.mean(cells.outcome)
+    spread = prevalence * (1 - prevalence)
+    loss = cells.mean((cells.score - cells.outcome) ** 2) / spread
+    if level is None:
+        return [1 - loss]
+
+    def influence(outcome: Array | float) -> Array:
+        """On the logarithm of the loss."""
+        own = (cells.score - outcome) ** 2 / loss - (outcome - prevalence) ** 2
+        return np.asarray(own / spread / cells.total)
+
+    fit = logistic.line(cells)
+    rate = np.where(np.isnan(fit.coefficients[:, :1]), cells.score, fit.rate)
+    positive, negative = cells.row_weights
+    squares = rate * positive * influence(1) ** 2 + (1 - rate) * negative * influence(0) ** 2
+    shown = cells.covariance(influence(cells.outcome)[..., None], rate, level)[:, 0]
+    variance = np.maximum(cells.mean(squares) * cells.total, shown)
+    factor = np.exp(normal_quantile(level) * np.sqrt(variance))
+    return [1 - loss, 1 - loss * factor, 1 - loss / factor]

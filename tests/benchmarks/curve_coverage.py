@@ -12,7 +12,7 @@ import polars_eval as pe
 from tests.benchmarks.curve_worlds import WORLDS
 from tests.benchmarks.timing import markdown
 
-SAMPLES = 500
+SAMPLES, _MOST_ROWS = 1000, 4_000_000
 MAX_FPR, BINS = 0.05, 10
 _POINTS, _WHOLE = np.array([0.01, 0.1, 0.5]), np.linspace(0.01, 0.99, 99)
 
@@ -77,16 +77,16 @@ def of_roc(log, population, design):
 PARTS = of_metrics, of_calibration, of_decisions, of_roc
 
 
-def coverage(world, samples, parts=PARTS):
+def coverage(world, samples):
     log = world.draw(samples, np.random.default_rng(0))
     design = {"cluster": "site"} if world.sites else {}
-    held = {k: v for part in parts for k, v in part(log, world.population, design).items()}
+    held = {k: v for part in PARTS for k, v in part(log, world.population, design).items()}
     return {name: None if hits is None else 100 * hits.mean() for name, hits in held.items()}
 
 
 def run(samples):
     for name, world in WORLDS.items():
-        found = coverage(world, samples).items()
+        found = coverage(world, min(samples, _MOST_ROWS // world.rows)).items()
         yield {"log": name} | {k: "" if share is None else f"{share:.1f}" for k, share in found}
 
 

@@ -105,6 +105,12 @@ def test_scores_of_0_and_1_lie_just_beyond_the_others():
     assert values(log)[:2] == close_to(values(log, score=moved)[:2])
 
 
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_weights_whose_squares_are_out_of_range(scale):
+    log = distorted(200)
+    assert values(log, weight=pl.col("w") * scale) == pytest.approx(values(log, weight="w"), 1e-3)
+
+
 def test_a_steep_slope_converges():
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)

@@ -1,0 +1,52 @@
+"""The values and intervals that come from the logistic fits."""
+
+from functools import partial
+from math import erf
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.log import Log
+from polars_eval._kinds.metric import OwnInterval
+from polars_eval._plans import aggregate, join, run
+from polars_eval._statistics import normal_quantile
+from polars_eval._tables.bins import LOGIT_BINS, Question, cluster_of, keys_of
+from polars_eval._tables.counts import class_support, mean_of_classes
+from polars_eval._tables.reading import Reading
+
+# A function of `_tables.recalibration`, which is imported only when it is needed.
+Read: TypeAlias = Literal["slope", "intercept", "ici", "scaled_brier"]
+
+_QUESTIONS: dict[Average, Question] = {"binary": "positive", "micro": "pooled"}
+
+
+def fitted(reads: Read, question: Question, reading: Reading, level: float | None) -> pl.DataFrame:
+    from polars_eval._tables import recalibration
+
+    return recalibration.table(getattr(recalibration, reads), reading, question, level)
+
+
+def fitted_interval(reads: Read, log: Log, average: Average) -> OwnInterval | None:
+    """An average over classes is left to resampling, but that would not undo the ICI's bias."""
+    if reads != "ici" and average not in ONE_CLASS:
+        return None
+    question = _QUESTIONS.get(average, "classes")
+    wanted = LOGIT_BINS.wanted(log, question) | LOGIT_BINS.wanted(log, question, cluster_of(log))
+    method = "noise" if reads == "ici" else "sandwich"
+    return OwnInterval(method, partial(_ends, reads, question, average), wanted)
+
+
+def _ends(
+    reads: Read, question: Question, average: Average, reading: Reading, level: float
+) -> pl.DataFrame:
+    if question == "pooled":
+        # A row's classes depend on each other, so this level reaches √2 times as far.
+        level = min(erf(normal_quantile(level)), 1 - 1e-15)
+    ends = fitted(reads, question, reading, level)
+    if question != "classes" or average == "none":
+        return ends
+    # Averaging the ends holds however the classes correlate.
+    present = join(class_support(reading), ends.lazy(), keys_of(reading, question))
+    means = (mean_of_classes(pl.col(end), pl.col("support"), average) for end in ("lower", "upper"))
+    return run(aggregate(present, reading.keys, means))
