@@ -60,7 +60,7 @@ class Fit:
 def shift(cells: Cells) -> Fit:
     """What must be added to every logit for the scores to sum to the outcomes."""
     start = logit(cells.mean(cells.outcome)) - cells.mean(cells.logit)
-    has_scale = ~cells.certain.all(axis=1)
+    has_scale = np.asarray(~cells.certain.all(axis=1))
     return _fit(cells, np.ones((*cells.logit.shape, 1)), start, has_scale, offset=cells.logit)
 
 

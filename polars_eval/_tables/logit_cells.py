@@ -114,7 +114,7 @@ def logit_cells(reading: Reading, question: Question, by: Sequence[str] = ()) ->
             clusters = None
             if members is not None:
                 spans = batch.select("first", "size", "unit").iter_rows()
-                clusters = [_matrix(members, *span, len(place)) for span in spans]
+                clusters = [_matrix(members, len(place), *span) for span in spans]
             yield Cells(batch.select(keys), int(knots), clusters=clusters, **lines)
 
 
@@ -174,7 +174,7 @@ def _members(
     return [column.to_numpy() for column in run(parts.sort("index"))]
 
 
-def _matrix(members: Sequence[Array], first: int, size: int, unit: float, width: int) -> csr_array:
+def _matrix(members: Sequence[Array], width: int, first: int, size: int, unit: float) -> csr_array:
     span = slice(*members[0].searchsorted([first, first + size]))
     cell, cluster, weight = (column[span] for column in members)
     clusters, line = np.unique(cluster, return_inverse=True)

@@ -65,13 +65,10 @@ def decision_curve(
 def _treating_all(figure: Lines, x: alt.X) -> alt.Chart:
     """Grey where the lines of a panel share it, as models do; else in each line's colour."""
     shared = (pl.col("treat_all").round(9).n_unique() == 1).over("panel", "x")
-    line = alt.Chart().mark_line(
+    dashed = alt.Chart().mark_line(
         strokeDash=[4, 4], strokeWidth=1, color=GUIDE, clip=True, aria=False
     )
-    line = line.encode(x=x, y="treat_all:Q")
-    if figure.rows.select(shared.all()).item():
-        return line
-    coloured: alt.Chart = line.encode(
-        color=figure.color(), detail="line:N", opacity=figure.opacity(0.7)
-    )
-    return coloured
+    line: alt.Chart = dashed.encode(x=x, y="treat_all:Q")
+    if not figure.rows.select(shared.all()).item():
+        line = line.encode(color=figure.color(), detail="line:N", opacity=figure.opacity(0.7))
+    return line

@@ -141,9 +141,9 @@ class Lines(Figure):
             strokeWidth=alt.when(pointed_line).then(alt.value(3)).otherwise(alt.value(width)),
         )
         size = alt.ExprRef("datum.size") if "size" in self.rows else 14 if self.unnamed else 30
-        clip = {"clip": True} if style.get("clip") else {}
-        visible = base.mark_circle(size=size, aria=False, **clip).encode(opacity=self.opacity())
-        targets = base.mark_circle(size=90, aria=False, **clip).encode(
+        clip = style.get("clip", alt.Undefined)
+        visible = base.mark_circle(size=size, aria=False, clip=clip).encode(opacity=self.opacity())
+        targets = base.mark_circle(size=90, aria=False, clip=clip).encode(
             opacity=alt.when(pointed).then(alt.value(1)).otherwise(alt.value(0)),
             tooltip=self.tooltip(tips),
         )
