@@ -30,6 +30,7 @@ nav:
   - Reference:
       - inputs.md
       - metrics.md
+      - calibration.md
       - queries.md
       - residuals.md
       - api.md
