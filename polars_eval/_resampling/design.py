@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from polars_eval._resampling.draws import Array
-from polars_eval._resampling.units import weights_differ
 from polars_eval._tables.kernel.group_ids import group_ids
 
 
@@ -41,17 +40,7 @@ class Design:
 
     @cached_property
     def total(self) -> Array:
-        return self.sum(np.broadcast_to(1.0, len(self.group)))
-
-    @cached_property
-    def has_equal_units(self) -> Array:
-        """Whether a group's rows are independent and of one weight."""
-        equal = np.full(self.n_groups, not self.is_clustered)
-        if self.importance is not None:
-            weight = pl.col("importance").cast(pl.Float64)
-            found = self.rows.group_by("group").agg(weights_differ(weight.min(), weight.max()))
-            equal[found["group"].to_numpy()] &= ~found["importance"].to_numpy()
-        return equal
+        return add_up(self.group, self.n_groups, self.weight)
 
     def sum(self, values: Array) -> Array:
         """Each group's weighted sum."""
@@ -80,28 +69,36 @@ class Design:
     # Units.
 
     @cached_property
-    def _units(self) -> tuple[Array | None, Array]:
+    def _units(self) -> tuple[Array, Array]:
         """Each row's cluster, and each unit's group. Some clusters may have no rows."""
         if not self.is_clustered:
-            return None, self.group
-        ids, table = group_ids(self.rows.select("group", "cluster"))
-        return ids.astype(np.intp), table["group"].to_numpy()
+            return self.group[:0], self.group
+        ids, table = group_ids(self.rows.select(*["group"] * (self.n_groups > 1), "cluster"))
+        groups = table["group"].to_numpy() if "group" in table else np.zeros(len(table), np.uint32)
+        return ids.astype(np.intp), groups
+
+    @property
+    def cluster(self) -> Array:
+        return self._units[0]
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self._units[1])
 
     def per_unit(self, values: Array | None) -> Array:
         """Each unit's weighted sum, or its weight. A row that occurs `n` times is there once."""
         cluster, groups = self._units
-        if cluster is not None:
+        if self.is_clustered:
             return add_up(cluster, len(groups), values, self.weight)
         if values is None:
             return np.broadcast_to(1.0, len(groups)) if self.importance is None else self.importance
         return values if self.importance is None else values * self.importance
 
-    def per_cluster(self, part: Array, n_parts: int, values: Array | None = None) -> Array:
-        """The weight, or the weighted sum, of each cluster and part."""
-        cluster, groups = self._units
-        assert cluster is not None
-        sums = add_up(cluster * n_parts + part, len(groups) * n_parts, values, self.weight)
-        return sums.reshape(-1, n_parts)
+    def per_cluster(self, part: Array, n_parts: int) -> Array:
+        """The weight of each cluster and part."""
+        slots = self.cluster * n_parts
+        slots += part
+        return add_up(slots, self.n_clusters * n_parts, self.weight).reshape(-1, n_parts)
 
     def over_units(self, *factors: Array) -> Array:
         """Each group's sum of the product of values per unit."""
@@ -159,7 +156,9 @@ class Design:
 def add_up(slots: Array, n_slots: int, *factors: Array | None) -> Array:
     """The sum of the factors' product in each slot. None is 1."""
     given = [factor for factor in factors if factor is not None]
-    if n_slots == 1 and given:  # not BLAS, whose sums depend on its thread count
+    if n_slots == 1 and not given:
+        return np.array([len(slots)], float)
+    if n_slots == 1:  # not BLAS, whose sums depend on its thread count
         return np.array([np.einsum(",".join("i" * len(given)) + "->", *given, dtype=float)])
     product = reduce(np.multiply, given) if given else None
     return np.bincount(slots, product, n_slots).astype(float, copy=False)

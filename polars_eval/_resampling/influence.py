@@ -131,6 +131,7 @@ class MeanOfClasses:
         share = np.where(np.isnan(value), 0, ranked.positives if is_weighted else 1)
         self._shares.append(share)
         self.values.append(value)
+        slopes = ranked.by_row(slopes)
         if self._average in ONE_CLASS:
             self._slopes = slopes
             return

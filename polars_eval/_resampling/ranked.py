@@ -13,10 +13,10 @@ from polars_eval._resampling.draws import Array
 from polars_eval._tables.against_rest import each_against_rest, in_class_order
 from polars_eval._tables.kernel.ordering import order_rows
 
+_TINY = 1e-150
 
-def against_rest(
-    evaluator: Evaluator, rows: pl.DataFrame, *, on_scale: bool = False
-) -> Iterator[tuple[Array, pl.Series]]:
+
+def against_rest(evaluator: Evaluator, rows: pl.DataFrame) -> Iterator[tuple[Array, pl.Series]]:
     """Which rows are positive, and their scores: for the positive class, or each chosen one."""
     log, reading = evaluator.log, evaluator.reading
     if evaluator.how.average == "binary":
@@ -25,7 +25,7 @@ def against_rest(
         return
     classes = in_class_order(reading, pl.LazyFrame({"class": reading.chosen}))
     for position in run(classes)["class"]:
-        scored = run(each_against_rest(log, rows.lazy(), [position], [], on_scale=on_scale))
+        scored = run(each_against_rest(log, rows.lazy(), [position], [], on_scale=False))
         yield scored["is_positive"].to_numpy(), scored["score"]
 
 
@@ -46,28 +46,77 @@ class Ranked:
         opens = order.starts[:-1].copy()
         opens[1:] &= ~(is_lone[1:] & is_lone[:-1])
         opens[order.bounds[:-1]] = True
-        places = opens.cumsum(dtype=np.uint32)
-        places -= 1
-        self._firsts, n_steps = places[order.bounds[:-1]].astype(np.intp), int(places[-1]) + 1
+        opens[0] = False
+        places = opens.cumsum()
+        self._firsts, n_steps = places[order.bounds[:-1]], int(places[-1]) + 1
         self._groups, self._lengths = order.groups, np.diff(self._firsts, append=n_steps)
-        places += order.is_positive * np.uint32(n_steps)
-        self._place = np.empty_like(places)
-        self._place[order.rows(slice(None))] = places
-        weights = None if design.weight is None else order.arrange(design.weight)
-        sums = add_up(places, 2 * n_steps, weights).reshape(2, n_steps)
+        places[np.flatnonzero(order.is_positive)] += n_steps
+        self._order, self._places = order, places
+        self._weights = None if design.weight is None else order.arrange(design.weight)
+        self._sums = sums = add_up(places, 2 * n_steps, self._weights).reshape(2, n_steps)
         self.negatives, self.positives = map(self._sum, sums)
         # As shares of their class, so that no group's rounding shows in the running sum of another.
         self._f, self._t = (
-            own * self._by_step(_inverse(total))
+            own * self.by_step(_inverse(total))
             for own, total in zip(sums, (self.negatives, self.positives), strict=True)
         )
 
     @cached_property
+    def _squares(self) -> Array:
+        """Like `_sums`, of the rows' squared weights."""
+        importance = self.design.importance
+        if importance is None:
+            return self._sums
+        arranged = self._weights if self.design.n is None else self._order.arrange(importance)
+        return add_up(self._places, self._sums.size, self._weights, arranged).reshape(2, -1)
+
+    @cached_property
     def sizes(self) -> Array:
         """The effective numbers of negative and of positive rows, as two lines."""
-        if self.design.importance is None:
-            return np.array([self.negatives, self.positives])
-        return self.design.rows_by(self.is_positive, 2).T
+        totals = np.array([self.negatives, self.positives])
+        return np.nan_to_num(totals * (totals / list(map(self._sum, self._squares))))
+
+    @cached_property
+    def units(self) -> Array:
+        """Likewise, of the clusters if there are any."""
+        if not self.design.is_clustered:
+            return self.sizes
+        return np.array([1 / self.design.over_units(own, own) for own in self._clusters[1].T])
+
+    @cached_property
+    def _clusters(self) -> tuple[Array, Array]:
+        """Each sorted row's cluster and class, and each cluster's share of either class."""
+        design = self.design
+        slots = self._order.arrange(design.cluster)
+        slots *= 2
+        slots += self._order.is_positive
+        sums = add_up(slots, 2 * design.n_clusters, self._weights).reshape(-1, 2)
+        return slots, sums / design.by_unit(np.c_[self.negatives, self.positives])
+
+    def variance(self, slopes: Array) -> Array:
+        """From the derivatives by step. A unit's share is taken within each class."""
+        design = self.design
+        if design.is_clustered:
+            slots, shares = self._clusters
+            sums = add_up(slots, shares.size, slopes.ravel().take(self._places), self._weights)
+            pulls = np.einsum("ij,ij->i", sums.reshape(-1, 2), design.inflation(shares))
+            variance = design.over_units(pulls, pulls)
+        else:
+            variance = np.zeros(design.n_groups)
+            totals = self.negatives, self.positives
+            for own, sums, squares, total in zip(
+                slopes, self._sums, self._squares, totals, strict=True
+            ):
+                row = 1 if design.importance is None else squares / np.maximum(sums, _TINY)
+                pulls = own * design.inflation(row / self.by_step(total))
+                variance += self._sum(pulls * pulls, squares)
+        return np.where(self.units.min(axis=0) > 1 + 1e-9, variance, np.nan)
+
+    def by_row(self, slopes: Array) -> Array:
+        """From the derivatives by step to those by row, in the design's order."""
+        found = np.empty(len(self._places))
+        found[self._order.rows(slice(None))] = slopes.ravel().take(self._places)
+        return found
 
     @cached_property
     def _fpr(self) -> Array:
@@ -78,29 +127,30 @@ class Ranked:
         return self._running(self._t)
 
     def auc(self) -> tuple[Array, Array]:
-        """The value, and its derivative by each row's weight."""
+        """The value, and its derivative by the weight of each step's negatives and positives."""
         of_positives, of_negatives = 1 - self._fpr + self._f / 2, self._tpr - self._t / 2
         value = self._sum(self._t, of_positives)
         slopes = [
-            (placement - self._by_step(value)) * self._by_step(_inverse(total))
+            (placement - self.by_step(value)) * self.by_step(_inverse(total))
             for placement, total in ((of_negatives, self.negatives), (of_positives, self.positives))
         ]
         is_defined = (self.positives > 0) & (self.negatives > 0)
-        return np.where(is_defined, value, np.nan), np.concatenate(slopes).take(self._place)
+        return np.where(is_defined, value, np.nan), np.array(slopes)
 
     def average_precision(self) -> tuple[Array, Array]:
         """Likewise. A row moves the precision of every positive that scores no higher."""
-        inverse = _inverse(self._flagged)
+        inverse = 1 / np.maximum(self._flagged, _TINY)
         precision = self._tpr * inverse
         value, pull = self._sum(self._t, precision), self._t * inverse
-        lost, scale = self._remaining(pull * precision), self._by_step(_inverse(self.positives))
-        gained = precision - self._by_step(value) + self._remaining(pull) - lost
-        slopes = np.concatenate([-lost * scale, gained * scale])
-        return np.where(self.positives > 0, value, np.nan), slopes.take(self._place)
+        lost, scale = self._remaining(pull * precision), self.by_step(_inverse(self.positives))
+        gained = precision - self.by_step(value) + self._remaining(pull) - lost
+        slopes = np.array([-lost, gained])
+        slopes *= scale
+        return np.where(self.positives > 0, value, np.nan), slopes
 
     def average_precision_with(self, positives: Array, negatives: Array) -> Array:
         """If each positive had this much more weight of either class at or above its score."""
-        hits, misses = (self._by_step(more / self.positives) for more in (positives, negatives))
+        hits, misses = (self.by_step(more / self.positives) for more in (positives, negatives))
         found, flagged = (self._tpr + hits).clip(0), self._flagged + (hits + misses)
         return self._sum(self._t, np.where(flagged > found + 1e-12, found / flagged, 1))
 
@@ -117,9 +167,9 @@ class Ranked:
     def _flagged(self) -> Array:
         """The weight at or above each step, over that of all positives."""
         odds = self.negatives * _inverse(self.positives)
-        return np.asarray(self._tpr + self._fpr * self._by_step(odds))
+        return np.asarray(self._tpr + self._fpr * self.by_step(odds))
 
-    def _by_step(self, values: Array) -> Array:
+    def by_step(self, values: Array) -> Array:
         return values if len(values) == 1 else values[self._groups].repeat(self._lengths)
 
     def _sum(self, values: Array, factor: Array | None = None) -> Array:
@@ -136,7 +186,7 @@ class Ranked:
 
     def _remaining(self, values: Array) -> Array:
         """The sum from each step to the last of its group."""
-        return np.asarray(self._by_step(self._sum(values)) - self._running(values) + values)
+        return np.asarray(self.by_step(self._sum(values)) - self._running(values) + values)
 
 
 def _inverse(values: Array) -> Array:

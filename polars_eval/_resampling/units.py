@@ -12,7 +12,7 @@ from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._plans import join
+from polars_eval._plans import FEW_ROWS, join, run
 
 
 def resolve_with(
@@ -68,6 +68,11 @@ def with_group(rows: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
     if not groups.columns:
         return rows.with_columns(group=pl.repeat(0, pl.len(), dtype=pl.UInt32))
     numbered = groups.lazy().with_row_index("group")
+    if len(rows) > FEW_ROWS:  # look up each distinct key, not each row
+        from polars_eval._tables.kernel.group_ids import group_ids
+
+        ids, keys = group_ids(rows.select(groups.columns))
+        return rows.with_columns(run(join(keys.lazy(), numbered, groups.columns))["group"][ids])
     return join(rows.lazy(), numbered, groups.columns).collect(engine="in-memory")
 
 

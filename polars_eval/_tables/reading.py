@@ -218,4 +218,6 @@ def positions_of(labels: pl.Series, classes: Sequence[Label | None]) -> pl.Serie
     found = pl.Series([position.get(label, 0) for label in distinct.to_list()], dtype=pl.UInt32)
     if distinct is labels:
         return found
+    if len(distinct) == 2 and not labels.has_nulls() and found.sum() == found.max() == 1:
+        return (labels == distinct.filter(found == 1)).cast(pl.UInt32)  # ten times as fast
     return labels.replace_strict(distinct, found, return_dtype=pl.UInt32)

@@ -150,7 +150,7 @@ class _OfMean:
         value, slopes = ranked_slopes(self.metric, ranked)
         is_precision = self.metric is average_precision
         if is_precision:
-            slopes *= ranked.design.by_row(np.sqrt(_allowance(ranked)))
+            slopes *= ranked.by_step(np.sqrt(_allowance(ranked)))
         self.mean.add(ranked, value, slopes)
         self.biases.append(value - (_unbiased(ranked) if is_precision else value))
 
@@ -161,31 +161,16 @@ class _OfMean:
         return bounded_ends(self.metric, self.rows, estimate, bias, variance, tails)
 
 
-def _by_class(ranked: Ranked, slopes: Array) -> tuple[Array, Array]:
-    """The variance, with each unit's share taken within its class, and the classes' units."""
-    design, side = ranked.design, ranked.is_positive
-    totals = np.c_[ranked.negatives, ranked.positives]
-    if design.is_clustered:
-        shares = design.per_cluster(side, 2) / design.by_unit(totals)
-        influence = (design.per_cluster(side, 2, slopes) * design.inflation(shares)).sum(axis=1)
-        sizes = np.array([1 / design.over_units(own, own) for own in shares.T])
-    else:
-        of_class = totals.ravel().take(side if design.n_groups == 1 else 2 * design.group + side)
-        influence = design.per_unit(slopes) * design.inflation(design.per_unit(None) / of_class)
-        sizes = ranked.sizes
-    is_enough = sizes.min(axis=0) > 1 + 1e-9
-    return np.where(is_enough, design.over_units(influence, influence), np.nan), sizes
-
-
-def _reach_of_classes(ranked: Ranked, sizes: Array, tails: Array) -> Array:
-    return reach(tails, (sizes.min(axis=0) - 1).clip(1) if ranked.design.is_clustered else np.inf)
+def _reach_of_classes(ranked: Ranked, tails: Array) -> Array:
+    degrees = (ranked.units.min(axis=0) - 1).clip(1)
+    return reach(tails, degrees if ranked.design.is_clustered else np.inf)
 
 
 def _auc_ends(ranked: Ranked, tails: Array) -> Array:
     value, slopes = ranked.auc()
-    variance, sizes = _by_class(ranked, slopes)
+    variance, sizes = ranked.variance(slopes), ranked.units
     negatives, positives = np.where(variance > _ROUNDING**1.5, ranked.sizes, sizes)
-    reaches = _reach_of_classes(ranked, sizes, tails)
+    reaches = _reach_of_classes(ranked, tails)
     return newcombe_ends(value, variance, positives, negatives, reaches)
 
 
@@ -201,8 +186,8 @@ def _allowance(ranked: Ranked) -> Array:
 
 def _precision_ends(ranked: Ranked, tails: Array) -> Array:
     value, slopes = ranked.average_precision()
-    variance, sizes = _by_class(ranked, slopes)
-    centre, reaches = _unbiased(ranked), _reach_of_classes(ranked, sizes, tails)
+    variance, sizes = ranked.variance(slopes), ranked.units
+    centre, reaches = _unbiased(ranked), _reach_of_classes(ranked, tails)
     trials = centre * (1 - centre) / variance / _allowance(ranked)
     trials = np.where(variance < _ROUNDING**1.5, sizes[1], trials)
     trials = np.where(ranked.sizes[1] < _SCARCE, np.minimum(trials, ranked.sizes[1]), trials)
@@ -217,8 +202,7 @@ def _precision_ends(ranked: Ranked, tails: Array) -> Array:
 
 def _ks_ends(ranked: Ranked, tails: Array) -> Array:
     """The interval of the gap where it is widest, less what picking that place adds."""
-    sizes = _by_class(ranked, np.zeros(len(ranked.is_positive)))[1]
-    sizes = np.where(sizes > 0, sizes, np.nan)
+    sizes = np.where(ranked.units > 0, ranked.units, np.nan)
     (tpr, fpr), z = ranked.widest_gap(), reach(tails)
     ends = difference_ends(tpr, wilson_ends(tpr, sizes[1], z), fpr, wilson_ends(fpr, sizes[0], z))
     lower, upper = np.where(tpr >= fpr, ends, -ends[::-1])

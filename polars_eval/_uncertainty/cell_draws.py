@@ -53,13 +53,18 @@ class Cells:
     @classmethod
     def of_clusters(cls, design: Design, is_positive: Array, is_flagged: Array) -> "Cells":
         cell = ~is_positive + 2 * (~is_flagged).astype(np.uint8)
-        total, weights = design.total[:, None], design.sums_by(cell, 4)
-        own = (design.per_cluster(cell, 4) / design.by_unit(total)).T
+        total = design.total[:, None]
+        own = np.ascontiguousarray((design.per_cluster(cell, 4) / design.by_unit(total)).T)
         products = np.empty((design.n_groups, 4, 4))
         for i, j in zip(*np.triu_indices(4), strict=True):
             products[:, i, j] = products[:, j, i] = design.over_units(own[i], own[j])
-        shares = weights / total
-        grain = _grain(shares, np.nan_to_num(shares**2 / design.rows_by(cell, 4)))
+        shares = np.array([design.over_units(cell) for cell in own]).T
+        squares = (
+            shares
+            if design.importance is None
+            else design.sums_by(cell, 4, design.importance) / total
+        )
+        grain = _grain(shares, squares / total)
         size = np.where(design.n_units > 1, design.size, np.nan)
         return cls(total, shares, products, _clumps(shares, products, grain), size)
 

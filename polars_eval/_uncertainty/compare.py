@@ -206,9 +206,10 @@ class _Request:
             rows = reading.joint["rows"] if source is None else run(self.rows(log, source))
             matched, models = with_group(rows, groups), _names(log)
             if self.stacked is not None:
-                matched, models = self.stacked.match(log, matched)
+                models = self.stacked.models(matched["model"]).cast(pl.String).to_list()
             if not (pairs := self._pairs(models, groups)):
                 return pl.DataFrame(schema=self.keys.schema | COMPARISON)
+            matched = matched if self.stacked is None else self.stacked.match(log, matched)
             evaluator = Evaluator(reading, *measures.settled(reading))
             found = judge_pairs(
                 evaluator,

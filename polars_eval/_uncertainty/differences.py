@@ -89,7 +89,7 @@ class Differences:
             )
             rows = with_group(run(stacked.rows(log, source, model)), sites)
             names = dict(zip(others, stacked.keys.ids, strict=True))
-            matched, _ = stacked.match(log, rows.drop(model).rename(names))
+            matched = stacked.match(log, rows.drop(model).rename(names))
         number = groups[model].rank("dense") - 1
         asked = pairs.with_columns(
             with_group(a, sites)["group"], i=number[pairs["a"]], j=number[pairs["b"]]

@@ -93,8 +93,8 @@ class Stacked:
         ids = _id_names(len(self.ids))
         return log.models[0].rows(source).select(*read, *ids, row_count(log), model=model)
 
-    def match(self, log: Log, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-        """The matched table, and the models' names in the order of their own dtype."""
+    def match(self, log: Log, rows: pl.DataFrame) -> pl.DataFrame:
+        """The matched table. Models are numbered in the order of their names' own dtype."""
         models = self.models(rows["model"])
         rows = rows.filter(pl.col("n") > 0).with_row_index("row")
         if ids := _id_names(len(self.ids)):
@@ -110,7 +110,7 @@ class Stacked:
                 "row", *_own(log, index)
             )
             matched = matched.join(own.lazy(), on="row", how="left")
-        return matched.drop("row").collect(engine="in-memory"), models.cast(pl.String).to_list()
+        return matched.drop("row").collect(engine="in-memory")
 
     def models(self, names: pl.Series) -> pl.Series:
         if names.has_nulls():
