@@ -7,27 +7,56 @@ It prints Markdown tables. `--write` also puts them in docs/uncertainty.md.
 
 import argparse
 import re
+import time
 import zlib
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import polars_eval as pe
+from tests.benchmarks import label_coverage
 from tests.benchmarks.coverage_worlds import (
     Binary,
     CrossValidation,
     DataSets,
+    Grades,
+    ManyClasses,
     Multiclass,
+    Multilabel,
     Regression,
+    Resampled,
 )
 
-PAGE = Path(__file__).parents[2] / "docs" / "uncertainty.md"
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs" / "uncertainty.md"
 POPULATION_ROWS = 2_000_000
-N_RESAMPLES = 399  # fewer than the default, which would change little but the time
-TRIALS_PER_CALL = 250
+N_RESAMPLES = 199  # fewer than the default, which would change little but the time
+TRIALS_PER_CALL = 100
 
-BINARY = {
+
+@cache
+def flights(**columns):
+    log = pl.read_parquet(ROOT / "examples" / "data" / "flights.parquet").filter(model="champion")
+    return log.select(**columns).drop_nulls()
+
+
+@cache
+def tumours():
+    log = pl.read_csv(ROOT / "examples" / "data" / "breast_cancer_cv.csv")
+    return log.filter(model="logistic").select("y_true", "y_score")
+
+
+@cache
+def wines():
+    log = pl.read_csv(ROOT / "examples" / "data" / "wine_cv.csv")
+    truth = pl.col("y_true").rank("dense") - 1
+    return log.select(truth, y_score=pl.concat_arr("p_A", "p_B", "p_C"))
+
+
+ORDINARY = {
     "50 rows": Binary(50),
     "200 rows": Binary(200),
     "1,000 rows": Binary(1000),
@@ -36,14 +65,33 @@ BINARY = {
     "50% positive": Binary(200, 0.5),
     "10% positive": Binary(200, 0.1),
     "5% positive, 600 rows": Binary(600, 0.05),
-    "10% positive, AUC 0.97": Binary(200, 0.1, 0.97),
     "positives' spread × 2": Binary(200, spread=2),
     "positives' spread × ½": Binary(200, spread=0.5),
+    "skewed scores": Binary(200, skewed=True),
     "tied scores": Binary(200, step=1),
-    "random weights": Binary(200, weights="random"),
-    "negatives weigh 10": Binary(200, weights="sampled"),
+    "random weights": Binary(200, random_weights=True),
     "100 clusters of 4": Binary(400, cluster_size=4),
     "20 clusters of 10": Binary(200, cluster_size=10),
+}
+REAL = {
+    "300 real flights": Resampled(300, partial(flights, y_true="y_true", y_score="y_score")),
+    "200 real tumours": Resampled(200, tumours),
+}
+HARD = {
+    "10 positives": Binary(100, 0.1),
+    "20 positives, AUC 0.97": Binary(200, 0.1, 0.97),
+    "the same, random weights": Binary(200, 0.1, 0.97, random_weights=True),
+    "negatives weigh 10": Binary(200, negatives_weigh=10),
+    "negatives weigh 100": Binary(200, negatives_weigh=100),
+    "negatives weigh 100, AUC 0.97": Binary(200, auc=0.97, negatives_weigh=100),
+    "20 clusters of 10, AUC 0.97": Binary(200, auc=0.97, cluster_size=10),
+    "10 unequal clusters": Binary(500, cluster_size=50, unequal=True),
+}
+OTHERS = {
+    **{name: ORDINARY[name] for name in ("200 rows", "AUC 0.6", "skewed scores", "tied scores")},
+    "AUC 0.5": Binary(200, auc=0.5),
+    **REAL,
+    **HARD,
 }
 AUC = {
     f"{positives} of {rows:,} positive, AUC {auc}, spread × {spread}": Binary(
@@ -52,21 +100,52 @@ AUC = {
     for positives, rows, auc, spread in [
         (10, 100, 0.8, 1),
         (20, 40, 0.97, 1),
-        (20, 200, 0.97, 1),
         (20, 200, 0.97, 2),
         (20, 200, 0.97, 0.5),
         (20, 200, 0.8, 2),
-        (100, 500, 0.8, 2),
-        (100, 500, 0.8, 0.5),
         (100, 500, 0.97, 1),
         (100, 500, 0.97, 2),
     ]
 }
-MULTICLASS = {"200 rows": Multiclass(200)}
+MULTICLASS = {
+    "200 rows": Multiclass(200),
+    "random weights": Multiclass(200, random_weights=True),
+    "99% right": Multiclass(200, lead=4),
+    "3 classes, one of 6 rows": Multiclass(200, (0.7, 0.27, 0.03), 2.5),
+    "16 classes of 10 rows": Multiclass(160, (1 / 16,) * 16, 2.5),
+    "150 real wines": Resampled(150, wines),
+}
+# Each with the share of the trials that it gets.
+MANY = {
+    "100 classes of 5 rows": (ManyClasses(500, 100), 0.4),
+    "100 classes of 10 rows": (ManyClasses(1000, 100), 0.4),
+    "100 classes of 50 rows": (ManyClasses(5000, 100), 0.2),
+    "1,000 classes of 5 rows": (ManyClasses(5000, 1000), 0.1),
+}
+MULTILABEL = {
+    "100 rows, 10 labels": Multilabel(100, 10),
+    "300 rows, 20 labels": Multilabel(300, 20),
+}
+MEANS = {
+    "30 answers": Grades(30),
+    "200 answers": Grades(200),
+    "200 answers, 99% passed": Grades(200, 0.99),
+    "20 questions of 10 answers": Grades(200, cluster_size=10),
+}
 REGRESSION = {
+    "20 rows": Regression(20),
     "50 rows": Regression(50),
     "300 rows": Regression(300),
-    "300 rows, heavy tails": Regression(300, degrees=5),
+    "300 rows, t₅ errors": Regression(300, degrees=5),
+    "300 rows, t₃ errors": Regression(300, degrees=3),
+    "300 real flights": Resampled(300, partial(flights, y_true="arr_delay", y_pred="forecast")),
+}
+UNEVEN = {
+    "20 rows against 1,000": Binary(20),
+    "50 rows against 1,000": Binary(50),
+    "the same, AUC 0.95": Binary(50, auc=0.95),
+    "the same, random weights": Binary(50, auc=0.95, random_weights=True),
+    "100 rows, 10% positive": Binary(100, 0.1),
 }
 FOLDS = {
     "100 rows, 5 folds": CrossValidation(100, 5),
@@ -91,11 +170,11 @@ def run(world, trials, measure):
 
 
 def cell(outcomes, low=0.0, high=100.0):
-    """The percentage of the trials with a result, in bold if outside the limits."""
-    if not outcomes.count():
+    """A percentage, in bold if outside the limits. A null counts as false, and in the brackets."""
+    if not len(outcomes):
         return "–"
-    percent, null = round(100 * outcomes.mean(), 1), 100 * outcomes.null_count() / len(outcomes)
-    text = f"{percent:.1f}" if low <= percent <= high else f"**{percent:.1f}**"
+    percent, null = (100 * n / len(outcomes) for n in (outcomes.sum(), outcomes.null_count()))
+    text = f"{percent:.1f}" if low <= round(percent, 1) <= high else f"**{percent:.1f}**"
     return f"{text} ({null:.0f})" if null >= 1 else text
 
 
@@ -111,26 +190,27 @@ def options(world):
     return {"by": "trial", "n_resamples": N_RESAMPLES, "progress": False, **world.arguments}
 
 
-def interval_coverage(world, trials, metrics, method="auto"):
-    population = world.draw(generator(world), POPULATION_ROWS // world.rows)
-    inputs = {name: value for name, value in world.arguments.items() if name != "cluster"}
-    truth = pe.group_metrics(population, metrics=metrics, **inputs)
+def population(world):
+    if isinstance(world, Resampled):
+        return world.read()
+    rows = POPULATION_ROWS // (1 + getattr(world, "labels", 0) // 4)
+    return world.draw(generator(world), rows // world.rows)
+
+
+def interval_coverage(world, trials, metrics, method="auto", average="auto"):
+    asked = {"metrics": metrics, "average": average}
+    truth = pe.group_metrics(population(world), **asked)
 
     def measure(log, seed):
-        return pe.intervals(log, metrics=metrics, method=method, seed=seed, **options(world))
+        return pe.intervals(log, method=method, seed=seed, **asked, **options(world))
 
     result = run(world, trials, measure)
-    return {name: coverage(result.filter(metric=name), truth[name].item()) for name in metrics}
+    names = result["metric"].unique(maintain_order=True)
+    return {name: coverage(result.filter(metric=name), truth[name].item()) for name in names}
 
 
-def binary_row(world, trials):
-    metrics = ["accuracy", "precision", "recall", "specificity", "f1", "mcc"]
-    return interval_coverage(world, trials, [*metrics, "roc_auc", "average_precision", "log_loss"])
-
-
-def others_row(world, trials):
-    metrics = ["balanced_accuracy", "kappa", "lr_plus", "dor", "ks", "break_even", "brier", "ece"]
-    return interval_coverage(world, trials, metrics)
+def of_metrics(names):
+    return partial(interval_coverage, metrics=names.split())
 
 
 def auc_row(world, trials):
@@ -140,45 +220,68 @@ def auc_row(world, trials):
     }
 
 
-def multiclass_row(world, trials):
-    metrics = ["accuracy", "precision", "recall", "specificity", "f1", "mcc"]
-    return interval_coverage(world, trials, [*metrics, "roc_auc", "average_precision"])
+def many_row(case, trials):
+    world, trials = case[0], round(case[1] * trials)
+    found = interval_coverage(world, trials, ["precision", "recall", "f1", "mcc"])
+    return {"samples": str(trials), **found}
 
 
-def regression_row(world, trials):
-    metrics = ["mae", "rmse", "r2", "mean_error", "median_absolute_error"]
-    return interval_coverage(world, trials, metrics)
+def multilabel_row(world, trials):
+    return {
+        f"{average} {name}": text
+        for average, metrics in label_coverage.ASKED.items()
+        for name, text in interval_coverage(world, trials, metrics, average=average).items()
+    }
+
+
+def means_row(world, trials):
+    return interval_coverage(world, trials, [pe.mean(name) for name in ("passed", "mark", "cost")])
+
+
+def alarms_by_metric(result):
+    parts = result.partition_by("metric", maintain_order=True)
+    return {part["metric"][0]: false_alarms(part) for part in parts}
+
+
+TESTED = ["accuracy", "f1", "roc_auc", "average_precision", "log_loss"]
+
+
+def paired_row(world, trials):
+    def measure(log, _):
+        models = {kind: [f"y_{kind}", f"other_{kind}"] for kind in ("pred", "score")}
+        return pl.concat(
+            pe.compare(log, metric=metrics, **{kind: models[kind]}, **options(world))
+            for kind, metrics in (("pred", TESTED[:2]), ("score", TESTED[2:]))
+        )
+
+    return alarms_by_metric(run(world, trials, measure))
+
+
+def unpaired_row(world, trials, rows=None):
+    """Against another sample of the same world: of as many rows, or of `rows`."""
+    other = replace(world, rows=rows or world.rows)
+    rng = np.random.default_rng(1)
+
+    def measure(log, _):
+        logs = log, other.draw(rng, log["trial"].n_unique())
+        both = pl.concat(own.with_columns(model=index) for index, own in enumerate(logs))
+        return pe.compare(both, metric=TESTED, paired=False, **options(world))
+
+    return alarms_by_metric(run(world, trials, measure))
 
 
 def compare_row(world, trials):
-    def alarms(metric, paired):
-        kind = "score" if metric == "roc_auc" else "pred"
-        given = {"metric": metric, "paired": paired, **options(world)}
-
-        def measure(log, seed):
-            if paired:
-                return pe.compare(log, **{kind: [f"y_{kind}", f"other_{kind}"]}, seed=seed, **given)
-            # Two trials make one pair of independent holdouts.
-            halves = log.with_columns(model=pl.col("trial") % 2, trial=pl.col("trial") // 2)
-            return pe.compare(halves, seed=seed, **given)
-
-        return false_alarms(run(world, trials if paired else 2 * trials, measure))
-
-    return {
-        metric if paired else f"{metric}, unpaired": alarms(metric, paired)
-        for paired in (True, False)
-        for metric in ("accuracy", "roc_auc", "f1")
-    }
+    unpaired = {f"{name}, unpaired": text for name, text in unpaired_row(world, trials).items()}
+    return paired_row(world, trials) | unpaired
 
 
 def folds_row(world, trials):
     metrics = ["accuracy", "f1", "roc_auc"]
     summary = run(world, trials, lambda log, _: pe.cv_metrics(log, by="trial", metrics=metrics))
-    row = {}
-    for name in metrics:
-        # What the interval is for: the learner's mean result over all such samples.
-        result = summary.filter(metric=name)
-        row[f"{name} interval"] = coverage(result, result["mean"].mean())
+    row = {
+        f"{name} interval": coverage(summary.filter(metric=name), truth)
+        for name, truth in world.population(generator(world)).items()
+    }
 
     def tests(log, _):
         values = pe.group_metrics(log, by=["trial", "fold"], metrics="accuracy")
@@ -204,13 +307,20 @@ def ranks_row(world, trials):
     return {"Friedman": false_alarms(result), "Nemenyi, any pair": cell(result["apart"], high=7)}
 
 
+DEFAULTS = "accuracy precision recall specificity f1 mcc roc_auc average_precision"
 TABLES = {
-    "binary": (BINARY, binary_row),
-    "others": ({"200 rows": Binary(200)}, others_row),
+    "binary": (ORDINARY | REAL, of_metrics(f"{DEFAULTS} log_loss")),
+    "hard": (HARD, of_metrics(f"{DEFAULTS} log_loss")),
+    "others": (OTHERS, of_metrics("balanced_accuracy kappa lr_plus lr_minus dor ks brier ece")),
+    "resampled": (REAL | {"200 rows": Binary(200)}, of_metrics("break_even partial_auc_0.2")),
     "auc": (AUC, auc_row),
-    "multiclass": (MULTICLASS, multiclass_row),
-    "regression": (REGRESSION, regression_row),
-    "compare": (BINARY, compare_row),
+    "multiclass": (MULTICLASS, of_metrics(DEFAULTS)),
+    "many": (MANY, many_row),
+    "multilabel": (MULTILABEL, multilabel_row),
+    "means": (MEANS, means_row),
+    "regression": (REGRESSION, of_metrics("mae rmse r2 mean_error median_absolute_error")),
+    "compare": (ORDINARY | HARD, compare_row),
+    "uneven": (UNEVEN, partial(unpaired_row, rows=1000)),
     "folds": (FOLDS, folds_row),
     "ranks": (RANKS, ranks_row),
 }
@@ -236,10 +346,11 @@ def main():
         parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(TABLES)}")
     for name in asked.tables or TABLES:
         print(f"\n{name}\n")
-        lines = []
+        lines, start = [], time.process_time()
         for line in markdown_lines(name, asked.trials):
             print(line, flush=True)
             lines.append(line)
+        print(f"\n{time.process_time() - start:.0f} CPU seconds")
         if asked.write:
             place = rf"(<!-- coverage: {name} -->\n\n)(\|.*\n)*"
             table = "\n".join(lines)

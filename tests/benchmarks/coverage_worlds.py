@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, log_ndtr, logit, ndtri, softmax
+from scipy.special import expit, log_ndtr, logit, ndtr, ndtri, softmax
+
+from tests.benchmarks import label_coverage
 
 
 def _log(**columns):
@@ -122,6 +124,22 @@ class ManyClasses:
 
 
 @dataclass(frozen=True)
+class Multilabel:
+    """Labels that correlate within a row, from common to rare."""
+
+    rows: int
+    labels: int
+
+    @property
+    def arguments(self):
+        return {}
+
+    def draw(self, rng, trials):
+        log = label_coverage.generate(self.rows * trials, self.labels, rng.integers(2**32))
+        return log.with_columns(trial=pl.int_range(pl.len()) // self.rows)
+
+
+@dataclass(frozen=True)
 class Grades:
     """What a language model's answers get: a pass, a mark out of 5, and a log-normal cost."""
 
@@ -202,6 +220,23 @@ class CrossValidation:
                 log = _log(y_true=truth, y_pred=score > 0, y_score=score, fold=fold)
                 logs.append(log.with_columns(model=pl.lit(model), repeat=repeat))
         return pl.concat(logs)
+
+    def population(self, rng, fits=20_000):
+        """The learner's mean result on endless new rows, when fitted on a training fold's rows."""
+        size, step = self.rows - self.rows // self.folds, self.distance / np.sqrt(10)
+        positives = rng.binomial(size, 0.5, (fits, 1))
+        positive = step + rng.normal(size=(fits, 10)) / np.sqrt(positives)
+        negative = rng.normal(size=(fits, 10)) / np.sqrt(size - positives)
+        direction = positive - negative
+        direction /= np.linalg.norm(direction, axis=1, keepdims=True)
+        cut, lead = (
+            (direction * (positive + negative) / 2).sum(axis=1),
+            step * direction.sum(axis=1),
+        )
+        tpr, fpr = ndtr(lead - cut), ndtr(-cut)
+        values = {"accuracy": (tpr + 1 - fpr) / 2, "f1": 2 * tpr / (1 + tpr + fpr)}
+        values["roc_auc"] = ndtr(lead / np.sqrt(2))
+        return {name: own.mean() for name, own in values.items()}
 
     def _held_out_scores(self, features, truth, fold):
         scores = np.empty(truth.shape)

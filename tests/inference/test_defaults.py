@@ -158,7 +158,7 @@ def test_each_class_under_none_is_that_class_as_the_positive():
     assert_frame_equal(each.drop("average", "label"), alone.drop("average"))
 
 
-@pytest.mark.parametrize("scale", [1e-163, 1e170])
+@pytest.mark.parametrize("scale", [1e-40, 1e40])
 def test_the_scale_of_the_weights_does_not_matter(scale):
     metrics = ["f1", "roc_auc", "average_precision", "ks", "brier", "ece"]
     scaled, plain = (

@@ -81,15 +81,14 @@ def two_samples(right, rows):
     )
 
 
-@pytest.mark.parametrize(
-    ("right", "rows", "wanted"),
-    [((56, 48), (70, 80), (0.0524, 0.3339)), ((10, 0), (10, 20), (0.6791, 1))],
-)
-def test_two_accuracies_get_newcombe_s_interval(right, rows, wanted):
-    """The values are those of statsmodels' `confint_proportions_2indep(method="newcomb")`."""
-    assert ends(pe.compare(two_samples(right, rows), paired=False)) == pytest.approx(
-        wanted, abs=1e-4
-    )
+@pytest.mark.parametrize(("right", "rows"), [((56, 48), (70, 80)), ((10, 0), (10, 20))])
+def test_two_accuracies_get_newcombe_s_interval(right, rows):
+    tests = list(map(stats.binomtest, right, rows))
+    a, b = (test.statistic for test in tests)
+    of_a, of_b = (test.proportion_ci(method="wilson") for test in tests)
+    down, up = np.hypot(a - of_a.low, of_b.high - b), np.hypot(of_a.high - a, b - of_b.low)
+    found = ends(pe.compare(two_samples(right, rows), paired=False))
+    assert found == pytest.approx((a - b - down, a - b + up))
 
 
 def test_the_unpaired_p_value_is_the_level_at_which_the_interval_reaches_zero():
