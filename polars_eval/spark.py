@@ -41,8 +41,10 @@ def compact(
     which are 0 and 1 unless `classes` names them.
     """
     frame = _project(frame, truth=truth, pred=pred, score=score, by=by, weight=weight, count=count)
+    if isinstance(classes, Iterator):  # it is read twice
+        classes = bounded_list("classes", classes)
     inputs = Inputs.among(locals())
-    scores = [score or "y_score"] if not isinstance(score, list | tuple) else score
+    scores = score if isinstance(score, list | tuple) else [score or "y_score"]
     for name in [name for name, kind in frame.dtypes if kind == "vector" and name in scores]:
         frame = frame.withColumn(name, _positive_score(frame, name, classes, positive))
     no_batches = frame.limit(0).toArrow()
@@ -100,7 +102,7 @@ def _positive_score(
             "keeps one score a row. Compact the labels alone with pred=, or one class against the "
             "rest with its entry in vector_to_array()."
         )
-    order = [0, 1] if classes is None else bounded_list("classes", classes)
+    order: list[Label] = [0, 1] if classes is None else bounded_list("classes", classes)
     label = 1 if positive is None else positive
     if label not in order or len(order) != 2:
         raise EvalError(
