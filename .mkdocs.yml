@@ -33,6 +33,8 @@ nav:
       - calibration.md
       - queries.md
       - residuals.md
+      - gaps.md
+      - monitoring.md
       - api.md
       - scikit-learn.md
       - performance.md

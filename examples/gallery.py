@@ -1,11 +1,11 @@
 """Draw the pictures of the manual into `docs/images/`, or into the folder given as an argument.
 
-`data/README.md` credits the two logs. The dates of the time chart are made up from the row
-numbers, and the learning curve, the ranks and the .632 estimates come from models fitted here,
-which needs scikit-learn.
+`data/README.md` credits the logs. The fault in the monitoring chart is made up, and the learning
+curve, the ranks and the .632 estimates come from models fitted here, which needs scikit-learn.
 """
 
 import sys
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -67,13 +67,24 @@ def each_feature(tumours):
     return pe.compare(log, score=names, positive=0)
 
 
+def monitored(flights):
+    """From November on, a fault multiplies the odds by 12."""
+    score, day = pl.col("y_score"), pl.col("date")
+    inflated = pl.when(day >= date(2013, 11, 4)).then(12 * score / (1 + 11 * score))
+    return pe.monitor(
+        flights.filter(model="challenger").with_columns(y_score=inflated.otherwise(score)),
+        time="date",
+        every="1w",
+        reference=day < date(2013, 6, 3),
+        metrics=["precision", "psi"],
+    )
+
+
 def results():
     log = pl.read_csv(HERE / "data" / "breast_cancer_cv.csv")
     wine = pl.read_csv(HERE / "data" / "wine_cv.csv")
     one = log.filter(model="logistic")
-    dated = log.filter(~pl.col("row").is_between(280, 349)).with_columns(
-        day=pl.date(2024, 1, 1) + pl.duration(days=pl.col("row") // 5)
-    )
+    flights = pl.read_parquet(HERE / "data" / "flights.parquet")
     tumours, features = bundled("breast_cancer")
     two = {name: MODELS[name] for name in ("logistic", "tree")}
     resampled = pe.cross_predict(pe.bootstrap_samples(tumours, 25), two, features, progress=False)
@@ -101,7 +112,11 @@ def results():
         "decision_curve": pe.decision_curve(log),
         "roc_band": pe.roc(log, level=0.95),
         "residuals": pe.residuals(flights, "arr_delay", "forecast"),
-        "over_time": pe.over_time(dated, time="day", every="1w", metrics=headline[:2], level=0.95),
+        "over_time": pe.over_time(
+            flights, time="date", every="1w", metrics=["precision", "recall"], level=0.95
+        ),
+        "gaps": pe.gaps(flights, across="origin", cluster="date"),
+        "monitor": monitored(flights),
         "intervals": pe.intervals(log, metrics=headline),
         "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),
         "compare_many": each_feature(tumours),

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from polars_eval._resampling.draws import Array
 from polars_eval._statistics import normal_quantile
+from polars_eval._uncertainty.unpaired import independent_difference
 
 # Where a cell of the 2 × 2 table expects fewer rows than this, the score test's tail is too thin.
 _FEWEST_EXPECTED = 10
@@ -43,11 +44,11 @@ class Trials:
 
 
 def contrast(own: pl.DataFrame, base: pl.DataFrame, level: float) -> pl.DataFrame:
-    """`diff`, `ratio`, their ends, `p_value` and `method`, from two tables of `intervals`."""
+    """`diff`, `ratio`, their ends, `p_value` and `method`, from rows of `Intervals.table`."""
     is_counted = ((own["method"] == "wilson") & (base["method"] == "wilson")).fill_null(False)
     with np.errstate(all="ignore"):
-        a, b = Estimates.of(own), Estimates.of(base)
-        found = _difference(a, b, level) | _ratio(a, b)
+        found = {c.name: c.to_numpy(writable=True) for c in independent_difference(own, base)}
+        found |= _ratio(Estimates.of(own), Estimates.of(base))
         if len(counted := np.flatnonzero(is_counted.to_numpy() & ~np.isnan(found["lower"]))):
             x, y = (Trials.behind(Estimates.of(side[counted]), level) for side in (own, base))
             found["p_value"][counted] = _p_value(x, y)
@@ -57,21 +58,6 @@ def contrast(own: pl.DataFrame, base: pl.DataFrame, level: float) -> pl.DataFram
         found[end][np.isnan(found["ratio"])] = np.nan
     method = pl.when(is_counted).then(pl.lit("newcombe")).otherwise(pl.lit("mover"))
     return pl.DataFrame(found, nan_to_null=True).with_columns(method=method)
-
-
-def _difference(a: Estimates, b: Estimates, level: float) -> dict[str, Array]:
-    diff = a.value - b.value
-    below = np.hypot(a.value - a.lower, b.upper - b.value)
-    above = np.hypot(a.upper - a.value, b.value - b.lower)
-    # So the p-value is below 1 - level exactly where the interval leaves out 0.
-    towards_zero = np.where(diff > 0, below, above)
-    errors = normal_quantile(level) * np.abs(diff) / np.maximum(towards_zero, 1e-300)
-    return {
-        "diff": diff,
-        "lower": diff - below,
-        "upper": diff + above,
-        "p_value": 2 * ndtr(-errors),
-    }
 
 
 def _ratio(a: Estimates, b: Estimates) -> dict[str, Array]:

@@ -169,10 +169,12 @@ class _Request:
         )
 
     def _estimates(self, reading: Reading) -> pl.DataFrame:
+        from polars_eval._uncertainty.unpaired import TAILS
+
         measures = self.intervals.measures
         if self.has_defaults and measures.settled(reading)[0].average not in ONE_CLASS:
             measures = replace(measures, metrics=[m for m in measures.metrics if m.needs_truth])
-        return replace(self.intervals, measures=measures).table(reading)
+        return replace(self.intervals, measures=measures).table(reading, TAILS)
 
     def _baselines(
         self, sizes: pl.DataFrame, outer: Sequence[str], groups: Sequence[tuple[object, ...]]

@@ -54,8 +54,8 @@ def _limit(own: _Windows, known: _Windows, group: Array, free: Array, risk: Risk
     Whatever more the reference windows show has a long tail in the direction in which they vary
     most: that of a squared t.
     """
-    share = np.where(known.index >= 0, known.size, 0)
-    share /= np.bincount(group, share)[group]
+    size = np.where(known.index >= 0, known.size, 0)
+    share = size / np.bincount(group, size)[group]
 
     def mean(values: Array) -> Array:
         return np.bincount(group, np.where(share > 0, share * values, 0))
@@ -65,7 +65,9 @@ def _limit(own: _Windows, known: _Windows, group: Array, free: Array, risk: Risk
     np.add.at(moments, group, terms[:, :, None] * terms[:, None, :])
     # The reference windows helped to make the deciles, which costs them one window's worth.
     noise, windows = mean((1 - share) * known.noise), 1 / mean(share)
-    main = np.maximum(np.linalg.eigvalsh(moments)[:, -1] - noise / free, 0)
+    # Of many directions, one seems to vary more by chance alone. This takes off part of that.
+    by_chance = np.nan_to_num(noise / free * (1 + np.sqrt(free / windows)))
+    main = np.maximum(np.linalg.eigvalsh(moments)[:, -1] - by_chance, 0)
     rest = np.maximum(mean(known.index) - noise - main, 0)
     t = reach(pl.Series(np.maximum(windows - 1, 1)), risk.per_window / 2).to_numpy()
     drift = (main * t**2 + rest) * (windows + 1) / (windows - 1)

@@ -91,10 +91,11 @@ class Watch:
         )
         if not reading.groups.select(is_reference.any()).item():
             span = reading.groups[reading.keys[-1]].drop_nulls().sort()
-            ends = " to ".join(span.gather([0, -1]).cast(pl.String)) if len(span) else "no time"
+            ends = pl.concat([span.head(1), span.tail(1)]).cast(pl.String)
+            found = f"windows start from {' to '.join(ends)}" if len(span) else "times are all null"
             raise EvalError(
-                f"reference= selects no row that has a time. The windows start at {ends}: choose "
-                "rows among them from when the model was known to be well."
+                f"reference= selects no row that has a time, and the log's {found}. "
+                "Choose rows from when the model was known to be well."
             )
         if not labelled and reading.groups["n"].sum():
             raise EvalError(

@@ -126,6 +126,8 @@ def resolve_metric(value: object) -> Metric:
             f"{type(value).__name__}. Declare your own with pe.ConfusionMetric, pe.RowMetric or "
             "pe.mean."
         )
+    if value == "psi":
+        raise EvalError("psi compares windows with a reference, so ask pe.monitor for it.")
     if value in FAMILIES:
         members = listing(metric.name for metric in FAMILIES[value])
         raise EvalError(f"{value!r} is a family, and one metric is needed here: {members}.")

@@ -25,6 +25,7 @@ from polars_eval.charts._times import (
 
 _ALERT = pl.col("alert") == 1
 _LIMITS = ("limit_lower", "limit_upper")
+_HAS_LIMIT = pl.any_horizontal(pl.col(_LIMITS).is_not_null())
 _WARNING, _FORESEEN = PALETTE[1], PALETTE[2]
 _TIPS = {
     "start": "From",
@@ -67,13 +68,21 @@ def monitor(
     size = figure.size(*((640, 260) if len(figure.panels) == 1 else (420, 150)))
     x, y = time_axis(rows, "start", size[0]), figure.metric_axis()
 
-    figure.notes += [_verdict(rows), *span_note(rows, "start")]
+    figure.notes += [*span_note(rows, "start"), " ".join([_verdict(rows), *_caveats(rows)])]
+    if "psi" in names:
+        figure.notes.append("PSI: how far the scores have moved from those of the reference.")
     if len(drawn) < len(rows):
         figure.notes.append(f"Thinned to {points:,} windows a line, with the alerts first")
     if rows["expected"].count():
         figure.notes += _BLIND_SPOT
-    lines = figure.marks(x, y, _TIPS, dots=rows["x"].n_unique() <= MOST_DOTS)
-    layers = [*_backdrop(figure, x), *_limits(x), *lines, *_signs(figure, x), _key(figure)]
+    is_sparse = rows["x"].n_unique() <= MOST_DOTS
+    layers = [
+        *_backdrop(figure, x),
+        *_limits(x),
+        *figure.marks(x, y, _TIPS, dots=is_sparse),
+        *_signs(figure, x, is_sparse=is_sparse),
+        _key(figure),
+    ]
     return figure.finish(layers, "Monitoring", size, columns=2, own_scale=figure.own_y)
 
 
@@ -86,15 +95,14 @@ def _figure(table: Table, options: Options) -> Lines:
 
 def _drawn(rows: pl.DataFrame, points: int) -> pl.DataFrame:
     """One metric's windows, with all that the marks read."""
-    no_limit = pl.all_horizontal(pl.col(_LIMITS).is_null())
-    is_reference = (no_limit & (pl.col("alert") == 0)).fill_null(False)
+    is_reference = (~_HAS_LIMIT & (pl.col("alert") == 0)).fill_null(False)
     stretch = pl.struct("group", is_reference).rle_id()
     middle = (position(rows["start"]) + position(rows["end"])) / 2
     rows = rows.with_columns(y="estimate", middle=middle, shaded=is_reference, stretch=stretch)
     rows = in_pieces(rows).with_columns(
         shade_from=X.min().over("stretch"),
         shade_to=pl.min_horizontal(pl.col("middle").max().over("stretch"), X.max()),
-        lone_limit=pl.len().over(pl.struct("group", no_limit).rle_id()) == 1,
+        lone_limit=pl.len().over(pl.struct("group", _HAS_LIMIT).rle_id()) == 1,
         judged=pl.coalesce("estimate", "expected"),
     )
     # A total over the whole reference is on another scale than a window's.
@@ -114,7 +122,7 @@ def _drawn(rows: pl.DataFrame, points: int) -> pl.DataFrame:
 
 
 def _verdict(rows: pl.DataFrame) -> str:
-    judged = rows.filter(pl.any_horizontal(pl.col(_LIMITS).is_not_null())).drop_nulls("alert")
+    judged = rows.filter(_HAS_LIMIT).drop_nulls("alert")
     alerts, windows = rows.filter(_ALERT).sort("x"), judged["x"].n_unique()
     if not windows:
         return "No window could be judged against the reference."
@@ -125,6 +133,17 @@ def _verdict(rows: pl.DataFrame) -> str:
     start = first["start"].removesuffix(" 00:00:00")
     which = f" ({readable(first['metric'])})" if rows["metric"].n_unique() > 1 else ""
     return f"Alerts in {alerts['x'].n_unique():,} {among}. The first: {start}{which}."
+
+
+def _caveats(rows: pl.DataFrame) -> list[str]:
+    """The windows of which "no alert" says less, or nothing."""
+    is_foreseen = pl.col("estimate").is_null() & pl.col("expected").is_not_null()
+    kinds = {
+        "Judged on expected values, for want of labels": is_foreseen & _HAS_LIMIT,
+        "Lacking a value or a limit to judge by": pl.col("alert").is_null(),
+    }
+    counts = {text: rows.filter(kind)["x"].n_unique() for text, kind in kinds.items()}
+    return [f"{text}: {count:,}." for text, count in counts.items() if count]
 
 
 def _backdrop(figure: Lines, x: alt.X) -> list[alt.Chart]:
@@ -151,13 +170,14 @@ def _limits(x: alt.X) -> list[alt.Chart]:
     return [marks.encode(y=f"{name}:Q") for name in _LIMITS for marks in (line, ticks)]
 
 
-def _signs(figure: Lines, x: alt.X) -> list[alt.Chart]:
+def _signs(figure: Lines, x: alt.X, *, is_sparse: bool) -> list[alt.Chart]:
     """The expected values, which have a point where they stand in, and the alerts."""
     base = alt.Chart().encode(x=x, opacity=figure.opacity())
     line = base.mark_line(color=_FORESEEN, strokeWidth=1.5, strokeDash=[2, 2], aria=False)
     base = base.encode(y="judged:Q", tooltip=figure.tooltip(_TIPS))
-    points = base.mark_point(shape="diamond", size=60, color=_FORESEEN, fill=PAPER)
-    rings = base.mark_point(size=170, color=_WARNING, strokeWidth=2)
+    size = 56 if is_sparse else 16
+    points = base.mark_point(shape="diamond", size=size, color=_FORESEEN, fill=PAPER)
+    rings = base.mark_point(size=3 * size, color=_WARNING, strokeWidth=2)
     return [
         line.encode(y="expected:Q", detail="line:N"),
         points.transform_filter("!isValid(datum.y)"),

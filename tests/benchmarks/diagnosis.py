@@ -120,7 +120,7 @@ HEALTHY = {
     "steady": (Years(), label_log, {}, _PROPORTIONS, 2000),
     "weeks vary": (Years(wobble=0.1), label_log, {}, _PROPORTIONS, 2000),
     "unequal windows": (Years(unequal=0.7), label_log, {}, _PROPORTIONS, 2000),
-    "both": (_ROUGH, label_log, {}, _PROPORTIONS, 2000),
+    "weeks vary, unequal windows": (_ROUGH, label_log, {}, _PROPORTIONS, 2000),
     "weeks vary widely": (Years(unequal=0.7, wobble=0.3), label_log, {}, _PROPORTIONS, 2000),
     "very unequal windows": (Years(unequal=2, wobble=0.1), label_log, {}, _PROPORTIONS, 2000),
     "8 reference windows": (
@@ -140,8 +140,9 @@ HEALTHY = {
         *(label_log, {"accuracy": 0.99}, _PROPORTIONS, 2000),
     ),
     "scores, steady": (Years(), score_log, {}, _SCORED, 500),
-    "scores, both": (_ROUGH, score_log, {}, _SCORED, 500),
-    "scores, both, no labels after the reference": (
+    "scores, weeks vary a little": (Years(wobble=0.03), score_log, {}, _SCORED, 500),
+    "scores, weeks vary, unequal windows": (_ROUGH, score_log, {}, _SCORED, 500),
+    "scores, weeks vary, unequal windows, no labels after the reference": (
         *(_ROUGH, score_log, {"labelled": False}),
         *(["accuracy", "roc_auc"], 500),
     ),
@@ -266,7 +267,7 @@ def _power_table():
 
 def _gaps_table():
     for title, groups in GROUPS.items():
-        found = gap_coverage(groups, 1000).rows(named=True)
+        found = gap_coverage(groups, 3000).rows(named=True)
         cells = {
             f"`{r['metric']}`": f"{100 * r['diff']:.1f}, {100 * r['ratio']:.1f}" for r in found
         }

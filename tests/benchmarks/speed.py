@@ -23,6 +23,7 @@ PEER_MODULES = {
     "rapidstats": ["rapidstats"],
     "polarbearings": ["polarbearings"],
     "scors": ["scors"],
+    "fairlearn": ["fairlearn", "fairlearn.metrics"],
 }
 
 

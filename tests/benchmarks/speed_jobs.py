@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import polars_eval as pe
-from tests.benchmarks import curve_jobs, row_jobs, split_jobs
+from tests.benchmarks import curve_jobs, diagnosis_jobs, row_jobs, split_jobs
 from tests.benchmarks.logs import Sample
 from tests.benchmarks.speed import Job
 
@@ -374,6 +374,7 @@ JOBS = {
         ),
         *row_jobs.JOBS,
         *curve_jobs.JOBS,
+        *diagnosis_jobs.JOBS,
         *(top_5, log_loss_classes, macro_auc),
         *(small_auc, small_f1, small_auc_expression, small_f1_expression),
         *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),

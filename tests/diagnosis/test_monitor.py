@@ -160,13 +160,15 @@ def test_a_small_window_has_a_wider_limit_and_a_tiny_one_none():
     assert (tiny, result["alert"][12]) == (None, None)
 
 
-@pytest.mark.parametrize("world", ["both", "weeks vary widely", "100 rows a window, 99% right"])
+@pytest.mark.parametrize(
+    "world", ["weeks vary, unequal windows", "weeks vary widely", "100 rows a window, 99% right"]
+)
 def test_false_alerts_are_rare(world):
     assert max(false_alerts(world, 500).values()) <= 0.07
 
 
 def test_false_alerts_of_the_scores_are_rare():
-    assert max(false_alerts("scores, both", 100).values()) <= 0.07
+    assert max(false_alerts("scores, weeks vary, unequal windows", 100).values()) <= 0.07
 
 
 def test_a_drop_of_three_points_is_found():
@@ -242,6 +244,8 @@ def test_empty_windows_and_rows_without_a_time_are_shown_and_not_judged():
         *[(MONDAY + timedelta(weeks=11), 0, 0)] * 2,
         *[(None, 0, 500)] * 2,
     ]
+    assert "Lacking a value or a limit to judge by: 1." in drawn(result).subtitle
+    assert monitor(LOG.with_columns(y_score=None), metrics="psi")["estimate"].count() == 0
 
 
 def test_the_split_that_marks_the_reference_is_no_key():
@@ -286,6 +290,7 @@ def test_the_chart_tells_the_verdict_and_the_blind_spot():
     log = in_week(12, in_week(13, y_true=None), y_true=~pl.col("y_true"))
     drawing = drawn(monitor(log, metrics="accuracy"))
     assert "Alerts in 1 of 4 windows judged. The first: 2024-03-25." in drawing.subtitle
+    assert "Judged on expected values, for want of labels: 1." in drawing.subtitle
     assert "cannot see" in drawing.subtitle
     assert {"Reference period", "Expected from the scores", "Limit", "Alert"} < set(drawing.legend)
     *measured, expected, alert = drawing.places("symbol")

@@ -1,0 +1,57 @@
+"""The timed jobs of `gaps` and `monitor`."""
+
+from datetime import date
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+import polars_eval as pe
+from tests.benchmarks.speed import Job
+
+
+def gaps(s):
+    log = s.grouped(5).head(100_000)
+    log = log.select("y_true", "group", y_pred=pl.col("y_score") >= 0.5)
+    truth, group, pred = (column.to_numpy() for column in log)
+
+    def with_fairlearn(fairlearn):
+        from sklearn.metrics import precision_score
+
+        m = fairlearn.metrics
+        metrics = [m.selection_rate, m.true_positive_rate, m.false_positive_rate, precision_score]
+        table = m.MetricFrame(
+            metrics={metric.__name__: metric for metric in metrics},
+            y_true=truth,
+            y_pred=pred,
+            sensitive_features=group,
+            n_boot=10,
+            ci_quantiles=[0.025, 0.975],
+            random_state=0,
+        ).by_group.to_numpy()
+        return table[1:] - table[0]
+
+    return Job(
+        f"four gaps among 5 groups with intervals, {len(log):,} rows; the peer has 10 resamples",
+        lambda: pe.gaps(log, across="group", baseline=0)["diff"],
+        {"fairlearn": with_fairlearn},
+        lambda: log.select(pl.all().max()),
+    )
+
+
+def monitor(s):
+    first = date(2024, 1, 1)
+    log = s.log.with_columns(day=(pl.lit(first) + pl.duration(days=s.integers(364, seed=1))))
+    windows = {"time": "day", "every": "1w"}
+    metrics = ["accuracy", "precision", "recall", "roc_auc"]
+    reference = pl.col("day") < date(2024, 5, 20)
+    return Job(
+        "52 weeks monitored: four metrics with intervals, expected values and limits",
+        lambda: pe.monitor(log, **windows, metrics=metrics, reference=reference)["estimate"],
+        {},
+        partial(np.sort, s.p),
+        own_rivals={"over_time": partial(pe.over_time, log, **windows, metrics=metrics)},
+    )
+
+
+JOBS = (gaps, monitor)
