@@ -90,7 +90,6 @@ def results():
     resampled = pe.cross_predict(pe.bootstrap_samples(tumours, 25), two, features, progress=False)
     digits, pixels = bundled("digits")
     guessed = pe.cross_predict(pe.folds(digits), {"tree": MODELS["tree"]}, pixels, progress=False)
-    flights = pl.read_parquet(HERE / "data" / "flights.parquet")
     headline = ["accuracy", "recall", "roc_auc"]
     return {
         "roc": pe.roc(log),

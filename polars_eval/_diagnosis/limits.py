@@ -20,6 +20,8 @@ from polars_eval._statistics import normal_quantile
 _N, _ESTIMATE, _EXCESS = pl.col("n").cast(pl.Float64), pl.col("estimate"), pl.col("excess")
 _CENTRE, _REACH, _SHARE = pl.col("centre"), pl.col("reach"), pl.col("share")
 _ROUNDING = 1e-12
+# A few wild rows widen their window's interval as much as they move it, and must not hide so.
+_MOST_WIDENING = 10
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,10 @@ def prediction_limits(
         # The window's own interval knows of skew and of a scarce class, and the reference knows
         # better where the window is extreme by luck. An excess too small for the reference windows
         # to show could still swamp a larger window, so none counts as more precise than they are.
+        implied = pl.max_horizontal(pl.col("per_row") / _N, "typical")
         own = pl.when(arm.is_finite()).then((arm / z) ** 2)
-        sampling = pl.max_horizontal(own, pl.col("per_row") / _N, "typical")
+        own = own.clip(upper_bound=_MOST_WIDENING**2 * (implied + _EXCESS))
+        sampling = pl.max_horizontal(own, implied)
         drift = _stretched(_REACH * _EXCESS.sqrt(), *(bounds if sign > 0 else bounds[::-1]))
         margin = (_REACH**2 * (sampling + pl.col("of_centre")) + drift**2).sqrt()
         found = (_CENTRE + sign * (margin + _ROUNDING * _CENTRE.abs())).clip(*bounds)

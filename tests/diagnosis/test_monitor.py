@@ -171,6 +171,12 @@ def test_false_alerts_of_the_scores_are_rare():
     assert max(false_alerts("scores, weeks vary, unequal windows", 100).values()) <= 0.07
 
 
+def test_one_wild_row_cannot_hide_behind_its_own_interval():
+    wild = in_week(13, other=pl.when(pl.int_range(pl.len()) == 6600).then(1e6).otherwise("other"))
+    result = monitor(wild, "other", "y_score", metrics=["mae", "max_error"], n_resamples=99)
+    assert result["alert"].arg_true().to_list() == [26, 27]
+
+
 def test_a_drop_of_three_points_is_found():
     assert power(0.87, 500) >= 0.9
 
