@@ -31,6 +31,7 @@ nav:
       - inputs.md
       - metrics.md
       - calibration.md
+      - multilabel.md
       - queries.md
       - residuals.md
       - gaps.md

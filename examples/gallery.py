@@ -37,6 +37,18 @@ def bundled(name):
     return frame.with_columns(y_true=target), frame.columns
 
 
+def traits(digit):
+    """A digit as the labels that describe it."""
+    of = {
+        "even": [0, 2, 4, 6, 8],
+        "prime": [2, 3, 5, 7],
+        "square": [0, 1, 4, 9],
+        "loop": [0, 6, 8, 9],
+    }
+    found = (pl.when(pl.col(digit).is_in(digits)).then(pl.lit(name)) for name, digits in of.items())
+    return pl.concat_list(found).list.drop_nulls().alias(digit)
+
+
 def ranks():
     """Three small sets of each data set's features make three problems."""
     results = []
@@ -97,6 +109,7 @@ def results():
         "pr": pe.pr(log),
         "confusion": pe.confusion(wine, score={name: f"p_{name}" for name in "ABC"}),
         "mistakes": pe.confusion(guessed, top=10),
+        "label_errors": pe.confusion(guessed, traits("y_true"), traits("y_pred"), top=8),
         "group_metrics": pe.group_metrics(log, by="fold", metrics=headline),
         "query_metrics": similar_digits(digits, pixels),
         "cv_metrics": pe.cv_metrics(log, metrics=headline),

@@ -82,7 +82,7 @@ def best_threshold(
     Returns:
         A row per group: the columns of `thresholds`, with the aim's and the limits' metrics, then
         `feasible`, `n` and `n_missing`. Where no candidate qualifies, `feasible` is false and the
-        values are null.
+        values are null. Any verb takes it as `threshold=`, and matches it on its keys.
     """
     inputs = Inputs.among(locals())
     costs = resolve_costs(

@@ -170,7 +170,7 @@ class Call:
             read.append(self.pred)
         if lists:
             self._misfits.append(guards.refuse_other_lists(*read))
-            self.truth, self.pred = (forms.as_lists(column, applies) for column in read)
+            self.truth, self.pred = read = [forms.as_lists(column, applies) for column in read]
         if needs.numbers:
             self.truth, self.pred = (self._finite(column) for column in read)
         for domain in needs.domains:

@@ -3,7 +3,8 @@
 In the rows, every form is a List of labels. So nothing ever grows with rows × possible labels.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -45,6 +46,10 @@ class LabelSets:
     def columns(self) -> list[Column]:
         return [self.truth, *self.preds]
 
+    @property
+    def has_fields(self) -> bool:
+        return any(column.dtype == pl.Struct for column in self.columns)
+
     def require_fit(self, positive: Label | None, needs: Needs) -> None:
         """Refuse what asks for one class a row."""
         asked = needs.one_label or needs.matrix
@@ -78,17 +83,17 @@ class LabelSets:
         """The truth as one of its labels. Multi-hot has no dtype for them, so others give it."""
         items = [_item(column) for column in self.columns if column.dtype == pl.List]
         items = [item for item in items if item.dtype != pl.Null]
-        for item in items:
-            require_comparable(items[0], item)
+        with about_lists():
+            for item in items:
+                require_comparable(items[0], item)
         fields = [name for column in self.columns for name in _field_names(column)]
+        fields = [name for name in fields if not name.removeprefix("-").isdecimal()]
         hints = [
             *(item.dtype for item in items),
             *(pl.Series([label], strict=False).dtype for label in (*named, *fields[:1])),
             pl.Int64(),
         ]
-        label = replace(self.truth, dtype=next(dtype for dtype in hints if dtype != pl.Null))
-        kind_of(label)
-        return label
+        return replace(self.truth, dtype=next(dtype for dtype in hints if dtype != pl.Null))
 
     def declared(self, label: Column, listed: Sequence[Label] | None) -> tuple[Label, ...] | None:
         """The labels in order, where `classes=` or a multi-hot column names them all."""
@@ -114,6 +119,18 @@ class LabelSets:
             column if column.dtype == dtype else replace(column, expr=column.expr.cast(dtype))
             for column in lists
         ]
+
+
+@contextmanager
+def about_lists() -> Iterator[None]:
+    """The checks on single labels word their fixes for a column of those."""
+    try:
+        yield
+    except EvalError as error:
+        if "pl.col(" not in str(error):
+            raise
+        advice = "For a List, apply that to pl.element() in list.eval(), and drop the nulls."
+        raise EvalError(f"{error} {advice}") from None
 
 
 def is_label_set(column: Column) -> bool:

@@ -144,14 +144,14 @@ def _of_label_sets(
     sets.require_no_marks(label, classes)
     listed = declare(label, classes)
     declared = sets.declared(label, listed)
-    scores = []
-    for value in (value for value in given if value is not None):
-        is_positional = not isinstance(value, Mapping) and resolve_column(
-            schema, "score", value
-        ).dtype in (pl.List, pl.Array)
+    scores = [
         # The order of a Struct's fields is no promise about that of an Array.
-        known = listed if is_positional and kind_of(label) == "text" else declared
-        scores.append(resolve_score(schema, value, label, known))
+        resolve_score(
+            schema, s, label, listed if sets.has_fields and _is_bare(schema, s) else declared
+        )
+        for s in given
+        if s is not None
+    ]
     if scores and (scored := _scored_classes(scores)) is None:
         raise EvalError(
             f"The {sets.truth} is multilabel, so it needs a score for each label, and the "
@@ -165,6 +165,12 @@ def _of_label_sets(
     is_scored = bool(scores) and bool(needs.scores or decision != "given")
     scoring: Scoring | None = "matrix" if is_scored else None
     return Predictions(truth, preds, scores, side_by_side, found, decision, scoring, sets)
+
+
+def _is_bare(schema: pl.Schema, score: IntoScore) -> bool:
+    """Whether only their order says which score is whose."""
+    dtype = None if isinstance(score, Mapping) else resolve_column(schema, "score", score).dtype
+    return isinstance(dtype, pl.List | pl.Array) and dtype.inner != pl.Struct
 
 
 def _as_numbers(truth: Column, preds: list[Column], inputs: Inputs) -> tuple[Column, list[Column]]:

@@ -116,7 +116,7 @@ class ProbabilityMetric(ScoreMetric):
 
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
         scope = self.scope(log, average)
-        if self.bins is None or scope is None or scope == "overall":
+        if self.bins is None or scope is None or scope == "overall" or scope == "rows":
             return super().own_interval(log, average)
         return noise_interval(FixedBins.uniform(self.bins), scope, log, average)
 

@@ -10,6 +10,7 @@ from polars_eval._inputs.checks import SUM_TOLERANCE
 from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.doubts import doubt_markers
+from polars_eval._inputs.label_sets import about_lists
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import run
@@ -20,7 +21,7 @@ from polars_eval._tables.reductions import Sums, Total
 
 def sums_to_settle(log: Log) -> dict[str, Sums]:
     """What `settle_labels` reads."""
-    totals = {}
+    totals: dict[str, Total] = {}
     for side in ("truth", "pred") if log.decision == "given" else ("truth",):
         length = pl.col(side).list.len()
         totals |= {f"{side}_{end}": Total(end, length) for end in ("min", "max")}
@@ -42,7 +43,8 @@ def settle_labels(reading: Reading) -> Reading:
         _warn_of_one_hot(log, run(reading.sums["lengths"]))
     if classes.declared is None:
         doubt_markers(seen, log.warn)
-    found, _ = classes.settle(seen)
+    with about_lists():
+        found, _ = classes.settle(seen)
     if any(seen.values()):
         require_chosen(classes.chosen, found)
     else:
@@ -71,7 +73,8 @@ def _labels_in(
             f"{column.code}.list.drop_nulls(). If the row is unknown, make its whole list null."
         )
     item = replace(column, dtype=log.classes.truth.dtype if side == "truth" else values.dtype)
-    labels = distinct_labels(item, values)
+    with about_lists():
+        labels = distinct_labels(item, values)
     if column.dtype == pl.List and not log.label_sets.was_one_class:
         lengths = reading.sums["lengths"].filter(is_own)
         ends = run(lengths.select(pl.min(f"{side}_min"), pl.max(f"{side}_max")))

@@ -42,7 +42,7 @@ class Pairs:
         codes, found = group_ids(pl.concat(items).to_frame())
         labels = found.to_series()
         shift = len(labels).bit_length() + 1
-        dtype = np.uint32 if len(truth) << shift < 2**32 else np.uint64
+        dtype: Any = np.uint32 if len(truth) << shift < 2**32 else np.uint64
         starts = np.arange(len(truth), dtype=dtype) << shift
         words = np.concatenate([starts.repeat(side.list.len().to_numpy()) for side in sides])
         words |= codes.astype(dtype) << 1

@@ -5,6 +5,7 @@ from functools import partial
 
 import polars as pl
 
+from polars_eval._inputs.columns import instance
 from polars_eval._inputs.log import Log
 from polars_eval._plans import deferred
 from polars_eval._tables.reductions import Sums, Total
@@ -43,8 +44,11 @@ def _by_label(log: Log, rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame
     given = rows.collect_schema()
     lists = given["truth"]
     assert isinstance(lists, pl.List)
-    schema = {key: given[key] for key in keys} | {"label": lists.inner, "outcome": pl.UInt8}
-    schema |= dict.fromkeys(amounts, pl.Float64)
+    schema = {key: given[key] for key in keys} | {
+        "label": instance(lists.inner),
+        "outcome": pl.UInt8(),
+    }
+    schema |= dict.fromkeys(amounts, pl.Float64())
     return deferred(partial(by_label, keys, amounts), rows, schema=schema).with_columns(
         weight="mass"
     )

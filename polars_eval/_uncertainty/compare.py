@@ -241,7 +241,11 @@ class _Request:
             own = places.rename({"model": number}).with_row_index(side)
             cases = cases.join(own, on=["group", number], how="left")
         found = self.differences.table(reading, cases)
-        each = cases.select(pl.col("group", "pair").repeat_by(len(self.measures.metrics)).explode())
+        each = cases.select(
+            pl.col("group", "pair")
+            .repeat_by(len(self.measures.metrics))
+            .explode(empty_as_null=False)
+        )
         return self._result(found.hstack(each), groups, models, pairs)
 
     def _groups(self, reading: Reading, keys: Sequence[str]) -> pl.DataFrame:

@@ -15,6 +15,7 @@ ASKED = {
     "macro": ["f1", "recall", "roc_auc", "average_precision"],
     "samples": ["f1"],
 }
+_UNAVERAGED = ("accuracy", "hamming_loss")
 _POPULATION = 300_000
 
 
@@ -47,8 +48,11 @@ def coverage(rows, labels, logs, n_resamples=1000):
 
 
 def run():
-    for rows, labels in ((100, 10), (300, 40), (1000, 40)):
-        shares = {f"{a} {m}": f"{100 * c:.0f}" for a, m, c in coverage(rows, labels, 400).rows()}
+    for rows, labels in ((100, 10), (300, 40)):
+        shares = {
+            (m if m in _UNAVERAGED else f"{a} {m}"): f"{100 * c:.0f}"
+            for a, m, c in coverage(rows, labels, 400).rows()
+        }
         yield {"rows": f"{rows:,}", "labels": str(labels), **shares}
 
 

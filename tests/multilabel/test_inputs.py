@@ -51,6 +51,7 @@ def test_wrong_lists(route, frame, message):
         (log(np.array(MARKS), [[5], [], []]), {}, "holds 5, outside the classes"),
         (log(MARKS, MARKS), {"classes": list("abc")}, r"list\.to_array\(K\)"),
         (log(struct(LOG.truth), struct(LOG.pred, list("abcde"))), {}, "one field for each"),
+        (log([[2.0, np.nan]], [[2.0]]), {}, r"fill_nan\(None\).*in list\.eval\(\)"),
         (log(TAGS, TAGS), {"labels": ["d"], "metrics": "f1"}, "labels= names 'd'"),
         (log(TAGS, TAGS), {"positive": "a"}, r"list\.contains"),
         (log(TAGS, TAGS), {"average": "binary"}, "no one positive class"),
@@ -143,6 +144,14 @@ def test_labels_keep_the_dtype_of_the_truth():
     assert frame.eval.confusion().schema["label"] == pl.UInt8
     with pytest.raises(pe.EvalError, match="cannot hold as UInt8"):
         frame.eval.confusion(pred=pl.col("y_pred") * 200)
+
+
+def test_fields_of_digits_name_numbers():
+    frame = LOG.frame.drop("y_pred")
+    found = frame.eval.confusion(pl.lit(struct(LOG.truth, list("01234"))))
+    assert found.equals(frame.eval.confusion())
+    with pytest.raises(pe.EvalError, match="Pass classes=, in the order of its scores"):
+        frame.eval.confusion(pl.lit(struct(LOG.truth, list("43210"))))
 
 
 def test_labelled_scores_as_hugging_face_writes_them():
