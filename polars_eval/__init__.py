@@ -98,7 +98,7 @@ from polars_eval._metrics.regression import (
     wape,
 )
 from polars_eval._metrics.without_truth import mean, mean_score, selected, selection_rate
-from polars_eval._report import report
+from polars_eval._report.page import report
 from polars_eval._splits.assignments import bootstrap_samples, folds, split
 from polars_eval._splits.backtest import backtest
 from polars_eval._uncertainty.check import check

@@ -24,7 +24,7 @@ def columns_read(schema: pl.Schema, *arguments: object) -> list[str]:
             names.add(value)
         else:
             return schema.names()
-    if not names.issubset([*schema, "fold"]):
+    if not names.issubset(schema):
         return schema.names()  # so that the message can suggest the right one
     # Misspelt defaults too, so that they are refused and not passed over.
     return [name for name in schema if name in names or name.strip().casefold() in _READ_UNASKED]

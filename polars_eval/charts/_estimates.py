@@ -176,7 +176,7 @@ def _pairs(table: Table) -> Table:
     numbered = pairs.with_row_index("pair").cast({"pair": pl.String})
     table = table.with_rows(rows.join(numbered, on=pairs.columns, maintain_order="left"))
     table = table.with_key("pair", numbered["pair"].to_list(), texts)
-    if table.keys:
+    if table.keys or rows["metric"].n_unique() > 1:
         return table
-    # A lone pair labels its row rather than the subtitle.
+    # A lone pair of one metric labels its row rather than the subtitle.
     return replace(table, keys=table.fixed[-1:], fixed=table.fixed[:-1])

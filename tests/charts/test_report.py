@@ -3,9 +3,12 @@
 import os
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 from sklearn import metrics
+from statsmodels.api import Logit, add_constant
+from statsmodels.stats.proportion import proportion_confint
 
 import polars_eval as pe
 from tests.charts.drawing import LOG, MARKUP, ODD_NAME, ONE_MODEL, WINE, WINE_SCORES, Drawing
@@ -13,6 +16,7 @@ from tests.charts.drawing import LOG, MARKUP, ODD_NAME, ONE_MODEL, WINE, WINE_SC
 HEADLINE, MATRIX = "Metrics with 95% intervals", "Confusion matrix"
 CURVES = ["ROC curve", "Precision-recall curve"]
 EVERY_PANEL = [HEADLINE, MATRIX, *CURVES, "Calibration", "Metrics by fold"]
+DIFFERENCES = "Paired differences"
 PLAIN = ONE_MODEL.select("y_true", "y_score")
 MARGINS = PLAIN.with_columns(pl.col("y_score") * 8 - 4)
 
@@ -42,7 +46,11 @@ def test_a_score_per_class_gives_a_curve_per_class():
         (PLAIN, {"pred": pl.col("y_score") > 0.3}, [HEADLINE, MATRIX]),
         (MARGINS, {}, [HEADLINE, *CURVES]),
         (MARGINS, {"threshold": 0}, [HEADLINE, MATRIX, *CURVES]),
-        (ONE_MODEL, {"pred": "y_score", "metrics": "regression", "by": []}, [HEADLINE]),
+        (
+            ONE_MODEL,
+            {"pred": "y_score", "metrics": "regression", "by": []},
+            [HEADLINE, "Residuals"],
+        ),
         (
             ONE_MODEL,
             {"pred": pl.col("y_score") > 0.3, "by": (pl.col("row") < 99).alias("early")},
@@ -60,23 +68,23 @@ def test_panels_follow_the_inputs(log, arguments, titles):
 @pytest.mark.parametrize(
     ("log", "arguments", "notes"),
     [
-        (PLAIN, {}, ["569 rows", "Positive class: 1, predicted at a score ≥ 0.5"]),
+        (PLAIN, {}, ["569 rows. Unweighted", "Positive class: 1, predicted at a score ≥ 0.5"]),
         (
             PLAIN.with_columns(y_true=pl.when(pl.int_range(pl.len()) >= 9).then("y_true")),
             {"positive": 0, "threshold": 0.25},
             [
-                "560 rows; 9 more left out for a missing value",
+                "560 rows; 9 more left out for a missing value. Unweighted",
                 "Positive class: 0, predicted at a score ≥ 0.25",
             ],
         ),
-        (PLAIN.head(1), {"pred": "y_true"}, ["1 row", "Positive class: 1"]),
+        (PLAIN.head(1), {"pred": "y_true"}, ["1 row. Unweighted", "Positive class: 1"]),
         (
             WINE,
             {"score": WINE_SCORES, "positive": "B"},
-            ["178 rows", "Positive class: B, predicted at a score ≥ 0.5"],
+            ["178 rows. Unweighted", "Positive class: B, predicted at a score ≥ 0.5"],
         ),
-        (WINE, {"score": WINE_SCORES}, ["178 rows"]),
-        (WINE.select(y_true="fold", y_pred="fold"), {}, ["178 rows"]),
+        (WINE, {"score": WINE_SCORES}, ["178 rows. Unweighted"]),
+        (WINE.select(y_true="fold", y_pred="fold"), {}, ["178 rows. Unweighted"]),
     ],
 )
 def test_the_heading_says_which_rows_class_and_threshold(log, arguments, notes):
@@ -89,13 +97,81 @@ def test_a_model_without_scores_keeps_its_metrics():
     )
     headline, *others = panels(log.eval.report(n_resamples=50))
     assert (len(headline.data), headline.data["value"].null_count()) == (8, 0)
-    assert [panel.title.text for panel in others] == EVERY_PANEL[1:-1]
+    assert [panel.title.text for panel in others] == [MATRIX, DIFFERENCES, *EVERY_PANEL[2:-1]]
 
 
 def test_a_matrix_goes_below_metrics_that_fill_the_width():
     log = LOG.with_columns(split=pl.col("fold") % 2, y_pred=pl.col("y_score") > 0.5)
     report = log.eval.report(pred="y_pred", by=[], metrics=["recall", "accuracy"])
-    assert [len(row.hconcat) for row in report.vconcat] == [1, 1]
+    assert [len(row.hconcat) for row in report.vconcat] == [1, 1, 1]
+
+
+def titled(report):
+    return {panel.title.text: panel for panel in panels(report)}
+
+
+def drawn_in(report, title):
+    """Altair moves the rows of a panel that stands alone up to its line."""
+    [line] = (row for row in report.vconcat if row.hconcat[0].title.text == title)
+    return line.data if len(line.hconcat) == 1 else line.hconcat[0].data
+
+
+def test_groups_have_intervals():
+    log = ONE_MODEL.filter(y_true=1, fold=0)
+    expected = proportion_confint((log["y_score"] >= 0.5).sum(), len(log), method="wilson")
+    groups = drawn_in(ONE_MODEL.eval.report(metrics="recall"), "Metrics by fold")
+    assert groups.select("lower", "upper").row(0) == pytest.approx(expected)
+
+
+def test_the_calibration_states_its_slope_and_ratio():
+    log = PLAIN.with_columns(pl.col("y_score") * 0.8 + 0.05)
+    truth, score = (column.to_numpy() for column in log)
+    _, slope = Logit(truth, add_constant(np.log(score / (1 - score)))).fit(disp=0).params
+    figures = titled(log.eval.report())["Calibration"].title.subtitle[-1]
+    assert float(figures.split()[1]) == pytest.approx(slope, abs=0.005)
+    assert f"O:E {truth.sum() / score.sum():.3f} [" in figures
+
+
+@pytest.mark.parametrize(
+    ("log", "arguments", "words"),
+    [
+        (PLAIN.with_columns(y_weight=2), {}, "Weighted by y_weight"),
+        (ONE_MODEL, {"weight": "row", "cluster": "fold"}, "Weighted by row, and clustered by fold"),
+    ],
+)
+def test_the_heading_names_weights_and_clusters(log, arguments, words):
+    report = log.eval.report(pred="y_true", metrics="recall", by=[], **arguments)
+    assert report.title.subtitle[0].endswith(words)
+
+
+def test_models_get_their_paired_differences_or_the_reason_why_not():
+    given = {"pred": pl.col("y_score") >= 0.5, "metrics": "accuracy", "by": []}
+    right = LOG.group_by("model").agg((given["pred"] == pl.col("y_true")).mean()).sort("model")
+    renamed = LOG.rename({"row": "tumour"})
+    for report in (LOG.eval.report(**given), renamed.eval.report(id="tumour", **given)):
+        difference = drawn_in(report, DIFFERENCES)["value"].item()
+        assert difference == pytest.approx(right[0, 1] - right[1, 1])
+    assert "Pass id=" in titled(renamed.eval.report(**given))[DIFFERENCES].title.subtitle[0]
+    twice = pl.concat([LOG, LOG]).eval.report(**given)
+    assert titled(twice)[DIFFERENCES].title.subtitle[0].startswith("Not drawn")
+
+
+def test_many_classes_get_the_worst_and_the_commonest_errors():
+    rng, truth = np.random.default_rng(0), np.arange(3000) % 30
+    logits = rng.normal(size=(3000, 30)) + np.eye(30)[truth] * (1 + truth / 10)[:, None]
+    log = pl.DataFrame({"y_true": truth, "logits": logits})
+    found = titled(log.eval.report(score=pe.softmax("logits")))
+    others = ["Calibration of the top score", "Worst classes", "Commonest errors"]
+    assert list(found) == [HEADLINE, *others]
+    lowest = np.sort(metrics.f1_score(truth, logits.argmax(axis=1), average=None))[:12]
+    assert found["Worst classes"].data["value"].to_list() == pytest.approx(lowest)
+
+
+def test_a_multilabel_log_gets_its_worst_labels():
+    truth, pred = [["a", "b"], ["b"], [], ["c"]], [["a"], ["b"], ["c"], ["b"]]
+    report = pl.DataFrame({"y_true": truth * 5, "y_pred": pred * 5}).eval.report()
+    assert Drawing(report).titles[:3] == [HEADLINE, "Worst labels", "Commonest errors"]
+    assert titled(report)["Worst labels"].data["value"].to_list() == [0, 0.5, 1]
 
 
 def test_a_crowded_panel_gives_way_to_a_note():

@@ -1,0 +1,1 @@
+"""A log's whole evaluation as one chart."""

@@ -1,0 +1,126 @@
+"""`report`: which panels a log gets, and the page that holds them."""
+
+from __future__ import annotations
+
+from numbers import Real
+
+import polars as pl
+
+from polars_eval._errors import bounded_list
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.averages import Average
+from polars_eval._inputs.columns import IntoColumn, named
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.projection import columns_read
+from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._measure.group_metrics import group_metrics
+from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
+from polars_eval._report import panels
+from polars_eval._report.notes import under_the_title
+from polars_eval._report.subject import Offer, Subject, offer_of
+from polars_eval._uncertainty.intervals import intervals
+from polars_eval._uncertainty.matching import IntoIds
+from polars_eval._verb import Frame, method, to_lazy
+from polars_eval.charts._options import check_title
+from polars_eval.charts._theme import alt, heading
+
+
+@method
+def report(
+    frame: Frame,
+    truth: IntoColumn = "y_true",
+    pred: IntoPreds = None,
+    *,
+    score: IntoScores = None,
+    by: IntoKeys = None,
+    metrics: IntoMetrics = None,
+    average: Average = "auto",
+    labels: IntoClasses = None,
+    level: float = 0.95,
+    id: IntoIds | None = None,
+    cluster: IntoColumn | None = None,
+    n_resamples: int = 1000,
+    seed: int = 0,
+    progress: bool = True,
+    title: str | None = None,
+    threshold: IntoThreshold = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> alt.VConcatChart:
+    """Draw a log's whole evaluation, with the panels that its inputs allow.
+
+    They are the metrics with their intervals, the models' paired differences, the confusion matrix
+    or the worst classes, ROC, PR and calibration, and for `metrics="regression"` the residuals. It
+    holds the columns that it reads in memory.
+
+    Args:
+        by: The groups that a last row of panels breaks the metrics down by. Default: `fold`, but
+            for leave-one-out; `[]` is for none. The other panels pool these groups.
+        metrics: Default: accuracy, precision, recall and f1, and with a score roc_auc.
+        id: What names the same row for every model, for their differences. Default: `row`.
+        cluster: What makes rows depend on each other, such as the user. It widens the intervals.
+        n_resamples: For the intervals that need the bootstrap.
+        seed: Likewise.
+        progress: Show a progress bar while resampling.
+        title: Replaces the heading of the page.
+
+    Returns:
+        One Altair chart. `save("report.html", inline=True)` writes a page that works offline.
+    """
+    check_title(title)
+    classes = None if classes is None else bounded_list("classes", classes)
+    labels = None if labels is None else bounded_list("labels", labels)
+    arguments = {name: value for name, value in locals().items() if name not in ("frame", "by")}
+    by_class = labels is not None
+    asked = [] if metrics is None else resolve_metrics(metrics, has_score=False, by_class=by_class)
+
+    log = to_lazy(frame)
+    per_row = None if isinstance(threshold, Real) else threshold
+    inputs = truth, pred, score, by, id, cluster, weight, count, per_row
+    of_metrics = [metric.needs(["auto"]).columns for metric in asked]
+    unasked = [name for name in ("fold", "row") if name in log.collect_schema()]
+    read = columns_read(log.collect_schema(), inputs, of_metrics, unasked)
+    rows = log.select(map(named, read)).collect()
+
+    offer = offer_of(rows, Inputs.among(arguments | {"labels": None}), asked)
+    usual = [name for name in offer.usual_metrics if not by_class or name != "accuracy"]
+    subject = Subject(rows, arguments | {"metrics": asked or usual})
+    headline = subject.ask(intervals)
+    lines = _pooled_lines(subject, offer, headline)
+    by = "fold" if by is None and _has_folds(rows, headline) else by
+    if by is not None and not (isinstance(by, list | tuple) and not by):
+        lines += panels.breakdown(subject, by)
+    return alt.vconcat(
+        *(alt.hconcat(*x, spacing=36).resolve_scale(color="independent") for x in lines if x),
+        resolve=alt.Resolve(scale={"color": "independent"}),
+        spacing=36,
+        title=heading(title or "Model evaluation", under_the_title(subject, offer, headline), 22),
+    )
+
+
+def _pooled_lines(subject: Subject, offer: Offer, headline: pl.DataFrame) -> panels.Lines:
+    classes, worst = 2, []
+    if (offer.labels or offer.scores) and "binary" not in headline["average"]:
+        metric = "f1" if offer.labels else "roc_auc"
+        each_class = subject.ask(group_metrics, metrics=metric, average="none")
+        classes = each_class["label"].n_unique()
+        if offer.labels and (offer.multilabel or classes > panels.FEW_CLASSES):
+            worst = panels.worst_classes(subject, offer, each_class)
+    has_curves = offer.scores and classes <= panels.FEW_CLASSES
+    return [
+        *panels.overview(subject, offer, headline, classes),
+        *panels.differences(subject, headline),
+        *worst,
+        *(panels.curves(subject, offer, headline) if has_curves else []),
+    ]
+
+
+def _has_folds(rows: pl.DataFrame, headline: pl.DataFrame) -> bool:
+    """Those of leave-one-out do not count: a single row has no metrics to speak of."""
+    if "fold" not in rows:
+        return False
+    folds = rows["fold"].drop_nulls().n_unique()
+    return bool(0 < folds < max(headline["n"] + headline["n_missing"], default=0))
