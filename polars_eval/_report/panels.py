@@ -51,7 +51,7 @@ def overview(subject: Subject, offer: Offer, headline: pl.DataFrame, classes: in
 
 
 def differences(subject: Subject, headline: pl.DataFrame) -> Lines:
-    models = headline["model"].unique(maintain_order=True) if "model" in headline else []
+    models = headline.get_column("model", default=pl.Series()).unique(maintain_order=True)
     if len(models) < 2:
         return []
     title, given = "Paired differences", subject.arguments

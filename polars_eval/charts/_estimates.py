@@ -104,7 +104,8 @@ def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -
         texts += pl.Series(f", {p_text(value)}" for value in figure.rows[p])
         hole = figure.layer("circle", color=PAPER, size=26, aria=False)
         significant = f"isValid(datum.{p}) && datum.{p} < {float(alpha)}"
-        holes.append(hole.encode(x="value:Q").transform_filter(f"!({significant})"))
+        shown = alt.when(significant).then(alt.value(0)).otherwise(alt.value(1))
+        holes.append(hole.encode(x="value:Q", opacity=shown))
         figure.notes.append(f"Filled {note}")
     figure.rows = figure.rows.with_columns(figure=texts)
     metric = figure.metric.values
