@@ -71,10 +71,11 @@ def recall_bounds(
         shared = (1 - recall) * (1 - limit) * (found / flagged) * (found * positives / _POSITIVES)
         correlation = shared.clip(0, 1).sqrt()
     errors = (breach.round(13) * (size / (limit * (1 - limit))).sqrt()).fill_nan(0).fill_null(0)
-    # The best threshold meets the limit, and no lower one does. These errors it would take.
+    # The best threshold meets the limit, and no lower one does. Each claim takes so many errors.
     table = table.with_columns(to_meet=errors, correlation=correlation).with_columns(
         to_be_last=-over(pl.col("to_meet").shift(-1).fill_null(inf).cum_min(reverse=True), keys)
     )
+    table = table.filter(pl.col("to_meet") < reach, pl.col("to_be_last") < reach)
     table = table.with_columns(up=_left("to_meet", reach), down=_left("to_be_last", reach))
     lower, _ = wilson_at(recall, positives, pl.col("down"))
     _, upper = wilson_at(recall, positives, pl.col("up"))
@@ -87,7 +88,7 @@ def _left(spent: str, reach: float) -> pl.Expr:
     correlation = pl.col("correlation")
     errors = pl.max_horizontal(spent, correlation * reach)
     apart = ((1 - correlation**2) * (reach**2 - errors**2).clip(0)).sqrt()
-    return pl.when(pl.col(spent) < reach).then(correlation * errors + apart)
+    return correlation * errors + apart
 
 
 def _typical(

@@ -167,29 +167,36 @@ class QuantileBins:
     def _binned(
         self, log: Log, scored: pl.LazyFrame, keys: Sequence[str], by: Sequence[str]
     ) -> pl.DataFrame:
-        sizes = ["n", "positive_squares", "negative_squares"] if log.weighted and not by else []
-        if not log.weighted:
-            scored = scored.with_columns(weight=1.0) if by else scored
-        if sizes or by:
-            scored = scored.with_columns(**_by_class(log))
-        if log.low_memory:
-            entries = spilled_sweep(scored, keys, sizes, group_values(scored, keys, {}).lazy())
+        if by:  # the sweep only says which bin each score is in
+            places = self._entries(log, scored, keys).select(*keys, "score", "bucket")
+            rows = scored if log.weighted else scored.with_columns(weight=1.0)
+            rows = rows.filter(pl.col("weight") > 0).with_columns(**_by_class(log))
+            parts = look_up(rows, places, [*keys, "score"])
         else:
-            entries = sweep(scored, keys, sizes).lazy()
-        bucket = quantile_bucket(pl.col("tp") + pl.col("fp"), WEIGHT, self.count)
-        entries = entries.with_columns(bucket=bucket.cast(pl.Int32), score="threshold")
-        if by:
-            places = entries.select(*keys, "score", "bucket")
-            parts = look_up(scored.filter(pl.col("weight") > 0), places, [*keys, "score"])
-        else:
-            running = pl.col("tp", "fp", *sizes)
-            parts = entries.with_columns(over(running - running.shift(fill_value=0.0), keys))
-            parts = parts.with_columns(positives="tp", negatives="fp")
-            if not sizes:
-                parts = parts.with_columns(n=WEIGHT, positive_squares="tp", negative_squares="fp")
+            sizes = {"n": WEIGHT, "positive_squares": "tp", "negative_squares": "fp"}
+            swept = list(sizes) if log.weighted else []
+            rows = scored.with_columns(**_by_class(log)) if swept else scored
+            running = pl.col("tp", "fp", *swept)
+            parts = (
+                self._entries(log, rows, keys, swept)
+                .with_columns(over(running - running.shift(fill_value=0.0), keys))
+                .with_columns(positives="tp", negatives="fp")
+            )
+            parts = parts if swept else parts.with_columns(**sizes)
         ends = _SCORE.min().alias("lowest"), _SCORE.max().alias("highest")
         binned = summed(parts.with_columns(scores=WEIGHT * _SCORE), [*keys, *by], *ends)
         return binned.collect(engine="streaming")
+
+    def _entries(
+        self, log: Log, scored: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str] = ()
+    ) -> pl.LazyFrame:
+        """The sweep, with each `score` and its `bucket`."""
+        if log.low_memory:
+            entries = spilled_sweep(scored, keys, sums, group_values(scored, keys, {}).lazy())
+        else:
+            entries = sweep(scored, keys, sums).lazy()
+        bucket = quantile_bucket(pl.col("tp") + pl.col("fp"), WEIGHT, self.count)
+        return entries.with_columns(bucket=bucket.cast(pl.Int32), score="threshold")
 
 
 Bins: TypeAlias = FixedBins | QuantileBins

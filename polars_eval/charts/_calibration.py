@@ -45,26 +45,22 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     if not figure.unnamed:
         y = y.scale(domain=[_FLOOR * end, 1.02 * end], nice=False)
         layers += _bin_sizes(figure, end)
-        if is_fine:
-            layers += figure.interval_band(x)
-        else:
-            size = 16 + 110 * (pl.col("n") / pl.col("n").max()).sqrt()
-            figure.rows = figure.rows.with_columns(size=size)
-        if not is_fine and "lower" in rows and "upper" in rows:
-            bars = alt.Chart().mark_rule(strokeWidth=1.5, aria=False)
-            layers.append(
-                bars.encode(
-                    x=x,
-                    y="lower:Q",
-                    y2="upper:Q",
-                    color=figure.color(),
-                    opacity=figure.opacity(0.4),
-                )
-            )
+        layers += figure.interval_band(x) if is_fine else _as_bins(figure, x)
     tips = {"bin_lower": "Scores from", "bin_upper": "Scores to", "n": "Rows", "x": "Mean score"}
     tips |= {"y": "Observed", "lower": "Lower bound", "upper": "Upper bound"}
     layers += figure.marks(x, y, tips, dots=not is_fine)
     return figure.finish(layers, "Calibration", figure.square())
+
+
+def _as_bins(figure: Lines, x: alt.X) -> list[alt.Chart]:
+    """Size each point by its rows, and give it the bar of its interval."""
+    n = pl.col("n")
+    figure.rows = figure.rows.with_columns(size=16 + 110 * (n / n.max()).sqrt())
+    if "lower" not in figure.rows or "upper" not in figure.rows:
+        return []
+    bars = alt.Chart().mark_rule(strokeWidth=1.5, aria=False)
+    shading = {"color": figure.color(), "opacity": figure.opacity(0.4)}
+    return [bars.encode(x=x, y="lower:Q", y2="upper:Q", **shading)]
 
 
 def _bin_sizes(figure: Lines, end: float) -> list[alt.Chart]:
