@@ -34,6 +34,8 @@ nav:
       - multilabel.md
       - queries.md
       - residuals.md
+      - segments.md
+      - check.md
       - gaps.md
       - monitoring.md
       - api.md

@@ -22,6 +22,9 @@ from sklearn.tree import DecisionTreeClassifier
 import polars_eval as pe
 
 HERE = Path(__file__).parent
+FLIGHT_FEATURES = pl.col(
+    "date", "carrier", "origin", "dest", "hour", "distance", "dep_delay", "visibility"
+)
 MODELS = {
     "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
     "tree": DecisionTreeClassifier(random_state=0),
@@ -132,6 +135,16 @@ def results():
         "intervals": pe.intervals(log, metrics=headline),
         "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),
         "compare_many": each_feature(tumours),
+        "weak_segments": pe.weak_segments(
+            flights, features=FLIGHT_FEATURES, beyond_score=True, cluster="date"
+        ),
+        "check": pe.check(
+            flights,
+            at_least={"precision": 0.89},
+            at_most={"fpr": 0.05},
+            baseline="champion",
+            no_worse_than={"roc_auc": 0.005},
+        ),
         "rank_models": ranks(),
         "learning_curve": pe.learning_curve(tumours, two, features, progress=False),
         "bootstrap_632": pe.bootstrap_632(resampled),

@@ -211,11 +211,12 @@ class Metric:
         """For all classes, which rows must not be too few for an interval."""
         return None
 
-    def require_direction(self, needed_by: str, alternative: str = "or choose another") -> None:
+    def require_direction(self, needed_by: str, alternative: str = "choose another") -> None:
         if self.higher_is_better is None:
             raise EvalError(
                 f"{needed_by} must know which way is worse, and {self.name} has no direction. If "
-                f"it is your own metric, give it higher_is_better=True or False, {alternative}."
+                f"it is your own metric, give it higher_is_better=True or False. "
+                f"Otherwise {alternative}."
             )
 
     def _called(self, arguments: Mapping[str, Any]) -> pl.Expr:

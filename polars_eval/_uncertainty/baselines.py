@@ -52,14 +52,10 @@ def against_baseline(reading: Reading, baseline: str) -> pl.DataFrame:
 
     It has the keys, and the positions in `reading.groups` of the model, `a`, and the baseline, `b`.
     """
-    keys = reading.keys
-    model = keys[reading.log.keys.names.index("model")]
-    others = [key for key in keys if key != model]
+    keys, (model, others) = reading.keys, _model_and_other_keys(reading)
     if reading.groups[model].has_nulls():
         raise EvalError("The column 'model' holds nulls. Name each row's model, or drop the row.")
     pair_up(reading.groups[model].unique().sort().cast(pl.String).to_list(), baseline)
-    if reading.log.has("id") and not reading.log.side_by_side:
-        _require_pairs(reading, model, others)
     groups = reading.groups.lazy().select(keys).with_row_index("a")
     is_baseline = pl.col(model).cast(pl.String) == baseline
     grid = groups.select(model).unique().filter(~is_baseline)
@@ -68,8 +64,9 @@ def against_baseline(reading: Reading, baseline: str) -> pl.DataFrame:
     return run(in_order(join(join(grid, groups, keys), baselines, others), keys))
 
 
-def _require_pairs(reading: Reading, model: str, others: list[str]) -> None:
-    """An id must name one row of each model, and the same one."""
+def require_pairs(reading: Reading) -> None:
+    """Where models are rows, an id must name one row of each, and the same one."""
+    model, others = _model_and_other_keys(reading)
     [(_, rows)] = reading.rows
     shared = [name for name in shared_columns(reading.log) if name in rows.collect_schema()]
     faults = rows.group_by(*others, "id").agg(
@@ -87,3 +84,8 @@ def _require_pairs(reading: Reading, model: str, others: list[str]) -> None:
             f"The models disagree on the {what} of the id {fault['id']!r}, so that is not one row. "
             "Pass an id= that names the same row for every model."
         )
+
+
+def _model_and_other_keys(reading: Reading) -> tuple[str, list[str]]:
+    model = reading.keys[reading.log.keys.names.index("model")]
+    return model, [key for key in reading.keys if key != model]

@@ -26,6 +26,7 @@ from polars_eval._uncertainty.compare import OneAverage
 from polars_eval._uncertainty.differences import Differences
 from polars_eval._uncertainty.matching import IntoIds
 from polars_eval._uncertainty.rules import IntoRules, Rule, resolve_rules
+from polars_eval._uncertainty.skew import allowing_for_skew
 from polars_eval._verb import verb
 
 _EVIDENCE = ("metric", "estimate", "lower", "upper", "n", "n_missing")
@@ -62,7 +63,8 @@ def check(
     """Judge models against rules, as a gate before a release: `assert result["passed"].all()`.
 
     A rule passes only if its whole confidence interval meets it. Too little evidence, or none,
-    leaves it undecided, which does not pass. The intervals are those of `intervals` and `compare`.
+    leaves it undecided, which does not pass. The intervals are those of `intervals` and `compare`,
+    but a paired one is widened where the models' errors are few.
 
     Args:
         at_least: Metrics mapped to the least value that each model must have: `{"recall": 0.8}`.
@@ -89,9 +91,9 @@ def check(
     settings = Settings(level=level, n_resamples=n_resamples, seed=seed, progress=progress)
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
     rules = resolve_rules(at_least=at_least, at_most=at_most, no_worse_than=no_worse_than)
-    absolute, relative = _metrics(rules, relative=False), _metrics(rules, relative=True)
+    relative = list(dict.fromkeys(rule.metric for rule in rules if rule.is_relative))
     _require_both_or_neither(baseline, relative)
-    measures = resolve_measures(schema, inputs, [*absolute, *relative], average, skip_undefined)
+    measures = resolve_measures(schema, inputs, [r.metric for r in rules], average, skip_undefined)
     pairs_rows = paired and baseline is not None
     unpaired = ", or pass paired=False if the models were scored on different rows"
     row = pairing_id(schema, inputs, id, unpaired) if pairs_rows else None
@@ -103,15 +105,11 @@ def check(
     gate = _Gate(
         rules,
         baseline,
-        Intervals(replace(measures, metrics=absolute), settings) if absolute else None,
+        Intervals(measures, settings),
         Differences(replace(measures, metrics=relative), settings, paired=paired),
     )
     result_schema = log.keys.schema | CHECK.schema()
     return log.keys.restore(read(frame, log, gate.table, gate.wanted(log), schema=result_schema))
-
-
-def _metrics(rules: Sequence[Rule], *, relative: bool) -> list[Metric]:
-    return list(dict.fromkeys(rule.metric for rule in rules if rule.is_relative == relative))
 
 
 def _require_both_or_neither(baseline: str | None, relative: Sequence[Metric]) -> None:
@@ -128,22 +126,19 @@ def _require_both_or_neither(baseline: str | None, relative: Sequence[Metric]) -
 class _Gate:
     rules: Sequence[Rule]
     baseline: str | None
-    intervals: Intervals | None
+    intervals: Intervals
     differences: Differences
 
     def wanted(self, log: Log) -> Wanted:
-        wanted = Wanted() if self.intervals is None else self.intervals.wanted(log)
+        wanted = self.intervals.wanted(log)
         return wanted if self.baseline is None else wanted | self.differences.wanted(log)
 
     def table(self, reading: Reading) -> pl.DataFrame:
-        keys, evidence = reading.keys, {}
-        if self.intervals is not None:
-            evidence[False] = self.intervals.table(reading)
-        if self.baseline is not None:
-            evidence[True] = self._against(reading, self.baseline)
+        keys, own = reading.keys, self.intervals.table(reading)
+        relative = own if self.baseline is None else self._against(reading, self.baseline, own)
         parts = []
         for rule in self.rules:
-            rows = evidence[rule.is_relative].select(*keys, *_EVIDENCE)
+            rows = (relative if rule.is_relative else own).select(*keys, *_EVIDENCE)
             rows = rows.filter(metric=rule.metric.name)
             parts.append(
                 (rows if len(rows) else rows.clear(1)).with_columns(
@@ -159,10 +154,11 @@ class _Gate:
         result = result.sort(keys, nulls_last=True, maintain_order=True) if keys else result
         return result.select(*keys, *CHECK.columns)
 
-    def _against(self, reading: Reading, baseline: str) -> pl.DataFrame:
+    def _against(self, reading: Reading, baseline: str, own: pl.DataFrame) -> pl.DataFrame:
         """Where the model or the baseline has no rows, the evidence is null."""
         pairs = against_baseline(reading, baseline)
         found = self.differences.table(reading, pairs.select("a", "b").drop_nulls())
+        found = allowing_for_skew(found, own) if self.differences.paired else found
         names = pl.DataFrame({"metric": [m.name for m in self.differences.measures.metrics]})
         return (
             pairs.join(names, how="cross")

@@ -73,7 +73,7 @@ def _rule(kind: str, metric: Metric, limit: object) -> Rule:
     number = float(limit)
     least, most = metric.range or (-float("inf"), float("inf"))
     if kind == "no_worse_than":
-        metric.require_direction("no_worse_than=", "or bound it with at_least= and at_most=")
+        metric.require_direction("no_worse_than=", "bound it with at_least= and at_most=")
         if number < 0:
             raise EvalError(
                 f"{given} is negative. The margin is how much worse the model may be, whichever "

@@ -70,6 +70,12 @@ CASES = {
     "AUC 0.95 against 0.97, about 20 positives": Case(
         400, aucs(0.97, 0.95, prevalence=0.05), _margin("roc_auc", 0.02)
     ),
+    "accuracy 0.97 against 0.99, with weights": Case(
+        300, accuracies(0.99, 0.97), _margin("accuracy", 0.02, weight="w")
+    ),
+    "AUC 0.90 against 0.92, about 100 positives": Case(
+        500, aucs(0.92, 0.9, prevalence=0.2), _margin("roc_auc", 0.02)
+    ),
     "accuracy, unpaired": Case(500, accuracies(0.9, 0.88), _margin("accuracy", 0.02, paired=False)),
     "recall 0.75 against 0.80, about 60 positives": Case(
         200, accuracies(0.8, 0.75), _margin("recall", 0.05)
@@ -88,9 +94,7 @@ def false_passes(case, samples):
     columns = case.columns((samples, case.rows), np.random.default_rng(0))
     log = pl.DataFrame({name: values.ravel() for name, values in columns.items()})
     log = log.with_columns(sample=pl.int_range(pl.len()) // case.rows)
-    return pe.check(log, by="sample", n_resamples=399, progress=False, **case.arguments)[
-        "passed"
-    ].mean()
+    return pe.check(log, by="sample", progress=False, **case.arguments)["passed"].mean()
 
 
 def run(samples=1_000):

@@ -14,7 +14,7 @@ import polars as pl
 import polars_eval as pe
 from tests.benchmarks import segment_worlds as worlds
 from tests.benchmarks.segment_worlds import FEATURES, overlap
-from tests.benchmarks.timing import best_time, markdown, setting
+from tests.benchmarks.timing import markdown, setting
 
 search = partial(pe.weak_segments, features=FEATURES)
 
@@ -92,29 +92,42 @@ def _pysubgroup(table):
     return ps.DFS(ps.BitSetRepresentation).execute(task).results[0][1].covers(table)
 
 
+def _timed(name, log, features, call, runs=1):
+    """`call` gives a segment's filter, or its rows as a Boolean array."""
+    seconds = []
+    for _ in range(runs):
+        start = time.process_time()
+        found = call()
+        seconds.append(time.process_time() - start)
+    if not isinstance(found, str):
+        log, found = log.with_columns(found=found), "found"
+    return {
+        "search": name,
+        "rows": f"{len(log):,}",
+        "features": f"{len(features)}",
+        "CPU seconds": f"{min(seconds):.2f}",
+        "overlap": f"{overlap(log, found):.2f}",
+    }
+
+
+def _first_filter(log, **arguments):
+    return search(log, **arguments)["filter"][0]
+
+
 def speed(rows=200_000, many=5_000_000):
     log = worlds.planted(rows, 0)
-    found, ours = best_time(partial(search, log))
-    timed = [("`weak_segments`", rows, ours, overlap(log, found["filter"][0]))]
-    if find_spec("pysubgroup"):
-        is_wrong = (pl.col("y_score") >= 0.5) != pl.col("y_true")
-        table = log.select(*FEATURES, is_wrong=is_wrong).cast({"joined": pl.Int32})
-        table = table.cast({pl.String: pl.Categorical}).to_pandas()
-        inside, seconds = best_time(partial(_pysubgroup, table))
-        timed.append(("pysubgroup", rows, seconds, overlap(log.with_columns(it=inside), "it")))
+    is_wrong = (pl.col("y_score") >= 0.5) != pl.col("y_true")
+    for features in (FEATURES, [name for name in FEATURES if name != "city"]):
+        ours = partial(_first_filter, log, features=features)
+        yield _timed("`weak_segments`", log, features, ours, runs=3)
+        if find_spec("pysubgroup"):
+            table = log.select(*features, is_wrong=is_wrong).cast({"joined": pl.Int32})
+            table = table.cast({pl.String: pl.Categorical}).to_pandas()
+            yield _timed("pysubgroup", log, features, partial(_pysubgroup, table), runs=2)
     log = worlds.planted(many, 0)
     for metric in ("error_rate", "log_loss", "roc_auc"):
-        start = time.perf_counter()
-        filter = search(log, metric=metric)["filter"][0]
-        seconds = time.perf_counter() - start
-        timed.append((f"`weak_segments` by `{metric}`", many, seconds, overlap(log, filter)))
-    for name, size, seconds, shared in timed:
-        yield {
-            "search": name,
-            "rows": f"{size:,}",
-            "s": f"{seconds:.2f}",
-            "overlap": f"{shared:.2f}",
-        }
+        ours = partial(_first_filter, log, metric=metric)
+        yield _timed(f"`weak_segments` by `{metric}`", log, FEATURES, ours)
 
 
 PARTS = {part.__name__: part for part in (recovery, power, healthy, speed)}

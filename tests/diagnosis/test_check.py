@@ -52,7 +52,7 @@ def test_the_whole_interval_decides(count, status):
     "arguments", [{}, {"cluster": "user"}, {"weight": pl.col("site") + 1}, {"by": "site"}]
 )
 def test_the_evidence_is_that_of_intervals_and_compare(arguments):
-    log, ends = scores(800), ["lower", "upper", "n"]
+    log, ends = scores(6_000), ["lower", "upper", "n"]
     arguments = arguments | {"score": ["old", "new"], "n_resamples": 199}
     rules = {"at_least": {"f1": 0.7}, "no_worse_than": {"roc_auc": 0.01}}
     result = pe.check(log, baseline="old", **rules, **arguments)
@@ -110,6 +110,21 @@ def test_a_group_that_lacks_one_model_is_undecided(absent):
     ]
 
 
+def test_few_errors_widen_the_paired_interval():
+    log, given = scores(150, gap=0.5), {"score": ["old", "new"], "baseline": "old"}
+    [found] = pe.check(log, no_worse_than={"roc_auc": 0.01}, **given).iter_rows(named=True)
+    [plain] = pe.compare(log, metric="roc_auc", **given).iter_rows(named=True)
+    assert found["lower"] <= plain["lower"] < plain["upper"] <= found["upper"]
+    assert found["upper"] - found["lower"] > 1.05 * (plain["upper"] - plain["lower"])
+
+
+@pytest.mark.parametrize(("rows", "status"), [(3_000, "pass"), (40, "undecided")])
+def test_a_model_that_equals_the_baseline_passes_on_enough_rows(rows, status):
+    log = scores(rows).with_columns(new="old")
+    result = against_old(log, no_worse_than={"roc_auc": 0.005, "accuracy": 0.005})
+    assert result["estimate", "status"].rows() == [(0, status)] * 2
+
+
 def test_an_undefined_metric_or_a_lucky_handful_is_undecided():
     assert pe.check(right(0, 50), at_least={"precision": 0})["status"].item() == "undecided"
     assert pe.check(right(3, 3), at_least={"recall": 0.8})["status"].item() == "undecided"
@@ -134,9 +149,9 @@ def test_a_pass_on_a_minority_of_the_rows_warns():
         assert pe.check(log, at_least={"recall": 0.9})["passed"].all()
 
 
-@pytest.mark.parametrize("name", list(CASES)[:3])
+@pytest.mark.parametrize("name", list(CASES)[:5])
 def test_a_model_at_the_margin_seldom_passes(name):
-    assert false_passes(CASES[name], samples=150) <= 0.06
+    assert false_passes(CASES[name], samples=150) <= 0.05
 
 
 ROWS = stacked(scores(60))

@@ -17,7 +17,7 @@ from polars_eval._errors import EvalError
 from polars_eval._resampling.units import fewest_units, row_count, with_group
 from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.baselines import against_baseline
+from polars_eval._uncertainty.baselines import against_baseline, require_pairs
 
 
 def search_groups(request: Request, reading: Reading) -> pl.DataFrame:
@@ -72,6 +72,8 @@ def _sides(request: Request, reading: Reading) -> Iterator[tuple[int, Sequence[p
     if request.baseline is None:
         yield from ((group, [by_group[group]]) for group in sorted(by_group))
         return
+    if not reading.log.side_by_side:
+        require_pairs(reading)
     for a, b in against_baseline(reading, request.baseline).select("a", "b").iter_rows():
         if a in by_group and b in by_group and len((both := _paired(by_group[a], by_group[b]))[0]):
             yield a, both

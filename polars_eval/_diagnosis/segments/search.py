@@ -5,7 +5,7 @@ feature is tried alone, and each pair on coarse bins. The best of those are then
 condition at a time, on the fine bins.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import inf, log
@@ -41,6 +41,10 @@ class Segment:
     def cost(self) -> float:
         return sum(self.costs.values())
 
+    @property
+    def key(self) -> Hashable:
+        return frozenset((feature, held.tobytes()) for feature, held in self.held.items())
+
     def merit(self, inflation: float) -> float:
         return float(_merit(self.z, self.cost, inflation)) if self.z > 0 else -inf
 
@@ -62,11 +66,13 @@ class Search:
         self._is_free = np.ones(len(sample), bool)
         # The sums of all free rows, by the bins of one feature or the coarse bins of two.
         self._tables: dict[tuple[int, ...], Array] = {}
+        # The rows of each segment met since rows were last removed, and their sums by a feature.
+        self._met: dict[Hashable, Array] = {}
         self.least = 0.0
 
     def best(self) -> tuple[Segment, float]:
         """The weakest segment, and its merit."""
-        singles = [self._extended(Segment(), f, None, 1) for f in range(len(self._features))]
+        singles = [self._extended(Segment(), f, 1) for f in range(len(self._features))]
         seeds = self._leading(singles, _SINGLES_IMPROVED)
         if self._depth > 1:
             ranked = sorted(range(len(singles)), key=lambda feature: -singles[feature].merit(1))
@@ -84,6 +90,7 @@ class Search:
 
     def remove(self, rows: Array) -> None:
         self._is_free[rows] = False
+        self._met.clear()
         for features, table in self._tables.items():
             table -= self._tally(features, rows)
 
@@ -101,6 +108,15 @@ class Search:
             rows = slice(None) if self._is_free.all() else np.flatnonzero(self._is_free)
             self._tables[features] = self._tally(features, rows)
         return self._tables[features]
+
+    def _within(self, segment: Segment, feature: int) -> Array:
+        if not segment.held:
+            return self._of_free_rows(feature)
+        if (key := segment.key) not in self._met:
+            self._met[key] = self.rows_of(segment)
+        if (key, feature) not in self._met:
+            self._met[key, feature] = self._tally((feature,), self._met[key])
+        return self._met[key, feature]
 
     def _leading(self, segments: Sequence[Segment], count: int) -> list[Segment]:
         real = [segment for segment in segments if segment.z > 0]
@@ -126,13 +142,12 @@ class Search:
         self,
         segment: Segment,
         feature: int,
-        rows: Array | None,
         inflation: float,
         current: Array | None = None,
     ) -> Segment:
-        """With the best condition on one more feature. `rows` are the segment's, unless all are."""
+        """With the best condition on one more feature."""
         bins = self._features[feature]
-        table = self._of_free_rows(feature) if rows is None else self._tally((feature,), rows)
+        table = self._within(segment, feature)
         choices = bins.choices(lambda: np.nan_to_num(self._lens.judge(table)[1]), current)
         cost = choices.cost + self._feature_cost
         best, z = self._winner(choices.sums(table), cost + segment.cost, inflation)
@@ -160,20 +175,19 @@ class Search:
             before = segment.merit(inflation)
             for feature in list(segment.held):
                 rest = segment.without(feature)
-                rows = self.rows_of(rest) if rest.held else None
-                moved = self._extended(rest, feature, rows, inflation, segment.held[feature])
-                segment = best_of(segment, self._judged(rest, rows), moved)
+                moved = self._extended(rest, feature, inflation, segment.held[feature])
+                segment = best_of(segment, self._judged(rest, feature), moved)
             if len(segment.held) < self._depth:
-                rows = self.rows_of(segment)
                 others = (f for f in range(len(self._features)) if f not in segment.held)
-                longer = [self._extended(segment, f, rows, inflation) for f in others]
+                longer = [self._extended(segment, f, inflation) for f in others]
                 segment = best_of(segment, *longer)
             if segment.merit(inflation) <= before + 1e-6:
                 break
         return segment
 
-    def _judged(self, segment: Segment, rows: Array | None) -> Segment:
-        if rows is None:
+    def _judged(self, segment: Segment, other: int) -> Segment:
+        """With its z, from its sums by the bins of any other feature."""
+        if not segment.held:
             return segment
-        sums = self._lens.tally(np.zeros(len(rows), np.intp), 1, rows)
+        sums = self._within(segment, other).sum(axis=-1, keepdims=True)
         return replace(segment, z=self._winner(sums, np.zeros(1), 1)[1])
