@@ -189,7 +189,7 @@ class Call:
             self.scores = self._matrix(needs)
             present.append(self.scores.list.eval(pl.element().is_not_null()).list.all())
         for name, price in _by_column(needs).items():
-            amount = self._number(self._read(_column("cost", price.amount), name), checks.finite)
+            amount = self._finite(self._read(_column("cost", price.amount), name))
             self.values[name] = amount.expr
             present.append(amount.expr.is_not_null() | ~self.is_among(self.truth, [price.truth]))
         factors = [
