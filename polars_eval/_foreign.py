@@ -35,9 +35,9 @@ def _of_pandas(column: Any) -> pl.Series:
 
     dtype = column.dtype
     if isinstance(dtype, pd.PeriodDtype):
-        starts, example = pl.from_pandas(column.dt.start_time), pd.Period("2001", dtype.freq)
+        starts, example = pl.Series(column.dt.start_time), pd.Period("2001", dtype.freq)
         spans_days = (example + 1).start_time - example.start_time >= timedelta(days=1)
-        return starts.dt.date() if spans_days else starts  # type: ignore[no-any-return]
+        return starts.dt.date() if spans_days else starts
     if isinstance(dtype, pd.CategoricalDtype):
         if isinstance(dtype.categories, pd.IntervalIndex | pd.PeriodIndex):  # as from pd.cut
             column = column.cat.rename_categories(dtype.categories.astype(str))

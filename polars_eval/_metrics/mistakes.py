@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.arguments import Price
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._kinds.mistakes import MistakeMetric
@@ -101,7 +101,7 @@ def _price(pair: object, amount: object) -> Price:
     if isinstance(pair, tuple) and len(pair) == 2:
         if isinstance(amount, str | pl.Expr):
             return Price(pair[0], pair[1], amount)
-        if isinstance(amount, Real) and isfinite(amount):
+        if isinstance(amount, Real) and isfinite(as_number(amount)):
             return Price(pair[0], pair[1], float(amount))
     raise EvalError(
         f"The cost {pair!r}: {amount!r} must be (truth, pred): a finite number, a column's name or "

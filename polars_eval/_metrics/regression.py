@@ -6,7 +6,7 @@ from numbers import Real
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column
 from polars_eval._kinds.regression import RegressionMetric
@@ -184,7 +184,7 @@ def tweedie_deviance(power: float) -> RowMetric:
     A power of 0 gives `mse`, 1 `poisson_deviance` and 2 `gamma_deviance`. Between 1 and 2 it suits
     amounts that are often exactly 0, such as insurance claims.
     """
-    if not isinstance(power, Real) or not isfinite(power) or 0 < float(power) < 1:
+    if not isinstance(power, Real) or not isfinite(as_number(power)) or 0 < float(power) < 1:
         raise EvalError(
             f"tweedie_deviance takes a power of at least 1 or at most 0, as in "
             f"tweedie_deviance(1.5), not {power!r}."

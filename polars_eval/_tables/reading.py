@@ -199,7 +199,7 @@ def _complete(tally: pl.DataFrame) -> pl.DataFrame:
 def _groups(tallies: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
     if not keys:  # then there is one model, and a query would take longer to plan than to run
         [tally], complete = tallies, _complete(tallies[0])
-        n, weight = complete["n"].sum(), float(complete["weight"].sum())
+        n, weight = int(complete["n"].sum()), float(complete["weight"].sum())
         return pl.DataFrame({"n": [n], "n_missing": [tally["n"].sum() - n], "weight": [weight]})
     table = pl.concat([t.lazy().select(*keys, "missing", "n", "weight") for t in tallies])
     missing = pl.col("missing")

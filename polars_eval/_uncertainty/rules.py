@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, as_number
 from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.registry import resolve_metric
 
@@ -68,7 +68,7 @@ def resolve_rules(**given: IntoRules) -> list[Rule]:
 
 def _rule(kind: str, metric: Metric, limit: object) -> Rule:
     given = f"{kind}={{{metric.name!r}: {limit!r}}}"
-    if isinstance(limit, bool) or not isinstance(limit, Real) or not isfinite(limit):
+    if isinstance(limit, bool) or not isinstance(limit, Real) or not isfinite(as_number(limit)):
         raise EvalError(f"{given} needs a finite number, as in {kind}={_EXAMPLES[kind]}.")
     number = float(limit)
     least, most = metric.range or (-float("inf"), float("inf"))
