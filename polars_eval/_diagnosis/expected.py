@@ -21,7 +21,8 @@ _MOST_CLASSES = 100
 def foreseeable(evaluator: Evaluator, metrics: Sequence[Metric]) -> list[Metric]:
     """The metrics that the scores say enough about."""
     reading, average = evaluator.reading, evaluator.how.average
-    metrics = [metric for metric in metrics if metric.needs_truth]
+    # An amount from a column is read only where the row's own truth incurs it.
+    metrics = [m for m in metrics if m.needs_truth and not m.needs([average]).prices]
     if not reading.log.scoring or reading.log.multilabel or len(reading.classes) > _MOST_CLASSES:
         return []
     if reading.log.scoring == "matrix":
@@ -37,11 +38,9 @@ def expected_values(
     rows = evaluator.reading.with_positions(predicted.rows).rename({"window": "replicate"})
     is_matrix = evaluator.log.scoring == "matrix"
     read = ["score"] * (not is_matrix) + ["pred", "predicted"] * ("pred" in rows)
-    kept = rows.select("replicate", *read, *evaluator.log.value_columns)
-    soft = []
-    for actual, truth, chance in (_of_classes if is_matrix else _of_two)(
-        evaluator, predicted, rows
-    ):
+    kept = rows.select("replicate", *read)
+    soft, chances = [], _of_classes if is_matrix else _of_two
+    for actual, truth, chance in chances(evaluator, predicted, rows):
         part = kept.with_columns(weight=pl.Series(chance * predicted.weight, nan_to_null=True))
         part = part.filter(pl.col("weight") > 0)
         if is_matrix:  # or the rows would be held once for each class

@@ -10,6 +10,7 @@ from sklearn import metrics as sk
 from sklearn.isotonic import IsotonicRegression
 
 import polars_eval as pe
+from polars_eval._kinds.metric import BUILT_IN
 from tests.benchmarks.diagnosis import MONDAY, false_alerts, power
 from tests.charts.drawing import drawn
 from tests.reference import dataset_in_more, expected_in_more
@@ -124,6 +125,21 @@ def test_labels_that_have_arrived_are_never_blended_in():
     assert row["n"] + row["n_missing"] == 500
     assert row["expected"] == pytest.approx(monitor(LOG, metrics="precision")["expected"][-1])
     assert monitor(late, metrics="precision", min_labelled=0)["estimate"][-1] == 1
+
+
+def test_no_expected_value_reads_its_own_windows_labels():
+    def reads_one_score(metric):
+        needs = metric.needs(["auto"])
+        return metric.needs_truth and not (needs.numbers or needs.matrix or needs.label_sets)
+
+    costs = [pe.cost({(True, False): 2}), pe.total_cost({(True, False): "w"})]
+    metrics, log = [*filter(reads_one_score, BUILT_IN.values()), *costs], weeks(11, 150)
+    known, late = (
+        monitor(rows, metrics=metrics, n_resamples=39).tail(len(metrics))
+        for rows in (log, in_week(10, log, y_true=None))
+    )
+    assert_frame_equal(known["metric", "expected"], late["metric", "expected"])
+    assert late.filter(pl.col("expected").is_null())["metric"].to_list() == ["total_cost"]
 
 
 def test_an_expected_value_sees_harder_cases_but_no_change_of_meaning():
