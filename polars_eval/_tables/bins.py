@@ -173,7 +173,11 @@ class QuantileBins:
             rows = rows.filter(pl.col("weight") > 0).with_columns(**_by_class(log))
             parts = look_up(rows, places, [*keys, "score"])
         else:
-            sizes = {"n": WEIGHT, "positive_squares": "tp", "negative_squares": "fp"}
+            sizes = {
+                "n": WEIGHT,
+                "positive_squares": pl.col("tp"),
+                "negative_squares": pl.col("fp"),
+            }
             swept = list(sizes) if log.weighted else []
             rows = scored.with_columns(**_by_class(log)) if swept else scored
             running = pl.col("tp", "fp", *swept)
