@@ -65,9 +65,8 @@ def prediction_limits(
         # better where the window is extreme by luck. An excess too small for the reference windows
         # to show could still swamp a larger window, so none counts as more precise than they are.
         implied = pl.max_horizontal(pl.col("per_row") / _N, "typical")
-        own = pl.when(arm.is_finite()).then((arm / z) ** 2)
-        own = own.clip(upper_bound=_MOST_WIDENING**2 * (implied + _EXCESS))
-        sampling = pl.max_horizontal(own, implied)
+        own = ((arm / z) ** 2).clip(upper_bound=_MOST_WIDENING**2 * (implied + _EXCESS))
+        sampling = pl.max_horizontal(pl.when(arm.is_finite()).then(own), implied)
         drift = _stretched(_REACH * _EXCESS.sqrt(), *(bounds if sign > 0 else bounds[::-1]))
         margin = (_REACH**2 * (sampling + pl.col("of_centre")) + drift**2).sqrt()
         found = (_CENTRE + sign * (margin + _ROUNDING * _CENTRE.abs())).clip(*bounds)
