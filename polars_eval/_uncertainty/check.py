@@ -93,7 +93,9 @@ def check(
     rules = resolve_rules(at_least=at_least, at_most=at_most, no_worse_than=no_worse_than)
     relative = list(dict.fromkeys(rule.metric for rule in rules if rule.is_relative))
     _require_both_or_neither(baseline, relative)
-    measures = resolve_measures(schema, inputs, [r.metric for r in rules], average, skip_undefined)
+    # A sum is named by its metric's place, which must be the same among all and among these.
+    metrics = [*relative, *(rule.metric for rule in rules)]
+    measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
     pairs_rows = paired and baseline is not None
     unpaired = ", or pass paired=False if the models were scored on different rows"
     row = pairing_id(schema, inputs, id, unpaired) if pairs_rows else None
@@ -131,7 +133,7 @@ class _Gate:
 
     def wanted(self, log: Log) -> Wanted:
         wanted = self.intervals.wanted(log)
-        return wanted if self.baseline is None else wanted | self.differences.wanted(log)
+        return wanted if self.baseline is None else self.differences.wanted(log) | wanted
 
     def table(self, reading: Reading) -> pl.DataFrame:
         keys, own = reading.keys, self.intervals.table(reading)

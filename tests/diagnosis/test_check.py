@@ -74,6 +74,26 @@ def test_a_margin_runs_in_the_metrics_own_direction(gap, status, paired):
     assert set(result["status"]) == {status}
 
 
+@pytest.mark.parametrize("paired", [True, False])
+@pytest.mark.parametrize(
+    ("given", "bounded", "compared"),
+    [
+        ({"score": ["old", "new"]}, ["brier", "mean_score", "ece"], ["log_loss", "roc_auc", "f1"]),
+        ({"score": ["old", "new"]}, ["roc_auc", "log_loss"], ["brier"]),
+        ({"pred": ["old", "new"]}, ["r2", "mae"], ["rmse", "mse"]),
+    ],
+)
+def test_rules_on_different_metrics_keep_their_own_sums(given, bounded, compared, paired):
+    log = scores(300, gap=0.3)
+    rules = {"at_most": dict.fromkeys(bounded, 1), "no_worse_than": dict.fromkeys(compared, 0)}
+    result = pe.check(log, baseline="old", paired=paired, n_resamples=99, **rules, **given)
+    old, new = pe.group_metrics(log, metrics=[*bounded, *compared], **given).iter_rows(named=True)
+    expected = [model[name] for model in (old, new) for name in bounded]
+    expected += [new[name] - old[name] for name in compared]
+    assert result["estimate"].to_list() == pytest.approx(expected)
+    assert result["lower"].null_count() == 0
+
+
 def test_models_in_rows_are_paired_by_id():
     log, rules = scores(), {"no_worse_than": {"roc_auc": 0.01, "accuracy": 0.02}, "by": "site"}
     shuffled = stacked(log).sample(fraction=1, shuffle=True, seed=0).rename({"row": "case"})
