@@ -24,6 +24,7 @@ from polars_eval._tables.kernel.group_ids import group_ids
 from polars_eval._tables.reductions import Sums
 
 _STEP = 1e-6
+_UNSEEN = 0.1  # how many such negatives one model may lack by luck. Chosen by simulation
 _MOST_CLASSES = 40  # the derivatives by all cells take (classes²)² steps
 
 
@@ -45,6 +46,16 @@ class Influences:
         if metric in _RANKED:
             return self._of_classes(metric)
         return self._of_sums(metric)
+
+    def unseen(self, metric: Metric) -> Array:
+        """The variance that no row shows: that of a heavy negative above every score."""
+        if metric is not average_precision or self.design.importance is None:
+            return np.zeros(self.design.n_groups)
+        drops = [
+            r.average_precision()[0] - r.average_precision_with(0 * r.heavier, r.heavier)
+            for r in self.ranked()
+        ]
+        return np.asarray(np.nansum(np.square(drops), axis=0) / len(drops) ** 2 * _UNSEEN)
 
     def class_sizes(self) -> Array:
         """The effective number of rows of each group and actual class."""

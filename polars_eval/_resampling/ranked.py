@@ -76,6 +76,15 @@ class Ranked:
         totals = np.array([self.negatives, self.positives])
         return np.nan_to_num(totals * (totals / list(map(self._sum, self._squares))))
 
+    @property
+    def heavier(self) -> Array:
+        """How much more a negative weighs than a positive, as where negatives were sampled.
+
+        Such rows are rarely drawn among the top scores, but weigh on them.
+        """
+        excess = self.negatives / self.sizes[0] - self.positives / self.sizes[1]
+        return np.asarray(np.nan_to_num(excess).clip(0))
+
     @cached_property
     def units(self) -> Array:
         """Likewise, of the clusters if there are any."""

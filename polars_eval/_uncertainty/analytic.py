@@ -58,15 +58,18 @@ def bounded_ends(
     """
     assert metric.range is not None
     least, most = metric.range
-    share = ((estimate - bias - least) / (most - least)).clip(0, 1)
-    variance = variance + (bias / 4) ** 2  # which is itself known only roughly
+    # The bias is known only roughly: it may be anything from nothing to somewhat more.
+    variance = variance + (bias / 4) ** 2
+    centres = (np.sort([estimate, estimate - bias], axis=0) - least) / (most - least)
+    share = centres.clip(0, 1)[:, None]
     trials, degrees = _evidence(metric, rows)
     trials = np.where(variance < _ROUNDING**1.5, np.minimum(trials, rows.design.size), trials)
     observed = np.nan_to_num(variance / (most - least) ** 2 / (share * (1 - share)), posinf=0)
     doubt = 1 / (1 + (trials * np.minimum(share, 1 - share) / _ERRORS_FOR_TRUST) ** 2)
     trials = 1 / np.maximum(observed, observed + doubt * (1 / trials - observed))
     reaches = reach(tails, np.minimum(degrees, _degrees(rows.design)))
-    return least + (most - least) * wilson_ends(share, trials, reaches)
+    lower, upper = wilson_ends(share, trials, reaches)
+    return least + (most - least) * np.array([lower[0], upper[1]])
 
 
 def _evidence(metric: Metric, rows: Influences) -> tuple[Array, Array | float]:
@@ -192,8 +195,7 @@ def _precision_ends(ranked: Ranked, tails: Array) -> Array:
     trials = np.where(variance < _ROUNDING**1.5, sizes[1], trials)
     trials = np.where(ranked.sizes[1] < _SCARCE, np.minimum(trials, ranked.sizes[1]), trials)
     lower, upper = wilson_ends(centre, trials, reaches)
-    # Negatives that each stand for many are rarely sampled among the top scores, but weigh on them.
-    heavier = (ranked.negatives / ranked.sizes[0] - ranked.positives / ranked.sizes[1]).clip(0)
+    heavier = ranked.heavier
     if (heavier > 0).any():
         unseen = [ranked.average_precision_with(0 * heavier, heavier * z**2 / 2) for z in reaches]
         lower = np.where(heavier > 0, centre - np.hypot(centre - lower, value - unseen), lower)

@@ -7,7 +7,7 @@ from math import inf
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtr, stdtrit
 
 from polars_eval._kinds.metric import Range
 from polars_eval._resampling.design import Spread
@@ -28,14 +28,19 @@ def skewed_ends(estimate: Array, spread: Spread, tails: Array, within: Range | N
 
     A small sample hides its skewness, so a loss leans away from 0 at least as on a log scale.
     """
-    lean = -ndtri(tails)[:, None] * spread.skewness / 2
-    margin = reach(tails, spread.degrees) * np.sqrt(spread.variance)
-    least, most = within or (-inf, inf)
+    reaches = reach(tails, spread.degrees)
+    margin, (least, most) = reaches * np.sqrt(spread.variance), within or (-inf, inf)
+    skewness = spread.skewness
     if least == 0:
-        lean = np.fmax(lean, margin / estimate / 2)
+        skewness = np.fmax(skewness, np.sqrt(spread.variance) / estimate)
     elif least == -inf and most < inf:
-        lean = np.fmin(lean, margin / (estimate - most) / 2)
-    return np.array([estimate + margin * (lean + side * np.hypot(1, lean)) for side in (-1, 1)])
+        skewness = np.fmin(skewness, np.sqrt(spread.variance) / (estimate - most))
+    ends = []
+    for side in (-1, 1):
+        # Doubt about the variance lengthens the long side, and must not shorten the other.
+        lean = side * skewness / 2 * np.where(side * skewness > 0, reaches, reach(tails))
+        ends.append(estimate + side * margin * (lean + np.hypot(1, lean)))
+    return np.array(ends)
 
 
 def wilson_ends(estimate: Array, trials: Array, reaches: Array) -> Array:

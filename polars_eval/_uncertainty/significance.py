@@ -70,15 +70,15 @@ def _unweighted(panel: Panel) -> Design:
 def influence_test(panel: Panel, metric: Metric, level: float) -> pl.DataFrame:
     """The paired t test of what each row or cluster adds to either model's estimate."""
     design = Design(panel.sides[panel.models[0]], panel.n_groups)
-    pulls = {
-        model: design.influence(Influences(panel.evaluator, design, side).of(metric))
-        for model, side in panel.sides.items()
-    }
+    rows = {model: Influences(panel.evaluator, design, side) for model, side in panel.sides.items()}
+    pulls = {model: design.influence(own.of(metric)) for model, own in rows.items()}
+    unseen = {model: own.unseen(metric) for model, own in rows.items()}
     spreads = [design.spread(pulls[a] - pulls[b]) for a, b in panel.pairs]
     variance, degrees = np.hstack([(spread.variance, spread.degrees) for spread in spreads])
     a, b, diff = panel.estimates(metric).to_numpy().T
     # A lead that is the same on every row says nothing about how far it could be off.
     is_flat = np.sqrt(variance) <= _ROUNDING * np.maximum(np.abs(a), np.abs(b))
+    variance += np.hstack([unseen[a] + unseen[b] for a, b in panel.pairs])
     error = np.where(is_flat, np.nan, np.sqrt(variance))
     margin, width = stdtrit(degrees, (1 + level) / 2) * error, np.ptp(metric.range or (0, np.inf))
     p_value = np.where(diff == 0, 1, 2 * stdtr(degrees, -np.abs(diff / error)))
