@@ -64,7 +64,7 @@ class Metric:
         is_row_mean: Whether it is the mean of a value per row.
         title: What charts call it, where that is more than its name in words.
         range: The least and the most that it can be, if that is known.
-        resampling: The bootstrap interval that `method="auto"` uses for it.
+        resampling: The bootstrap interval that `method="auto"` uses where nothing else fits.
         interval: Its `own_interval`, where its kind has none.
     """
 

@@ -72,7 +72,7 @@ class Cells:
 def _grain(shares: Array, squares: Array) -> Array:
     """Σw² / Σw in the cell's actual class or, if that has no rows, in the other."""
     grain = (squares + squares[:, _OTHER_OF_CLASS]) / (shares + shares[:, _OTHER_OF_CLASS])
-    return np.where(np.isnan(grain), grain[:, _OF_OTHER_CLASS], grain)
+    return np.asarray(np.where(np.isnan(grain), grain[:, _OF_OTHER_CLASS], grain))
 
 
 def _clumps(shares: Array, products: Array, grain: Array) -> Array:

@@ -60,18 +60,17 @@ def intervals(
 ) -> pl.LazyFrame:
     """Estimate metrics with a confidence interval for each.
 
-    The default metrics are those of `group_metrics` that the method fits. The closed forms cost
-    about as much as the estimate. The bootstrap holds the distinct rows in memory, which for a
-    label metric without weights or clusters is just the confusion matrix. Trust only the upper end
-    for ece, which noise inflates, and only the lower end for max_error.
+    The default metrics are those of `group_metrics` that the method fits. By default they need no
+    resampling, and take a few times as long as the estimates. Trust only the lower end for
+    max_error.
 
     Args:
         method: "wilson", "wald" and "clopper_pearson" are for proportions. "delong" and
             "delong_newcombe", which keeps its width at an AUC of 1, are for the AUC of one class.
-            "bootstrap" (percentile) and "bca" are for any metric. "auto" is "wilson" or
-            "delong_newcombe" where they fit and the rows are independent and of equal weight,
-            "bca" for average_precision, ks and log_loss, and otherwise "bootstrap".
-        cluster: What makes rows depend on each other, such as the user. It is resampled whole.
+            "bootstrap" (percentile) and "bca" are for any metric. "auto" picks one for
+            each metric and group that also holds with few errors, rare classes, weights and
+            clusters, and the result names it.
+        cluster: What makes rows depend on each other, such as the user.
         n_resamples: How many resamples the bootstrap draws.
         seed: Fixes the draws, whatever the order of the rows, the engine and the thread count.
         progress: Show a bar on a terminal or in a notebook when resampling takes long.
@@ -79,7 +78,7 @@ def intervals(
     Returns:
         A row per group, average and metric: the keys, `average`, `label` (only with "none"),
         `metric`, `estimate`, `lower`, `upper`, the `method` used, `n` and `n_missing`. The ends
-        are null where there are too few rows, positives or clusters, or they would be equal.
+        are null where the rows cannot show a spread, as one cluster cannot.
     """
     check_option("method", method, get_args(IntervalMethod))
     settings = Settings(level=level, n_resamples=n_resamples, seed=seed, progress=progress)
