@@ -1,44 +1,49 @@
 site_name: polars_eval
 site_description: Model evaluation as a Polars namespace
-exclude_docs: "*.py"
+exclude_docs: scripts/
+validation:
+  anchors: warn
+  not_found: info # links to examples/ leave the site; the tests follow every link
 theme:
   name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            force_inspection: true # verbs gain their shared arguments' help at import
-            docstring_options: { warnings: false, returns_multiple_items: false }
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false
-            heading_level: 3
 nav:
+  - index.md
   - Guides:
-      - index.md
-      - expressions.md
-      - decisions.md
-      - uncertainty.md
-      - protocols.md
-      - large-logs.md
-      - charts.md
+      - guides/measuring.md
+      - guides/intervals.md
+      - guides/comparing.md
+      - guides/thresholds.md
+      - guides/risk-models.md
+      - guides/segments.md
+      - guides/monitoring.md
+      - guides/classes.md
+      - guides/numbers.md
+      - guides/ranking.md
+      - guides/making-a-log.md
+      - guides/large-logs.md
+      - guides/charts.md
+  - other-tools.md
   - Reference:
-      - inputs.md
-      - metrics.md
-      - calibration.md
-      - multilabel.md
-      - queries.md
-      - residuals.md
-      - segments.md
-      - check.md
-      - gaps.md
-      - monitoring.md
-      - api.md
-      - scikit-learn.md
-      - performance.md
-      - architecture.md
+      - reference/index.md
+      - reference/inputs.md
+      - reference/metrics.md
+      - reference/expressions.md
+      - reference/multilabel.md
+      - reference/queries.md
+      - reference/residuals.md
+      - reference/decisions.md
+      - reference/calibration.md
+      - reference/uncertainty.md
+      - reference/check.md
+      - reference/segments.md
+      - reference/gaps.md
+      - reference/monitoring.md
+      - reference/protocols.md
+      - reference/large-logs.md
+      - reference/charts.md
+      - reference/api.md
+  - performance.md
+  - architecture.md

@@ -1,4 +1,4 @@
-"""Draw the pictures of the manual into `docs/images/`, or into the folder given as an argument.
+"""Draw the gallery into `docs/reference/images/`, or into the folder given as an argument.
 
 `data/README.md` credits the logs. The fault in the monitoring chart is made up, and the learning
 curve, the ranks and the .632 estimates come from models fitted here, which needs scikit-learn.
@@ -152,8 +152,7 @@ def results():
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs" / "images"
+    folder = Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs" / "reference" / "images"
     folder.mkdir(exist_ok=True)
     for name, result in results().items():
         pe.plot(result).save(folder / f"{name}.png", scale_factor=1.5 if name == "roc" else 1)
-    pe.report(pl.scan_csv(HERE / "data" / "breast_cancer_cv.csv")).save(folder / "report.png")

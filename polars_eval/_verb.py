@@ -40,7 +40,7 @@ class FrameNamespace:
         self._frame = frame
 
 
-_SHARED_ARGUMENTS = {
+SHARED_ARGUMENTS = {
     "truth": "The actual class or number; for several labels a row, a List of them, or a multi-hot "
     "Array or Struct. Default: `y_true`.",
     "pred": "The predicted class or number; a list compares models. Default: `y_pred`.",
@@ -119,8 +119,8 @@ def _with_shared_arguments(function: Callable[..., Any]) -> str:
     """The docstring, plus a line for each shared argument that it does not describe itself."""
     doc = inspect.getdoc(function) or ""
     lines = [
-        f"    {name}: {_SHARED_ARGUMENTS[name]}"
+        f"    {name}: {SHARED_ARGUMENTS[name]}"
         for name in inspect.signature(function).parameters
-        if name in _SHARED_ARGUMENTS and f"\n    {name}:" not in doc
+        if name in SHARED_ARGUMENTS and f"\n    {name}:" not in doc
     ]
     return "\n".join([doc, "", "Other Parameters:", *lines]) if lines else doc

@@ -1,43 +1,47 @@
-"""The examples in the manual and in examples/ run."""
+"""The manual's examples run, its printed results are today's, and its links lead somewhere."""
 
 import os
 import re
 import runpy
 from pathlib import Path
-from textwrap import dedent
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PYTHON_BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text("utf-8")
-]
+
+
+def script(name):
+    return runpy.run_path(str(ROOT / "docs" / "scripts" / f"{name}.py"))
+
+
+PRINTED = script("printed")
+
+
+def every(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @pytest.fixture(autouse=True)
 def _scratch_folder(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page_runs(page):
-    text, namespace = page.read_text("utf-8"), {}
-    blocks = list(PYTHON_BLOCK.finditer(text))
-    assert blocks
-    for block in blocks:
-        # Padded, so that a traceback gives the line of the page.
-        code = "\n" * text.count("\n", 0, block.start(1)) + dedent(block[1])
-        exec(compile(code, str(page), "exec"), namespace)
+@every([page for page in PRINTED["PAGES"] if "```python" in page.read_text("utf-8")])
+def test_a_page_runs_and_shows_what_it_prints(page):
+    assert PRINTED["run"](page, lambda chart, _: chart.to_dict()) == page.read_text("utf-8")
+
+
+@every(PRINTED["PAGES"])
+def test_links_lead_to_files(page):
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text("utf-8"))
+    targets = re.findall(r"\]\((?!http)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_first_example_prints_tables_and_saves_charts(capsys):
-    runpy.run_path(str(ROOT / "examples" / "evaluate_cv.py"))
-    assert "naive_bayes" in capsys.readouterr().out
-    assert Path("output/roc.png").read_bytes().startswith(b"\x89PNG")
+    runpy.run_path(str(ROOT / "examples" / "review_flights.py"))
+    assert "challenger" in capsys.readouterr().out
+    assert Path("output/segments.png").read_bytes().startswith(b"\x89PNG")
     assert Path("output/report.html").exists()
 
 
@@ -55,6 +59,7 @@ def test_notebook_runs_and_draws():
     assert sum("vega" in output for output in shown) >= 5
 
 
-def test_metric_reference_matches_the_registry():
-    script = runpy.run_path(str(ROOT / "docs" / "metric_tables.py"))
-    assert script["PAGE"].read_text("utf-8") == script["current_page"]()
+@pytest.mark.parametrize("name", ["metric_tables", "api_page"])
+def test_a_written_page_matches_the_code(name):
+    writer = script(name)
+    assert writer["PAGE"].read_text("utf-8") == writer["current_page"]()

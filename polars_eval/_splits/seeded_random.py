@@ -1,7 +1,8 @@
 """Seeded random numbers that depend on nothing but their arguments.
 
-Everything here is a stored format, described in docs/protocols.md: changing a line moves users'
-test rows into their training sets. Polars' hashes and NumPy's generators make no such promise.
+Everything here is a stored format, described in docs/reference/protocols.md: changing a line moves
+users' test rows into their training sets. Polars' hashes and NumPy's generators make no such
+promise.
 """
 
 from hashlib import sha256

@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.coverage [--trials 1000] [--write] [table ...]
 
-It prints Markdown tables. `--write` also puts them in docs/uncertainty.md.
+It prints Markdown tables. `--write` also puts them in docs/reference/uncertainty.md.
 """
 
 import argparse
@@ -31,7 +31,7 @@ from tests.benchmarks.coverage_worlds import (
 )
 
 ROOT = Path(__file__).parents[2]
-PAGE = ROOT / "docs" / "uncertainty.md"
+PAGE = ROOT / "docs" / "reference" / "uncertainty.md"
 POPULATION_ROWS = 2_000_000
 N_RESAMPLES = 199  # fewer than the default, which would change little but the time
 TRIALS_PER_CALL = 100
@@ -344,7 +344,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="table", help=f"any of {', '.join(TABLES)}")
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--write", action="store_true", help="update docs/uncertainty.md")
+    parser.add_argument("--write", action="store_true", help="update docs/reference/uncertainty.md")
     asked = parser.parse_args()
     if unknown := set(asked.tables) - set(TABLES):
         parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(TABLES)}")

@@ -1,7 +1,8 @@
 """Simulate the false alerts and the power of `monitor`, and the coverage of `gaps`.
 
 `python -m tests.benchmarks.diagnosis [alerts] [power] [gaps]` prints the tables of
-docs/monitoring.md and docs/gaps.md. Each simulated year or sample is a group of one call.
+docs/reference/monitoring.md and docs/reference/gaps.md. Each simulated year or sample is a group
+of one call.
 """
 
 import sys

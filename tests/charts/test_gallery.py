@@ -15,4 +15,6 @@ def test_the_gallery_draws_every_picture_of_the_manual(tmp_path, monkeypatch):
     monkeypatch.setattr(alt.TopLevelMixin, "save", lambda _, path, **__: saved.append(path))
     monkeypatch.setattr(sys, "argv", ["gallery.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples" / "gallery.py"), run_name="__main__")
-    assert set(saved) == {tmp_path / image.name for image in ROOT.glob("docs/images/*.png")}
+    assert set(saved) == {
+        tmp_path / image.name for image in ROOT.glob("docs/reference/images/*.png")
+    }

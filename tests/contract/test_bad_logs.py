@@ -204,7 +204,6 @@ def test_a_bad_log_is_refused(route, metric, columns, truth, given, message):
         {"score": pl.lit(pl.Series([0.1, 0.2]))},
         {"score": "s", "weight": pl.col("y").unique()},
     ],
-    ids=str,
 )
 @pytest.mark.skipif(pl.__version__ < "2", reason="Polars 1.44 raises its own ShapeError")
 def test_inputs_of_different_lengths_are_refused(route, given):

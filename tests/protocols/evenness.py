@@ -1,6 +1,6 @@
 """How evenly each version, and scikit-learn's StratifiedGroupKFold, spreads classes over folds.
 
-`python -m tests.protocols.evenness` prints the table in docs/protocols.md.
+`python -m tests.protocols.evenness` prints the table in docs/reference/protocols.md.
 """
 
 import warnings

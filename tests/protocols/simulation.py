@@ -1,4 +1,4 @@
-"""The bias and spread of each protocol's estimate of the error rate, for docs/protocols.md.
+"""The bias and spread of each protocol's estimated error rate, for docs/reference/protocols.md.
 
 Run it with `python -m tests.protocols.simulation`.
 """

@@ -1,4 +1,4 @@
-"""Write the tables of metrics.md from the registry: python docs/metric_tables.py"""
+"""Write the tables of metrics.md from the registry: python docs/scripts/metric_tables.py"""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ import polars as pl
 import polars_eval as pe
 from polars_eval._metrics.registry import FAMILIES
 
-PAGE = Path(__file__).with_name("metrics.md")
+PAGE = Path(__file__).parents[1] / "reference" / "metrics.md"
 BETTER = {True: "higher", False: "lower", None: ""}
 BY_NAME_ONLY = [
     getattr(pe, name) for name in pe.list_metrics().filter(pl.col("family").is_null())["name"]
