@@ -236,7 +236,7 @@ class CrossValidation:
         tpr, fpr = ndtr(lead - cut), ndtr(-cut)
         values = {"accuracy": (tpr + 1 - fpr) / 2, "f1": 2 * tpr / (1 + tpr + fpr)}
         values["roc_auc"] = ndtr(lead / np.sqrt(2))
-        return {name: own.mean() for name, own in values.items()}
+        return {name: float(own.mean()) for name, own in values.items()}
 
     def _held_out_scores(self, features, truth, fold):
         scores = np.empty(truth.shape)
