@@ -61,6 +61,7 @@ class Log:
         within: The verb's own keys, such as the fold.
         has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
         value_columns: The further numbers that its metrics read.
+        judges_scores: Whether they read the score itself, and not only the class it predicts.
         with_unlabelled: The same log for the metrics that need no truth, where others need one.
         has_intervals: Whether the verb was given a level.
         warn: Tells of a problem, unless the call has done so already.
@@ -79,6 +80,7 @@ class Log:
     within: tuple[Column, ...] = ()
     has_truth: bool = True
     value_columns: tuple[str, ...] = ()
+    judges_scores: bool = True
     with_unlabelled: "Log | None" = None
     has_intervals: bool = False
     warn: Warn = field(default_factory=warner)

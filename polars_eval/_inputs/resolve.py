@@ -104,6 +104,7 @@ def resolve_log(
         has_intervals=inputs.level is not None,
         has_truth=needs.without_truth != "all",
         value_columns=(*needs.values, *needs.prices),
+        judges_scores=needs.scores is not None,
     )
     return log.counting_unlabelled() if needs.without_truth == "some" else log
 

@@ -23,7 +23,14 @@ from polars_eval._resampling.units import resolve_with, with_group
 from polars_eval._tables.read import Wanted, read
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.differences import Differences
-from polars_eval._uncertainty.matching import IntoIds, Stacked, from_columns, id_inputs, merged
+from polars_eval._uncertainty.matching import (
+    IntoIds,
+    Stacked,
+    from_columns,
+    id_inputs,
+    merged,
+    outcome_columns,
+)
 from polars_eval._uncertainty.methods import (
     no_clusters,
     require_closed_test,
@@ -124,7 +131,8 @@ def compare(
         stacked = Stacked(keys, resolve_column(schema, "model", model), names)
     request = _Request(keys, stacked, measures, baseline, settings)
     if paired or method != "auto":
-        are_few = log.classes is not None and not (log.score_columns or log.with_unlabelled or ids)
+        are_labels = log.classes is not None and outcome_columns(log) == ["pred"]
+        are_few = are_labels and not (log.with_unlabelled or ids)
         rows = merged(partial(request.rows, log))
         wanted = Wanted(joint={"rows": rows}) if are_few else Wanted(rows=True)
         step = partial(request.on_rows, method, paired)

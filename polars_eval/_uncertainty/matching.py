@@ -27,7 +27,8 @@ def own_name(model: int, column: str) -> str:
 
 def outcome_columns(log: Log) -> list[str]:
     """What the metrics read of each model."""
-    return [*log.score_columns, *["pred"] * (log.decision is not None)]
+    numbers = log.score_columns if log.judges_scores else log.value_columns
+    return [*numbers, *["pred"] * (log.decision is not None)]
 
 
 def shared_columns(log: Log) -> list[str]:
