@@ -30,7 +30,8 @@ class Dots(Figure):
         self.metric = metric
         overall = [readable(str(name)) for (name,) in by_metric if is_overall(str(name))]
         if overall and any(key.name == "average" for key in table.keys):
-            self.notes.append(f"{', '.join(overall)}: each average is of all classes at once")
+            note = "with one class a row, each average is of all classes at once"
+            self.notes.append(f"{', '.join(overall)}: {note}")
         # The margin on the right is taken.
         per_line = max(1, 70 // (4 + max(map(len, self.colors))))
         self.legend = {

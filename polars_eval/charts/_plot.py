@@ -69,7 +69,7 @@ def recognise(schema: pl.Schema) -> str:
             "or a verb first, as in .eval.roc().eval.plot()."
         )
     fitting = next((kind.verb for kind in RESULTS.values() if _fits(kind, schema)), None)
-    nearest = max(RESULTS.values(), key=lambda kind: _evidence(kind, schema))
+    nearest = max(RESULTS.values(), key=lambda k: (_evidence(k, schema), -len(k.lacks(schema))))
     # A result that has lost a column must not pass for a plain table of metrics.
     if fitting in (None, *_PLAIN) and _evidence(nearest, schema) and nearest.lacks(schema):
         raise EvalError(

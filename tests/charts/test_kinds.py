@@ -136,7 +136,7 @@ def test_accuracy_is_not_called_an_average():
     assert drawn(result, metrics="accuracy").subtitle == ""
     assert drawn(result, metrics=["accuracy", "f1"]).subtitle == "Macro average"
     classes = WINE.eval.group_metrics(score=WINE_SCORES, average=["none", "macro"])
-    assert drawn(classes).subtitle == "Accuracy, MCC: each average is of all classes at once"
+    assert drawn(classes).subtitle.startswith("Accuracy, MCC: with one class a row, each average")
 
 
 def test_group_metrics_has_a_dot_per_model_and_fold():
