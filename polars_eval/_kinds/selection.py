@@ -16,6 +16,7 @@ from polars_eval._kinds.confusion import ConfusionMetric
 from polars_eval._kinds.probability import ProbabilityMetric
 from polars_eval._kinds.scored import Scope
 from polars_eval._plans import with_nulls
+from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
 
 # Exclusive classes' shares sum to 1 whatever the model does, so these metrics have no average.
@@ -44,6 +45,10 @@ class SelectionMetric(ConfusionMetric):
 
     def needs(self, averages: Sequence[Average]) -> Needs:
         return super().needs(averages) | Needs(every_row=self.name)
+
+    @classmethod
+    def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
+        return Wanted()  # each row's outcomes serve only averages, and need a truth
 
     @classmethod
     def add_values(
