@@ -1,119 +1,27 @@
 """The arguments of a called metric, resolved without a schema."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_eval._errors import EvalError, as_number, bounded_list
+from polars_eval._errors import as_number
 from polars_eval._expressions import forms, guards, nested
 from polars_eval._expressions.binding import field, record, with_table
 from polars_eval._expressions.guards import as_float
+from polars_eval._expressions.stand_ins import column_of, prices_by_column, stand_ins
 from polars_eval._inputs import checks
-from polars_eval._inputs.arguments import Inputs, Needs, Price
-from polars_eval._inputs.averages import Average, Averaging, resolve_averages
+from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.classes import Classes
-from polars_eval._inputs.columns import Column, named
+from polars_eval._inputs.columns import Column
 from polars_eval._inputs.labels import Label, text_of
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import resolve_table
-from polars_eval._plans import nan_to_null
 
 _EXACT_IN_FLOAT = 2**53
-
-
-def called(
-    build: Callable[["Call"], pl.Expr],
-    inputs: Inputs,
-    needs: Needs,
-    how: Averaging,
-    named_classes: Sequence[Label],
-) -> pl.Expr:
-    """The value that `build` makes of a call, with the checks on its inputs."""
-    inputs = _with_defaults(inputs, needs)
-    names = ("truth", "pred", "score", "weight", "count", "threshold")
-    given = {name: getattr(inputs, name) for name in names}
-    columns = {n: _column(n, v) for n, v in given.items() if isinstance(v, str | pl.Expr)}
-    inputs = replace(inputs, **guards.of_one_length(columns))  # type: ignore[arg-type]
-    parts = inputs.score.values() if isinstance(inputs.score, Mapping) else ()
-    read = [*columns.values(), *(_column("score", part) for part in parts)]
-    read += [_column(*value) for value in needs.values.values()]
-    read += [_column("cost", price.amount) for price in _by_column(needs).values()]
-    return guards.folded(_answer(build, inputs, needs, how, named_classes), read)
-
-
-def _answer(
-    build: Callable[["Call"], pl.Expr],
-    inputs: Inputs,
-    needs: Needs,
-    how: Averaging,
-    named_classes: Sequence[Label],
-) -> pl.Expr:
-    answer = partial(_of_single_labels, build, needs, how, named_classes)
-    if needs.numbers or needs.without_truth:
-        return answer(inputs)
-    sides = ["truth"] if inputs.pred is None else ["truth", "pred"]
-    columns = [_column(side, getattr(inputs, side)) for side in sides]
-
-    def of_single(applies: pl.Expr | None) -> pl.Expr:
-        if applies is None:
-            return answer(inputs)
-        single: dict[str, Any] = {c.argument: forms.as_single(c, applies) for c in columns}
-        return answer(replace(inputs, **single))
-
-    def of_lists(applies: pl.Expr | None) -> pl.Expr:
-        call = Call(inputs, needs, how, named_classes, per_class=False, applies=applies, lists=True)
-        return call.guarded(nan_to_null(build(call)))
-
-    fits_lists = inputs.pred is not None and inputs.positive is None and not needs.one_label
-    if needs.label_sets and fits_lists:
-        return of_lists(None)
-    if needs.label_sets:
-        raise EvalError(
-            'In an expression, average="samples" is for metrics of Lists in truth= and pred=. '
-            "Use group_metrics for scores."
-        )
-    return forms.by_form(columns, of_single, of_lists if fits_lists and not needs.binary else None)
-
-
-def _of_single_labels(
-    build: Callable[["Call"], pl.Expr],
-    needs: Needs,
-    how: Averaging,
-    named_classes: Sequence[Label],
-    inputs: Inputs,
-) -> pl.Expr:
-    def answer(*, per_class: bool, applies: pl.Expr | None = None) -> pl.Expr:
-        call = Call(inputs, needs, how, named_classes, per_class=per_class, applies=applies)
-        return call.guarded(nan_to_null(build(call)))
-
-    if inputs.score is None or isinstance(inputs.score, Mapping):
-        return answer(per_class=inputs.score is not None)
-    named_labels = [*named_classes, *(inputs.labels or ())]
-    may_be_matrix = inputs.classes is not None or not any(isinstance(x, str) for x in named_labels)
-    if _rules_out_single_score(inputs) or (needs.matrix and inputs.positive is None):
-        return answer(per_class=True)
-    picks_one = inputs.positive is not None or inputs.threshold is not None
-    if needs.binary or picks_one or not may_be_matrix:
-        return answer(per_class=False)
-    # Only the dtype can tell, so the expression has a branch for each.
-    dtypes = cs.array() if inputs.classes is None else nested.NESTED
-    is_matrix = guards.has_dtype(_column("score", inputs.score).expr, dtypes)
-    matrix = answer(per_class=True, applies=is_matrix)
-    return pl.when(is_matrix).then(matrix).otherwise(answer(per_class=False, applies=~is_matrix))
-
-
-def one_average(average: Average | None, labels: object) -> Average:
-    averages = resolve_averages("auto" if average is None else average, labels)
-    if len(averages) > 1 or averages[0] == "none":
-        raise EvalError(
-            f"An expression gives one value, and average={average!r} asks for several. "
-            "Use group_metrics, which gives a row for each."
-        )
-    return averages[0]
 
 
 class Call:
@@ -151,10 +59,12 @@ class Call:
         self._unlisted = (
             per_class and inputs.classes is None and not isinstance(inputs.score, Mapping)
         )
-        stand_ins = self._stand_ins(per_class, lists)
+        assumed = stand_ins(
+            inputs, named_classes, per_class=per_class, unlisted=self._unlisted, lists=lists
+        )
         numbers = dict.fromkeys(needs.values, ("value", pl.lit(None, pl.Float64)))
         self.log = log = resolve_log(
-            pl.Schema(), stand_ins, replace(needs, values=numbers, prices={})
+            pl.Schema(), assumed, replace(needs, values=numbers, prices={})
         )
         settled: Average = "macro" if log.positive is None else "binary"
         self.how = replace(how, average=settled) if how.average == "auto" else how
@@ -163,10 +73,10 @@ class Call:
         self._bound: dict[str, pl.Expr] = {}
         self.one_of_many: bool | pl.Expr = log.classes is None or not log.classes.two_only
 
-        self.truth = self._read(_column("truth", inputs.truth))
+        self.truth = self._read(column_of("truth", inputs.truth))
         read = [self.truth]
         if log.decision == "given":
-            self.pred = self._read(_column("pred", inputs.pred))
+            self.pred = self._read(column_of("pred", inputs.pred))
             read.append(self.pred)
         if lists:
             self._misfits.append(guards.refuse_other_lists(*read))
@@ -175,7 +85,7 @@ class Call:
             self.truth, self.pred = (self._finite(column) for column in read)
         for domain in needs.domains:
             self.refusals += map(guards.refuse_failed, domain(self.truth, self.pred))
-        given = {name: self._read(_column(*value), name) for name, value in needs.values.items()}
+        given = {name: self._read(column_of(*value), name) for name, value in needs.values.items()}
         self.values = {name: self._finite(c).expr for name, c in given.items()}
         read += given.values()
         present = [column.expr.is_not_null() for column in read]
@@ -188,12 +98,12 @@ class Call:
         if log.scoring == "matrix":
             self.scores = self._matrix(needs)
             present.append(self.scores.list.eval(pl.element().is_not_null()).list.all())
-        for name, price in _by_column(needs).items():
-            amount = self._finite(self._read(_column("cost", price.amount), name))
+        for name, price in prices_by_column(needs).items():
+            amount = self._finite(self._read(column_of("cost", price.amount), name))
             self.values[name] = amount.expr
             present.append(amount.expr.is_not_null() | ~self.is_among(self.truth, [price.truth]))
         factors = [
-            self._number(self._read(_column(argument, value)), valid).expr
+            self._number(self._read(column_of(argument, value)), valid).expr
             for argument, value, valid in (
                 ("weight", inputs.weight, checks.valid_weight),
                 ("count", inputs.count, checks.valid_count),
@@ -281,43 +191,14 @@ class Call:
     def _threshold(self) -> float | pl.Expr:
         value = self.inputs.threshold
         if isinstance(value, str | pl.Expr):
-            return self._number(self._read(_column("threshold", value)), checks.no_nan).expr
+            return self._number(self._read(column_of("threshold", value)), checks.no_nan).expr
         if not isinstance(value, pl.DataFrame | pl.LazyFrame):
             return 0.5 if value is None else value
         table = resolve_table(value)
         if "label" in table.keys and self.inputs.positive is not None:
             table = table.only("label", self.classes.positive)
-        keys = (self._read(_column("threshold", k), f"key_{i}") for i, k in enumerate(table.keys))
+        keys = (self._read(column_of("threshold", k), f"key_{i}") for i, k in enumerate(table.keys))
         return table.look_up(self.score, [key.expr for key in keys])
-
-    def _stand_ins(self, per_class: bool, lists: bool) -> Inputs:
-        inputs, score = self.inputs, self.inputs.score
-        named = [inputs.positive, *self.named]
-        for given in (inputs.classes, inputs.labels, score):
-            named += list(given) if isinstance(given, list | Mapping) else []
-        label = pl.String() if any(isinstance(label, str) for label in named) else pl.Int64()
-        dtype = pl.List(label) if lists else label
-        is_per_row = isinstance(inputs.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame)
-
-        def stand_in(argument: str, value: object, dtype: pl.DataType) -> pl.Expr:
-            return pl.lit(None, dtype).alias(_column(argument, value).name)
-
-        if isinstance(score, Mapping):
-            score = {c: stand_in("score", value, pl.Float64()) for c, value in score.items()}
-        elif score is not None:
-            # Without classes=, an Array has some number of them, which the rules do not depend on.
-            matrix = pl.Array(pl.Float64, 3) if self._unlisted else pl.List(pl.Float64)
-            score = stand_in("score", score, matrix if per_class else pl.Float64())
-        return replace(
-            inputs,
-            truth=stand_in("truth", inputs.truth, dtype),
-            pred=None if inputs.pred is None else stand_in("pred", inputs.pred, dtype),
-            score=score,
-            threshold=0.5 if is_per_row else inputs.threshold,
-            labels=None if self._unlisted else inputs.labels,
-            weight=None,
-            count=None,
-        )
 
     def _read(self, column: Column, name: str | None = None) -> Column:
         """With a matrix, the inputs are packed once, lest every use of it repeat K columns."""
@@ -340,9 +221,9 @@ class Call:
     def _single_score(self, needs: Needs) -> pl.Expr:
         value = self.inputs.score
         if isinstance(value, Mapping):
-            column = self._read(_column("score", value[self.classes.positive]))
+            column = self._read(column_of("score", value[self.classes.positive]))
         else:
-            column = self._picked(_column("score", value), needs)
+            column = self._picked(column_of("score", value), needs)
         checked = self._number(column, checks.no_nan)
         complement = None if isinstance(value, Mapping) else needs.complement
         if needed_by := needs.probabilities or complement:
@@ -372,56 +253,12 @@ class Call:
     def _matrix(self, needs: Needs) -> pl.Expr:
         value, declared = self.inputs.score, self.classes.declared
         if isinstance(value, Mapping):
-            parts = [_column("score", value[label]) for label in declared or ()]
+            parts = [column_of("score", value[label]) for label in declared or ()]
             matrix, misfits = nested.matrix_of_columns(parts)
         else:
             may_be_single = self._applies is not None
-            matrix, misfits = nested.matrix(_column("score", value), declared, may_be_single)
+            matrix, misfits = nested.matrix(column_of("score", value), declared, may_be_single)
         self._misfits += misfits
         matrix = self._read(matrix, "scores")
         self.refusals += nested.refuse_bad_scores(matrix, needs)
         return matrix.expr
-
-
-def _by_column(needs: Needs) -> dict[str, Price]:
-    """The prices that come from the rows, by their name in `Call.values`."""
-    return {
-        f"{name}_{index}": price
-        for name, prices in needs.prices.items()
-        for index, price in enumerate(prices)
-        if not isinstance(price.amount, float)
-    }
-
-
-def _rules_out_single_score(inputs: Inputs) -> bool:
-    classes = inputs.classes if isinstance(inputs.classes, list) else []
-    has_positive = inputs.positive is not None or set(classes) in ({0, 1}, {-1, 1})
-    return len(classes) > 2 or (len(classes) == 2 and not has_positive)
-
-
-def _with_defaults(inputs: Inputs, needs: Needs) -> Inputs:
-    classes, labels = _listed("classes", inputs.classes), _listed("labels", inputs.labels)
-    inputs = replace(inputs, classes=classes, labels=labels)
-    if inputs.pred is not None and inputs.score is not None and inputs.threshold is None:
-        return replace(inputs, score=None)
-    pred, score = inputs.predictions(pl.Schema({"y_pred": pl.Null}), needs)
-    return replace(inputs, pred=pred, score=score)
-
-
-def _listed(argument: str, classes: Any) -> Any:
-    """A list of an iterable that may run only once. What is no list of classes fails later."""
-    is_sequence = isinstance(classes, Iterable) and not isinstance(classes, str | set)
-    return bounded_list(argument, classes) if is_sequence else classes
-
-
-def _column(argument: str, value: object) -> Column:
-    """The dtype is a guess that turns on every check."""
-    if isinstance(value, str):
-        return Column(argument, value, named(value), pl.Float64())
-    if not isinstance(value, pl.Expr) or value.meta.has_multiple_outputs():
-        raise EvalError(
-            f"In an expression, {argument}= takes one column, by name or as an expression. For "
-            "several models use group_metrics, or call the metric once for each."
-        )
-    name = value.meta.output_name(raise_if_undetermined=False) or argument
-    return Column(argument, name, value, pl.Float64())

@@ -10,7 +10,8 @@ from typing import Any, Literal, Self, SupportsIndex, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._expressions.call import Call, called, one_average
+from polars_eval._expressions.call import Call
+from polars_eval._expressions.dispatch import called, one_average
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.labels import Label
