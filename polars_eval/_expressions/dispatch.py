@@ -46,6 +46,9 @@ def _answer(
     named_classes: Sequence[Label],
 ) -> pl.Expr:
     answer = partial(_of_single_labels, build, needs, how, named_classes)
+    if needs.without_truth and inputs.pred is not None:
+        fix = 'For several labels a row, use group_metrics with average="none".'
+        return forms.by_form([column_of("pred", inputs.pred)], lambda _: answer(inputs), None, fix)
     if needs.numbers or needs.without_truth:
         return answer(inputs)
     sides = ["truth"] if inputs.pred is None else ["truth", "pred"]

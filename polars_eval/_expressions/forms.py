@@ -18,15 +18,22 @@ from polars_eval._inputs.columns import Column
 # From whether the columns have the form that it assumes, where that is open, to a value.
 Branch: TypeAlias = Callable[[pl.Expr | None], pl.Expr]
 
+_FOR_LISTS = (
+    "For several labels a row, an expression takes Lists in truth= and pred=, with an average= "
+    'such as "macro". Use group_metrics for multi-hot columns and for scores.'
+)
 
-def by_form(columns: list[Column], of_single: Branch, of_lists: Branch | None) -> pl.Expr:
+
+def by_form(
+    columns: list[Column], of_single: Branch, of_lists: Branch | None, fix: str = _FOR_LISTS
+) -> pl.Expr:
     """`columns` are the truth and perhaps the prediction. Without `of_lists`, Lists are refused."""
     named = next((column for column in columns if column.expr.meta.is_column()), None)
     if named is not None:
         name, refused = cs.by_name(named.name), NESTED - cs.list() if of_lists else NESTED
         branches = [
             _only_if(name - NESTED, of_single(None)),
-            _only_if(name & refused, _refusal(named)),
+            _only_if(name & refused, _refusal(named, fix)),
         ]
         if of_lists is not None:
             branches.append(_only_if(name & cs.list(), of_lists(None)))
@@ -61,9 +68,5 @@ def _only_if(selector: cs.Selector, value: pl.Expr) -> pl.Expr:
     return pl.when(selector.as_expr().len() >= 0).then(value)
 
 
-def _refusal(column: Column) -> pl.Expr:
-    fix = (
-        "For several labels a row, an expression takes Lists in truth= and pred=, with an average= "
-        'such as "macro". Use group_metrics for multi-hot columns and for scores.'
-    )
+def _refusal(column: Column, fix: str) -> pl.Expr:
     return guards.guarded(pl.lit(None, pl.Float64), [guards.refuse_dtype(column, ~NESTED, fix)])

@@ -204,7 +204,7 @@ def _imply_one(labels: Collection[Label]) -> bool:
 
 
 def _where(columns: Sequence[Column]) -> str:
-    return " and ".join(f"the {column}" for column in columns)
+    return " and ".join(dict.fromkeys(f"the {column}" for column in columns))
 
 
 def _not_a_class(

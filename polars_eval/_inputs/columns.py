@@ -162,7 +162,9 @@ def require_numeric(column: Column) -> None:
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return
     fix = f"Convert it first, as in {column.argument}={column.code}.cast(pl.Float64)."
-    if is_text(column.dtype):
+    if column.dtype.is_nested():
+        fix = "Give each number a row of its own with explode(), or a column with unnest()."
+    elif is_text(column.dtype):
         fix = (
             'If it came from a CSV file, give read_csv null_values=["NA", "#N/A"] for the markers '
             "of missing values, or decimal_comma=True for numbers like 0,5. Take thousands "

@@ -22,9 +22,11 @@ def kind_of(column: Column) -> Literal["text", "number"]:
         return "text"
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return "number"
+    ways = {pl.List: "list.contains(label)", pl.Array: "arr.get(0)", pl.Struct: "struct[0]"}
+    way = ways.get(column.dtype.base_type(), "cast(pl.String)")
     raise EvalError(
         f"The {column} is {column.dtype}, but a class is text, a Boolean or a whole number. "
-        f"Convert it to one label per row, as in {column.argument}={column.code}.cast(pl.String)."
+        f"Convert it to one label per row, as in {column.argument}={column.code}.{way}."
     )
 
 

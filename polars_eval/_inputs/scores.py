@@ -210,7 +210,8 @@ def _of_parts(
     matrix = Column(
         "score",
         name if len(name) < 80 else f"{name[:60]}…",
-        pl.concat_arr([part.expr for part in parts]),
+        # A literal has no dtype of its own until it is cast.
+        pl.concat_arr([part.expr.cast(part.dtype) for part in parts]),
         pl.Array(parts[0].dtype, len(parts)),
         narrowed=any(part.narrowed for part in parts),
     )

@@ -158,8 +158,8 @@ def resolve_metrics(value: IntoMetrics, *, has_score: bool, by_class: bool = Fal
     numeric = [name for name, own in needs.items() if own.numbers]
     if numeric and any(own.labels or own.scores for own in needs.values()):
         raise EvalError(
-            f"{listing(numeric)} read numbers and the other metrics read classes. "
-            "Ask for them in separate calls."
+            f"{listing(numeric)} read{'s' * (len(numeric) == 1)} numbers and the other metrics "
+            "read classes. Ask for them in separate calls."
         )
     return list(found.values())
 

@@ -143,7 +143,7 @@ def pooled_counts(reading: Reading) -> pl.LazyFrame:
         reading.among_chosen(reading.sums["labels"]), reading.keys, _outcome_sums("mass")
     )
     table = join(reading.groups.lazy(), sums, reading.keys)
-    pairs = pl.col("weight") * len(reading.chosen)
+    pairs = pl.col("weight") * reading.n_questions
     table = table.with_columns(pl.col("tp", "fp", "fn").fill_null(0))
     return table.with_columns(tn=rest_of(pairs, _TOUCHED))
 
@@ -151,7 +151,7 @@ def pooled_counts(reading: Reading) -> pl.LazyFrame:
 def row_counts(reading: Reading) -> pl.LazyFrame:
     """The keys, the counts that rows of a multilabel log have, and the `weight` of those rows."""
     table = reading.sums["rows"].with_columns(pl.col("tp", "fp", "fn").cast(pl.Float64))
-    return table.filter(pl.col("weight") > 0).with_columns(tn=len(reading.chosen) - _TOUCHED)
+    return table.filter(pl.col("weight") > 0).with_columns(tn=reading.n_questions - _TOUCHED)
 
 
 def _outcome_sums(amount: str) -> list[pl.Expr]:

@@ -36,16 +36,20 @@ def settle_labels(reading: Reading) -> Reading:
     assert classes is not None
     assert log.label_sets is not None
     seen: dict[Column, list[Label]] = {}
+    unlabelled: dict[Column, list[Label]] = {}
     for side, column, is_own in _given_columns(log):
-        # What is predicted for a row without a truth is a label too.
-        seen |= _labels_in(twin if twin and side == "pred" else reading, side, column, is_own)
+        seen |= _labels_in(reading, side, column, is_own)
+        if twin and side == "pred":  # what is predicted for a row without a truth is a label too
+            unlabelled |= _labels_in(twin, side, column, is_own)
     if log.scoring == "matrix" and log.has_truth and not log.label_sets.was_one_class:
         _warn_of_one_hot(log, run(reading.sums["lengths"]))
     if classes.declared is None:
         doubt_markers(seen, log.warn)
     with about_lists():
-        found, _ = classes.settle(seen)
-    if any(seen.values()):
+        tested, _ = classes.settle(seen)
+        found, _ = classes.settle(seen | unlabelled) if unlabelled else (tested, None)
+    reading = replace(reading, n_untested=len(found) - len(tested))
+    if any((seen | unlabelled).values()):
         require_chosen(classes.chosen, found)
     else:
         found += [label for label in classes.chosen or () if label not in found]

@@ -31,6 +31,7 @@ class Reading:
         rows: Each model's complete rows, after the key that tells it from the others, if any.
         source: All rows, with every model's columns.
         with_unlabelled: The reading of `Log.with_unlabelled`. It has the same groups and classes.
+        n_untested: How many of a multilabel log's `classes` only its unlabelled rows have.
     """
 
     log: Log
@@ -44,6 +45,7 @@ class Reading:
     rows: Sequence[tuple[Sequence[pl.Expr], pl.LazyFrame]] = ()
     source: pl.LazyFrame | None = None
     with_unlabelled: "Reading | None" = None
+    n_untested: int = 0
     _kept: dict[Hashable, pl.LazyFrame] = field(default_factory=dict, init=False)
 
     @property
@@ -58,6 +60,12 @@ class Reading:
             return range(len(self.classes))
         position = {label: index for index, label in enumerate(self.classes)}
         return [position[label] for label in labels]
+
+    @property
+    def n_questions(self) -> int:
+        """How many labels each row of a multilabel log is right or wrong about."""
+        is_listed = self.log.classes is not None and self.log.classes.chosen is not None
+        return len(self.chosen) - (0 if is_listed else self.n_untested)
 
     def among_chosen(self, table: pl.LazyFrame) -> pl.LazyFrame:
         """The rows of a table by `class` that `labels=` keeps."""

@@ -120,3 +120,10 @@ def test_spark_s_vector_names_the_call_that_reads_it():
         by_verb(log, pe.log_loss, truth="y", score="s")
     dense = pl.col("s").struct.field("values")
     assert by_verb(log, pe.brier, truth="y", score=dense, classes=[0, 1]) == 0.0625
+
+
+@both_routes
+@pytest.mark.parametrize("constant", [pl.lit(0.5), pl.when(pl.col("y") >= 0).then(0.5)])
+def test_a_mapping_takes_literals_beside_columns(route, constant):
+    log = pl.DataFrame({"y": [0, 1, 1, 0], "s": [0.1, 0.8, 0.4, 0.3]})
+    assert route(log, pe.accuracy, truth="y", score={0: constant, 1: "s"}) == 0.75

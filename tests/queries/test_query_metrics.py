@@ -145,7 +145,8 @@ def test_judgments_are_matched_on_the_keys_that_they_have():
 
 def test_a_skipped_query_keeps_its_weight():
     run = RUN.with_columns(y_weight=pl.col("query") * 10)
-    found = pe.query_metrics(run, item="doc", judgments=JUDGED).filter(model="b")
+    with pytest.warns(pe.EvalWarning, match="no weight for query=3"):  # every model skipped it
+        found = pe.query_metrics(run, item="doc", judgments=JUDGED).filter(model="b")
     assert found["y_weight"].to_list() == [10, 20, None]
 
 
@@ -215,3 +216,12 @@ def test_the_area_under_a_line_is_the_mean_whatever_the_number_of_queries():
     assert f"mean {found['ndcg'].mean():.3f}" in picture.legend
     assert f"{found['ndcg'].null_count():,} of 8,000" in picture.subtitle
     assert MARKUP not in found.eval.plot().to_html()
+
+
+def test_an_enum_of_items_need_not_know_those_that_nobody_retrieved():
+    run = RUN.filter(model="a")
+    as_text, as_enum = (
+        pe.query_metrics(log, item="doc", judgments=JUDGED)
+        for log in (run, run.cast({"doc": pl.Enum(["x", "y"])}))
+    )
+    assert_frame_equal(as_enum, as_text)

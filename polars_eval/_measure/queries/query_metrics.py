@@ -13,7 +13,7 @@ from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._inputs.scores import as_float
+from polars_eval._inputs.scores import as_float, cast
 from polars_eval._measure.queries.judgments import Judgments, place, resolve_judgments
 from polars_eval._measure.queries.names import QueryMetric, resolve_query_metrics
 from polars_eval._plans import in_order, join, over, run
@@ -67,6 +67,8 @@ def query_metrics(
         )
     given = {"query": query} | ({} if item is None else {"item": item})
     ids = {name: resolve_column(schema, name, value) for name, value in given.items()}
+    if judgments is not None and ids["item"].dtype == pl.Enum:  # it may lack what nobody retrieved
+        ids["item"] = cast(ids["item"], pl.String())
     log = _resolve_log(schema, inputs, ids, has_truth=judgments is None)
     judged = None if judgments is None else resolve_judgments(judgments, truth, given, log, ids)
     ranking, keys = _Ranking(log, ids, judged, chosen), log.keys.plus(ids["query"])
@@ -140,7 +142,14 @@ class _Ranking:
         values = in_order(table, keys).with_columns(
             pl.col("n", "n_relevant").fill_null(0).cast(pl.Int64), *map(value_of, self.metrics)
         )
-        return run(values.select(*keys, *self.columns).rename({"query": f"key_{len(keys) - 1}"}))
+        result = run(values.select(*keys, *self.columns))
+        if log.has("importance") and len(unweighted := result.filter(pl.col("y_weight").is_null())):
+            log.warn(
+                f"The log has no weight for {place({'query': self.ids['query']}, unweighted)}, "
+                "so a mean of the result would leave that query out, even where it scores 0",
+                "Fill in the nulls of the result's y_weight.",
+            )
+        return result.rename({"query": f"key_{len(keys) - 1}"})
 
     def _of_model(self, rows: pl.DataFrame, judged: pl.DataFrame | None) -> pl.DataFrame:
         from polars_eval._measure.queries.sums import Queries
