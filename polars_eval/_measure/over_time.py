@@ -113,7 +113,7 @@ def _by_window(
     bounds = windows_of(reading.groups[last], windows, clock, max(len(groups), 1))
     _refuse_too_many(measures, windows, reading, max(len(groups), 1), len(bounds))
     windowed = reading.regrouped(reading.keys, partial(in_windows, bounds, last))
-    windowed = with_every_window(windowed, len(bounds))
+    windowed = with_every_window(windowed, len(bounds), groups)
     table = measures.table(windowed)
     if intervals is not None:
         found = intervals.table(windowed)

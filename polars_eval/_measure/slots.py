@@ -51,18 +51,22 @@ def in_windows(bounds: pl.DataFrame, key: str, table: pl.LazyFrame) -> pl.LazyFr
     return spread.filter(is_inside | slot.is_null()).with_columns(window.alias(key)).drop("window")
 
 
-def with_every_window(reading: Reading, count: int) -> Reading:
-    """Each group with all `count` windows, which are the last key, and its rows without a time."""
+def with_every_window(reading: Reading, count: int, known: pl.DataFrame | None = None) -> Reading:
+    """Each group with all `count` windows, which are the last key, and its rows without a time.
+
+    The groups are those of `known`, if some may have no row in any window.
+    """
     *keys, last = reading.keys
 
     def filled(groups: pl.DataFrame) -> pl.DataFrame:
         grid = pl.LazyFrame({last: pl.int_range(count, dtype=pl.UInt32, eager=True)})
         found = groups.lazy()
-        grid = join(found.select(keys).unique(), grid, []) if keys else grid
+        every = found if known is None else known.lazy()
+        grid = join(every.select(keys).unique(), grid, []) if keys else grid
         timed = join(grid, found, reading.keys).with_columns(pl.exclude(reading.keys).fill_null(0))
         return run(in_order(pl.concat([timed, found.filter(pl.col(last).is_null())]), reading.keys))
 
-    twin = reading.with_unlabelled and with_every_window(reading.with_unlabelled, count)
+    twin = reading.with_unlabelled and with_every_window(reading.with_unlabelled, count, known)
     return replace(reading, groups=filled(reading.groups), with_unlabelled=twin)
 
 
