@@ -96,7 +96,8 @@ def matrix(
     else:
         # A List stays, and anything else is wrapped in one: a number to be refused, an Array to be
         # taken out again.
-        lists = [pl.concat_list(column.expr).list.eval(_ITEM.explode(empty_as_null=False))]
+        wrapped = pl.when(column.expr.is_not_null()).then(pl.concat_list(column.expr))
+        lists = [wrapped.list.eval(_ITEM.explode(empty_as_null=False))]
     branches = [scores.cast(_MATRIX, strict=False) for scores in lists]
     if classes is not None:
         misfits.append(_refuse_other_length(column, branches, len(classes)))

@@ -15,6 +15,7 @@ from polars_eval._inputs.labels import Label, as_seen
 _MAY_MARK_MISSING = {"?", "-", "--", ".", "\\N", "n/a", "NaT", "(null)", "<null>", "#DIV/0!"}
 _SENTINELS = {-99, -100, -999, -9999}
 _DECORATION = ".*`'\""
+_LISTED_ITEM = r"""[^\[\]{}'",\s](?:[^\[\]{}'",]*[^\[\]{}'",\s])?"""
 # With fewer rows, a pattern that sound logs can show too may well be chance.
 _MANY_ROWS = 30
 _WIDE_RANGE = 0.25
@@ -59,6 +60,18 @@ def doubt_look_alikes(columns: Sequence[Column], values: Collection[str], warn: 
                 'r"[\\p{Cc}\\p{Cf}]", "").str.replace_all(r"\\s+", " ").str.strip_chars().',
             )
             break
+
+
+def doubt_printed_lists(truth: Column, labels: Collection[Label], warn: Warn) -> None:
+    """A CSV file holds a List as text. Bins such as "[0, 10]" differ in that each has one comma."""
+    texts = [x for x in labels if isinstance(x, str) and x[:1] + x[-1:] in ("[]", "{}")]
+    if len(texts) == len(labels) and len({text.count(",") for text in texts}) > 1:
+        parsed = f"{truth.code}.str.extract_all({_LISTED_ITEM!r})"
+        warn(
+            f"The {truth} holds lists as text, such as {min(texts)!r}, and each counts as a class",
+            f"For a multilabel log, pass truth={parsed}, and the same for pred=. If they are real "
+            "classes, list them in classes=.",
+        )
 
 
 def doubt_decorated(pred: Column, actual: set[Label], predicted: set[Label], warn: Warn) -> None:

@@ -24,6 +24,8 @@ from polars_eval._inputs.labels import (
     require_comparable,
 )
 
+FOR_LISTS = "For a List, apply that to pl.element() in list.eval(), and drop the nulls."
+
 
 @dataclass(frozen=True, eq=False)
 class LabelSets:
@@ -129,8 +131,7 @@ def about_lists() -> Iterator[None]:
     except EvalError as error:
         if "pl.col(" not in str(error):
             raise
-        advice = "For a List, apply that to pl.element() in list.eval(), and drop the nulls."
-        raise EvalError(f"{error} {advice}") from None
+        raise EvalError(f"{error} {FOR_LISTS}") from None
 
 
 def is_label_set(column: Column) -> bool:

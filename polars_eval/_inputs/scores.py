@@ -97,7 +97,9 @@ def resolve_score(
 
 def item_of(matrix: Column, index: int) -> Column:
     assert isinstance(matrix.dtype, pl.Array)
-    return replace(matrix, expr=matrix.expr.arr.get(index), dtype=instance(matrix.dtype.inner))
+    # Polars 1.44 gets whatever lies under a null Array.
+    item = pl.when(matrix.expr.is_not_null()).then(matrix.expr.arr.get(index))
+    return replace(matrix, expr=item, dtype=instance(matrix.dtype.inner))
 
 
 def sortable(column: Column) -> Column:

@@ -12,6 +12,7 @@ from polars_eval._inputs.doubts import (
     doubt_decorated,
     doubt_look_alikes,
     doubt_markers,
+    doubt_printed_lists,
 )
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
@@ -59,6 +60,7 @@ def doubt_labels(
         return
     if log.classes.declared is None:
         doubt_markers(seen, log.warn)
+        doubt_printed_lists(log.classes.truth, seen[log.classes.truth], log.warn)
         texts = {label for own in seen.values() for label in own if isinstance(label, str)}
         doubt_look_alikes(list(seen), texts, log.warn)
     truth, pred = log.classes.truth, model.pred

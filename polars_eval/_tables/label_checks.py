@@ -9,14 +9,16 @@ from polars_eval._errors import EvalError
 from polars_eval._inputs.checks import SUM_TOLERANCE
 from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.columns import Column
-from polars_eval._inputs.doubts import doubt_markers
-from polars_eval._inputs.label_sets import about_lists
+from polars_eval._inputs.doubts import doubt_coding, doubt_markers
+from polars_eval._inputs.label_sets import FOR_LISTS, about_lists
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import run
 from polars_eval._tables.label_sums import IS_FN, IS_FP, label_sums
 from polars_eval._tables.reading import Reading, positions_of
 from polars_eval._tables.reductions import Sums, Total
+
+_DISTINCT_IN_SETS = 0.9  # of the items: tags that people add repeat seldom
 
 
 def sums_to_settle(log: Log) -> dict[str, Sums]:
@@ -25,6 +27,10 @@ def sums_to_settle(log: Log) -> dict[str, Sums]:
     for side in ("truth", "pred") if log.decision == "given" else ("truth",):
         length = pl.col(side).list.len()
         totals |= {f"{side}_{end}": Total(end, length) for end in ("min", "max")}
+    if _has_two_lists(log):
+        actual, predicted = (pl.col(side).list.len().cast(pl.Float64) for side in ("truth", "pred"))
+        totals["unequal"] = Total("max", (actual - predicted).abs())
+        totals["items"] = Total("sum", actual * pl.col("count") if log.counted else actual)
     if log.scoring == "matrix":
         totals["off_one"] = Total("max", (pl.col("scores").arr.sum().cast(pl.Float64) - 1).abs())
     return {"labels": label_sums(log), "lengths": Sums(totals)}
@@ -43,11 +49,14 @@ def settle_labels(reading: Reading) -> Reading:
             unlabelled |= _labels_in(twin, side, column, is_own)
     if log.scoring == "matrix" and log.has_truth and not log.label_sets.was_one_class:
         _warn_of_one_hot(log, run(reading.sums["lengths"]))
-    if classes.declared is None:
-        doubt_markers(seen, log.warn)
     with about_lists():
         tested, _ = classes.settle(seen)
         found, _ = classes.settle(seen | unlabelled) if unlabelled else (tested, None)
+    if not classes.listed:
+        _doubt_labels(reading, seen)
+    looks_multi_hot = set().union(*seen.values()) <= {0, 1}  # which has a warning of its own
+    if _has_two_lists(log) and not looks_multi_hot:
+        _warn_of_sequences(reading)
     reading = replace(reading, n_untested=len(found) - len(tested))
     if any((seen | unlabelled).values()):
         require_chosen(classes.chosen, found)
@@ -117,6 +126,45 @@ def _refuse_multi_hot(
     # A model may well give every row the same one or two labels.
     elif column.argument == "truth" or longest > 2 or longest == width:
         raise EvalError(f"{problem}. {fix} If the labels are just 0 and 1, pass classes=[0, 1].")
+
+
+def _doubt_labels(reading: Reading, seen: Mapping[Column, Sequence[Label]]) -> None:
+    log = reading.log
+    assert log.classes is not None
+
+    def warn(problem: str, fix: str) -> None:
+        log.warn(problem, f"{fix} {FOR_LISTS}")
+
+    if log.classes.declared is None:
+        doubt_markers(seen, warn)
+    if _has_two_lists(log):
+        (truth, actual), *preds = seen.items()
+        rows = int(reading.groups["n"].sum())
+        for pred, predicted in preds:
+            doubt_coding(truth, pred, set(actual), set(predicted), rows, warn)
+
+
+def _has_two_lists(log: Log) -> bool:
+    assert log.label_sets is not None
+    are_lists = all(column.dtype == pl.List for column in log.label_sets.columns)
+    return log.has_truth and log.decision == "given" and are_lists
+
+
+def _warn_of_sequences(reading: Reading) -> None:
+    """A tag for each token would look perfect as a set, wherever the tags stand."""
+    log, lengths = reading.log, run(reading.sums["lengths"])
+    assert log.label_sets is not None
+    if (lengths["unequal"] > 0).any():
+        return
+    distinct = run(reading.sums["labels"].filter(~IS_FP).select(pl.sum("n"))).item()
+    if distinct < _DISTINCT_IN_SETS * float(lengths["items"].sum()):
+        names = [column.name for column in log.label_sets.columns]
+        log.warn(
+            f"The {log.label_sets.truth} repeats its labels, and each row has as many predicted, "
+            "as with a tag for each token",
+            f"A List is read as a set. To judge each place, explode({names!r}) first. If sets are "
+            f"meant, pass truth={log.label_sets.truth.code}.list.unique().",
+        )
 
 
 def _warn_of_one_hot(log: Log, lengths: pl.DataFrame) -> None:

@@ -131,6 +131,8 @@ class Stacked:
     def _require_agreement(self, log: Log, rows: pl.DataFrame) -> None:
         for name in shared_columns(log):
             values = pl.col(name)
+            if log.multilabel and name == "truth":
+                values = values.list.unique().list.sort()
             if len(differing := rows.filter(values != values.first(ignore_nulls=True).over("row"))):
                 what = "weight" if name == "importance" else name
                 raise EvalError(

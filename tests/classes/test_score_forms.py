@@ -127,3 +127,20 @@ def test_spark_s_vector_names_the_call_that_reads_it():
 def test_a_mapping_takes_literals_beside_columns(route, constant):
     log = pl.DataFrame({"y": [0, 1, 1, 0], "s": [0.1, 0.8, 0.4, 0.3]})
     assert route(log, pe.accuracy, truth="y", score={0: constant, 1: "s"}) == 0.75
+
+
+MASKED = LOG.with_columns(pl.when(pl.int_range(pl.len()) % 3 > 0).then(pl.col("p", "logits")))
+
+
+@both_routes
+@pytest.mark.parametrize("metric", [pe.roc_auc, pe.recall])
+def test_a_null_array_has_no_score_for_the_positive_class(route, metric):
+    arguments = {"truth": "y", "score": "p", "positive": 1}
+    assert route(MASKED, metric, **arguments) == route(MASKED.drop_nulls(), metric, **arguments)
+
+
+@both_routes
+def test_a_null_row_of_computed_scores_is_left_out(route):
+    found = route(MASKED, pe.log_loss, truth="y", score=pe.softmax("logits"), classes=range(4))
+    kept = np.arange(200) % 3 > 0
+    assert found == close_to(sk.log_loss(TRUTH[kept], SHARES[kept]))

@@ -89,6 +89,10 @@ def test_compare_resamples_both_models_together(average):
     stacked = FRAME.with_row_index("row").unpivot(
         ["y_pred", "other"], index=["row", "y_true"], variable_name="model"
     )
+    truth = pl.col("y_true")  # its order and repeats do not matter
+    stacked = stacked.with_columns(
+        pl.when(model="other").then(truth.list.reverse().list.concat(truth)).otherwise(truth)
+    )
     assert call(stacked, pred="value", baseline="other")["diff"].item() == close_to(diff)
 
 
