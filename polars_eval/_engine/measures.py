@@ -91,9 +91,8 @@ class Measures:
 
     def table(self, reading: Reading) -> pl.DataFrame:
         """The result of `group_metrics`, with the keys still under their working names."""
-        settled = self.settled(reading)
-        self._warn_of_averaged(reading.log, settled)
-        parts = [self._labelled(reading, how) for how in settled]
+        self.warn_of_averaged(reading)
+        parts = [self._labelled(reading, how) for how in self.settled(reading)]
         result = parts[0] if len(parts) == 1 else pl.concat(parts)
         if len(parts) > 1 and reading.keys:
             result = result.sort(reading.keys, nulls_last=True, maintain_order=True)
@@ -119,19 +118,21 @@ class Measures:
                     values[metric] = pl.when(pl.col("weight") > 0).then(nan_to_null(pl.col(name)))
         return table, [values[metric].alias(metric.name) for metric in self.metrics]
 
-    def _warn_of_averaged(self, log: Log, settled: Sequence[Averaging]) -> None:
+    def warn_of_averaged(self, reading: Reading) -> None:
+        log, settled = reading.log, self.settled(reading)
         of_one_class = [m.name for m in self.metrics if m.per_class and not m.needs_truth]
         if of_one_class and not any(how.average in ONE_CLASS for how in settled):
             log.warn(
                 f"{of_one_class[0]} is null under the {settled[0].average} average, since it is "
                 "of one class",
-                'Pass average="none" for a row per class.',
+                'Pass average="none" for a row per class. In a verb without that, such as monitor '
+                "or compare, give the truth and the prediction as Booleans of one class.",
             )
 
     def _by_kind(self) -> Iterator[tuple[type[Metric], Mapping[str, Metric]]]:
         kinds: dict[type[Metric], dict[str, Metric]] = {}
-        for index, metric in enumerate(self.metrics):
-            kinds.setdefault(metric.kind, {})[_column(index)] = metric
+        for metric in self.metrics:
+            kinds.setdefault(metric.kind, {})[f"value_{metric.slot}"] = metric
         return iter(kinds.items())
 
     def _labelled(self, reading: Reading, how: Averaging) -> pl.LazyFrame:
@@ -155,8 +156,3 @@ def resolve_measures(
     has_score, by_class = inputs.has_score(schema), inputs.labels is not None
     chosen = resolve_metrics(metrics, has_score=has_score, by_class=by_class)
     return Measures(chosen, resolve_averages(average, inputs.labels), skip_undefined)
-
-
-def _column(index: int) -> str:
-    """A metric's own name could be that of a working column."""
-    return f"value_{index}"

@@ -253,6 +253,11 @@ def needs_of(
     )
 
 
+def shared_table(metrics: Mapping[str, Metric]) -> str:
+    """The name for a table of sums whose layout depends on which metrics share it."""
+    return " ".join(metrics)
+
+
 def _expression(metric: Metric, **arguments: Any) -> pl.Expr:
     inputs = Inputs.among(arguments)
     average = one_average(arguments.get("average"), inputs.labels)

@@ -13,7 +13,7 @@ from polars_eval._inputs.arguments import Domain, Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.metric import Metric
+from polars_eval._kinds.metric import Metric, shared_table
 from polars_eval._plans import aggregate, join
 from polars_eval._tables.read import Wanted
 from polars_eval._tables.reading import Reading
@@ -60,7 +60,7 @@ class RegressionMetric(Metric):
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
         rows, _ = cls._traced(log, metrics)
         anchored = Sums(rows.totals, ["anchor"], rows.with_anchor)
-        sums = {"errors": anchored if rows.is_anchored else Sums(rows.totals)}
+        sums = {shared_table(metrics): anchored if rows.is_anchored else Sums(rows.totals)}
         return Wanted(sums if rows.totals else {}, rows=any(m.holds_rows for m in metrics.values()))
 
     @classmethod
@@ -69,7 +69,7 @@ class RegressionMetric(Metric):
     ) -> pl.LazyFrame:
         keys, rows = reading.keys, Rows(_TRUTH, _PRED, reading.log.weight)
         if summed := cls._traced(reading.log, metrics)[1]:
-            table = join(table, aggregate(reading.sums["errors"], keys, summed), keys)
+            table = join(table, aggregate(reading.sums[shared_table(metrics)], keys, summed), keys)
         if held := [m.formula(rows).alias(name) for name, m in metrics.items() if m.holds_rows]:
             table = join(table, reading.per_model(partial(_of_held, reading, held)).lazy(), keys)
         return table

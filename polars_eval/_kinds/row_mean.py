@@ -164,6 +164,9 @@ class ColumnMean(RowMean):
     def row_values(self, log: Log, average: Average) -> pl.Expr:
         return pl.col(self.slot)
 
+    def is_over_rows(self, average: Average) -> bool:
+        return average != "none"
+
     def expression(self, call: Call) -> pl.Expr:
         return of_rows(call, _mean_of_pred, call.values[self.slot], call.values[self.slot])
 

@@ -13,7 +13,7 @@ from polars_eval._resampling import percentiles
 from polars_eval._resampling.draws import Array
 from polars_eval._resampling.evidence import evidence
 from polars_eval._resampling.replicates import Statistic, in_chunks, progress_bar, replicate
-from polars_eval._resampling.sample import JACKKNIFE_PARTS, Sample, Units
+from polars_eval._resampling.sample import JACKKNIFE_PARTS, Sample, Units, unread_by
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.statistics import statistics_for
 
@@ -31,7 +31,7 @@ def bootstrap_ends(
     They are percentiles, or BCa for the `accelerated` metrics. `rows` are as for `Sample`.
     """
     settings.require_enough_resamples()
-    sample = Sample(rows, len(evaluator.reading.groups))
+    sample = _sample(evaluator, rows, list(estimates))
     statistics = statistics_for(evaluator, list(estimates), sample.rows)
     metrics = [metric for statistic in statistics for metric in statistic.metrics]
     # Each array has a line per group, with the entries of the statistics' vectors.
@@ -76,7 +76,7 @@ def bootstrap_moments(
 ) -> list[Array]:
     """For each metric of all classes, the mean and the variance of these groups' resamples."""
     settings.require_enough_resamples()
-    sample = Sample(rows, len(evaluator.reading.groups))
+    sample = _sample(evaluator, rows, metrics)
     statistics = statistics_for(evaluator, metrics, sample.rows)
     order = [metric for statistic in statistics for metric in statistic.metrics]
     moments = np.full((2, sample.n_groups, len(order)), np.nan)
@@ -100,6 +100,11 @@ def resample(
         Units.bootstrap, n_resamples=settings.n_resamples, seed=[settings.seed, stream]
     )
     return replicate(sample, statistics, groups, scheme, advance)
+
+
+def _sample(evaluator: Evaluator, rows: pl.DataFrame, metrics: Sequence[Metric]) -> Sample:
+    unread = frozenset.intersection(*(unread_by(metric, evaluator.log) for metric in metrics))
+    return Sample(rows, len(evaluator.reading.groups), unread)
 
 
 def _acceleration(

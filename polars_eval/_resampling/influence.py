@@ -43,7 +43,7 @@ class Influences:
             return self._of_label_sets(metric)
         if metric.rebuilt_from(average) == "cells":
             return self._of_cells(metric)
-        if metric in _RANKED:
+        if metric in RANKED:
             return self._of_classes(metric)
         return self._of_sums(metric)
 
@@ -164,7 +164,7 @@ class MeanOfClasses:
         return np.asarray(slopes / design.by_row(np.sum(self._shares, axis=0)))
 
 
-_RANKED = (roc_auc, gini, average_precision)
+RANKED = (roc_auc, gini, average_precision)
 
 
 def ranked_slopes(metric: Metric, ranked: Ranked) -> tuple[Array, Array]:
@@ -183,7 +183,7 @@ def is_smooth(metric: Metric, evaluator: Evaluator) -> bool:
     average = evaluator.how.average
     if evaluator.log.multilabel and metric.is_over_rows(average):
         return True
-    if metric in _RANKED:
+    if metric in RANKED:
         return average != "micro"
     if average == "none" or evaluator.log.multilabel:
         return False

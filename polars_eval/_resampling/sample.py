@@ -1,6 +1,6 @@
 """What is resampled: each group's distinct rows, and how often each occurs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -8,6 +8,8 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_eval._inputs.log import Log
+from polars_eval._kinds.metric import Metric
 from polars_eval._plans import ratio
 from polars_eval._resampling.draws import Array, Urn
 from polars_eval._resampling.units import has_weight
@@ -83,6 +85,17 @@ class Units:
         return scaled
 
 
+def unread_by(metric: Metric, log: Log) -> frozenset[str]:
+    """The outcomes that only other metrics of the call read, which must not change its draws."""
+    needs = metric.needs(["auto"])
+    unread = set(log.value_columns if needs.scores else log.score_columns)
+    if not (needs.labels or needs.numbers):
+        unread |= {"pred", "predicted"}
+    if not metric.needs_truth:
+        unread |= {"truth", "actual"}
+    return frozenset(unread - {*needs.values, *needs.prices})
+
+
 class Sample:
     """The rows with weight, merged where equal and sorted by all that they hold.
 
@@ -90,21 +103,21 @@ class Sample:
 
     Args:
         rows: `group` (below `n_groups`), `n`, perhaps `importance` and `cluster`, and the outcomes.
+        unread: Outcomes that do not tell rows apart. A merged row has those of any of its rows.
     """
 
-    def __init__(self, rows: pl.DataFrame, n_groups: int) -> None:
-        held = ["group", *(name for name in rows.columns if name not in ("group", "n"))]
+    def __init__(self, rows: pl.DataFrame, n_groups: int, unread: Collection[str] = ()) -> None:
+        held = ["group", *(name for name in rows.columns if name not in ("group", "n", *unread))]
         table = rows.lazy().with_row_index("place").filter(has_weight(rows.columns))
         if "cluster" in rows:
             table = table.with_columns(pl.col("cluster").rank("dense"))
         # A matrix of scores, or a List, is merged and sorted by its rank, and joins the rest later.
-        matrices = [name for name, dtype in rows.schema.items() if dtype in (pl.Array, pl.List)]
+        matrices = [name for name in held if rows.schema[name] in (pl.Array, pl.List)]
         table = table.with_columns(pl.col(name).rank("dense") for name in matrices)
         merged = table.group_by(held).agg(pl.col("n").sum(), pl.col("place").first()).sort(held)
         found = merged.collect(engine="in-memory")
-        self.rows = found.drop("place").with_columns(
-            rows[name][found["place"]] for name in matrices
-        )
+        later = [name for name in rows.columns if name in matrices or name in unread]
+        self.rows = found.drop("place").with_columns(rows[name][found["place"]] for name in later)
         self.n_groups = n_groups
         self._starts = np.searchsorted(self.rows["group"].to_numpy(), np.arange(n_groups + 1))
         self._n = self.rows["n"].to_numpy()

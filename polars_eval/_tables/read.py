@@ -20,7 +20,8 @@ class Wanted:
     """What a verb wants of the rows, besides their cells.
 
     Attributes:
-        sums: Tables of totals for each model, by their name in `Reading.sums`.
+        sums: Tables of totals for each model, by their name in `Reading.sums`. The names of a
+            table and a total must together say what is summed, whatever else is wanted.
         joint: Tables of all models' columns at once, likewise.
         rows: Whether it reads the rows themselves, as a sort does. They are held in memory, or
             with `low_memory` read again.
@@ -33,9 +34,11 @@ class Wanted:
     with_unlabelled: "Wanted | None" = None
 
     def __or__(self, other: "Wanted") -> "Wanted":
+        """Tables of one name become one, with the totals of both."""
         mine, theirs = self.with_unlabelled, other.with_unlabelled
+        shared = {name: s | other.sums[name] for name, s in self.sums.items() if name in other.sums}
         return Wanted(
-            {**self.sums, **other.sums},
+            {**self.sums, **other.sums, **shared},
             {**self.joint, **other.joint},
             self.rows or other.rows,
             mine | theirs if mine and theirs else mine or theirs,

@@ -7,7 +7,7 @@ partial tables are merged in a single `group_by`.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -79,6 +79,12 @@ class Sums:
     by: Sequence[str] = ()
     prepare: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame] | None = None
     width: int = 1
+
+    def __or__(self, other: "Sums") -> "Sums":
+        """The totals of both, which must be over the same rows."""
+        rows = [(list(s.by), s.width, s.prepare is None) for s in (self, other)]
+        assert rows[0] == rows[1], "Two tables of different rows have one name"
+        return replace(self, totals={**self.totals, **other.totals})
 
     @property
     def is_plain(self) -> bool:

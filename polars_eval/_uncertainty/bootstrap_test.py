@@ -10,9 +10,10 @@ from polars_eval._resampling.bootstrap import resample
 from polars_eval._resampling.draws import Array
 from polars_eval._resampling.evidence import evidence
 from polars_eval._resampling.replicates import in_chunks, progress_bar
-from polars_eval._resampling.sample import Sample
+from polars_eval._resampling.sample import Sample, unread_by
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.statistics import MetricStatistic, statistics_for
+from polars_eval._uncertainty.matching import own_name
 from polars_eval._uncertainty.panel import Panel
 from polars_eval._uncertainty.significance import VERDICT
 
@@ -26,9 +27,10 @@ def bootstrap_test(
     """
     settings.require_enough_resamples()
     samples: list[tuple[Sample, list[MetricStatistic]]] = []
-    size = np.full(panel.n_groups, np.inf)
+    size, unread = np.full(panel.n_groups, np.inf), unread_by(metric, panel.evaluator.log)
+    unread |= {own_name(model, name) for model in panel.models for name in unread}
     for models in [panel.models] if panel.paired else [[model] for model in panel.models]:
-        sample = Sample(panel.rows_of(models), panel.n_groups)
+        sample = Sample(panel.rows_of(models), panel.n_groups, unread)
         views = [panel.view(sample.rows, model) for model in models]
         statistics = [s for v in views for s in statistics_for(panel.evaluator, [metric], v)]
         samples.append((sample, statistics))

@@ -69,7 +69,8 @@ class Intervals:
 
     def _with_spreads(self, measures: Measures, log: Log) -> Measures:
         """DeLong's variance comes from the same sort as the AUC."""
-        if log.has("cluster") or roc_auc not in measures.metrics or self.method in RESAMPLED:
+        has_no_use = log.has("cluster") or self.method in RESAMPLED
+        if has_no_use or roc_auc not in measures.metrics or set(measures.averages) == {"samples"}:
             return measures
         return replace(measures, metrics=[*measures.metrics, *PLACEMENT_SPREADS])
 

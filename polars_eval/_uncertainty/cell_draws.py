@@ -51,8 +51,10 @@ class Cells:
         return cls(total, shares, squares[..., None] * np.eye(4), _grain(shares, squares))
 
     @classmethod
-    def of_clusters(cls, design: Design, is_positive: Array, is_flagged: Array) -> "Cells":
+    def of_design(cls, design: Design, is_positive: Array, is_flagged: Array) -> "Cells":
         cell = ~is_positive + 2 * (~is_flagged).astype(np.uint8)
+        if not design.is_clustered:
+            return cls.of_rows(design.sums_by(cell, 4), design.sums_by(cell, 4, design.importance))
         total = design.total[:, None]
         own = np.ascontiguousarray((design.per_cluster(cell, 4) / design.by_unit(total)).T)
         products = np.empty((design.n_groups, 4, 4))

@@ -84,8 +84,8 @@ def compare(
         method: "mcnemar" (exact; paired) and "z" (unpaired) are for accuracy and error_rate,
             "delong" for the AUC of one class, and "bootstrap" for any metric. Paired, "auto" is
             "mcnemar" or "delong" where they fit, else a t test of each row's influence on the
-            difference, and "bootstrap" for a metric that has none. Unpaired, it joins the two
-            models' default intervals.
+            difference, and "bootstrap" for a metric that has none; it widens the interval where
+            errors are few. Unpaired, it joins the two models' default intervals.
         baseline: Compare each model with this one, instead of every pair.
         model: The column that names each row's model. Default: `model`.
         id: What names the same row for every model: a column, or a list. Default: `row`.
@@ -208,6 +208,7 @@ class _Request:
     def on_rows(self, method: RowTest, paired: bool, whole: Reading) -> pl.DataFrame:
         from polars_eval._uncertainty.row_tests import judge_pairs
 
+        self.measures.warn_of_averaged(whole)
         groups, parts = self._groups(whole, whole.log.row_keys), []
         for measures, reading in self.measures.parts(whole):
             log, source = reading.log, reading.source

@@ -18,6 +18,7 @@ from polars_eval._resampling.bootstrap import bootstrap_ends, bootstrap_moments
 from polars_eval._resampling.design import Design
 from polars_eval._resampling.draws import Array
 from polars_eval._resampling.influence import Influences, is_plain_mean, is_smooth
+from polars_eval._resampling.sample import unread_by
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.units import has_weight
 from polars_eval._results import COUNTS
@@ -54,17 +55,18 @@ class Finder:
             raise no_unequal_weights(asked)
         named = None if asked == "auto" else pl.repeat(asked, len(self.values), eager=True)
         methods = {m: self._defaults(m) if named is None else named for m in metrics}
-        work: dict[tuple[Way, str], dict[Metric, Array]] = {}
+        work: dict[tuple[Way, str, frozenset[str]], dict[Metric, Array]] = {}
         by_name = partial(self._named, asked)
         for metric, names in methods.items():
             for name in names.unique():
                 wanted = ((names == name) & self.values[metric.name].is_not_null()).to_numpy()
                 if wanted.any():
                     way = self._way(metric, name) if named is None else by_name
-                    work.setdefault((way, role_of(metric)), {})[metric] = wanted
+                    unread = unread_by(metric, self.evaluator.log)
+                    work.setdefault((way, role_of(metric), unread), {})[metric] = wanted
         ends = {m: np.full((2, len(self.tails), len(self.values)), np.nan) for m in metrics}
         with np.errstate(all="ignore"):  # what is undefined is NaN throughout
-            for (way, _), share in work.items():
+            for (way, *_), share in work.items():
                 for (metric, wanted), found in zip(share.items(), way(share), strict=True):
                     found = self._tidied(metric, found) if named is None else found
                     ends[metric] = np.where(wanted, found, ends[metric])
@@ -178,7 +180,7 @@ class Finder:
             return list(cell_ends(list(wanted), Cells.of_rows(*sums), tables, self.tails))
         rows, classes = self._rows(wanted), self.evaluator.classes
         sides = (rows.rows.select(self.evaluator.sides(k)) for k in classes)
-        each = (Cells.of_clusters(rows.design, *(s.to_numpy() for s in own)) for own in sides)
+        each = (Cells.of_design(rows.design, *(s.to_numpy() for s in own)) for own in sides)
         ends = [
             cell_ends(list(wanted), cells, own, self.tails)
             for cells, own in zip(each, tables.reshape(-1, len(classes)).T, strict=True)
