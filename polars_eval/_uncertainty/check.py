@@ -26,7 +26,6 @@ from polars_eval._uncertainty.compare import OneAverage
 from polars_eval._uncertainty.differences import Differences
 from polars_eval._uncertainty.matching import IntoIds
 from polars_eval._uncertainty.rules import IntoRules, Rule, resolve_rules
-from polars_eval._uncertainty.skew import allowing_for_skew
 from polars_eval._verb import verb
 
 _EVIDENCE = ("metric", "estimate", "lower", "upper", "n", "n_missing")
@@ -63,8 +62,7 @@ def check(
     """Judge models against rules, as a gate before a release: `assert result["passed"].all()`.
 
     A rule passes only if its whole confidence interval meets it. Too little evidence, or none,
-    leaves it undecided, which does not pass. The intervals are those of `intervals` and `compare`,
-    but a paired one is widened where the models' errors are few.
+    leaves it undecided, which does not pass. The intervals are those of `intervals` and `compare`.
 
     Args:
         at_least: Metrics mapped to the least value that each model must have: `{"recall": 0.8}`.
@@ -93,8 +91,7 @@ def check(
     rules = resolve_rules(at_least=at_least, at_most=at_most, no_worse_than=no_worse_than)
     relative = list(dict.fromkeys(rule.metric for rule in rules if rule.is_relative))
     _require_both_or_neither(baseline, relative)
-    # A sum is named by its metric's place, which must be the same among all and among these.
-    metrics = [*relative, *(rule.metric for rule in rules)]
+    metrics = [rule.metric for rule in rules]
     measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
     pairs_rows = paired and baseline is not None
     unpaired = ", or pass paired=False if the models were scored on different rows"
@@ -137,7 +134,7 @@ class _Gate:
 
     def table(self, reading: Reading) -> pl.DataFrame:
         keys, own = reading.keys, self.intervals.table(reading)
-        relative = own if self.baseline is None else self._against(reading, self.baseline, own)
+        relative = own if self.baseline is None else self._against(reading, self.baseline)
         parts = []
         for rule in self.rules:
             rows = (relative if rule.is_relative else own).select(*keys, *_EVIDENCE)
@@ -156,11 +153,10 @@ class _Gate:
         result = result.sort(keys, nulls_last=True, maintain_order=True) if keys else result
         return result.select(*keys, *CHECK.columns)
 
-    def _against(self, reading: Reading, baseline: str, own: pl.DataFrame) -> pl.DataFrame:
+    def _against(self, reading: Reading, baseline: str) -> pl.DataFrame:
         """Where the model or the baseline has no rows, the evidence is null."""
         pairs = against_baseline(reading, baseline)
         found = self.differences.table(reading, pairs.select("a", "b").drop_nulls())
-        found = allowing_for_skew(found, own) if self.differences.paired else found
         names = pl.DataFrame({"metric": [m.name for m in self.differences.measures.metrics]})
         return (
             pairs.join(names, how="cross")

@@ -26,7 +26,7 @@ class Panel:
     n_groups: int
     pairs: Sequence[tuple[int, int]]
     paired: bool
-    _estimates: dict[Metric, pl.DataFrame] = field(default_factory=dict, init=False)
+    _values: dict[Metric, dict[int, pl.Series]] = field(default_factory=dict, init=False)
 
     @cached_property
     def models(self) -> list[int]:
@@ -87,13 +87,18 @@ class Panel:
         rows = side.with_columns(replicate="group", weight=weight)
         return self.evaluator.values(metrics, rows, self.n_groups)
 
+    def values(self, metric: Metric) -> dict[int, pl.Series]:
+        """Each model's value in each group."""
+        if metric not in self._values:
+            sides = self.sides.items()
+            self._values[metric] = {m: self.measure(s, [metric]).to_series() for m, s in sides}
+        return self._values[metric]
+
     def estimates(self, metric: Metric) -> pl.DataFrame:
         """`a`, `b` and `diff`."""
-        if metric not in self._estimates:
-            own = {m: self.measure(side, [metric]).to_series() for m, side in self.sides.items()}
-            a, b = (pl.concat(own[m] for m in side) for side in zip(*self.pairs, strict=True))
-            self._estimates[metric] = with_diff(a, b)
-        return self._estimates[metric]
+        own = self.values(metric)
+        a, b = (pl.concat(own[m] for m in side) for side in zip(*self.pairs, strict=True))
+        return with_diff(a, b)
 
     @cached_property
     def has_unequal_weights(self) -> pl.Series:

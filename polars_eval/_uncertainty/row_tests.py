@@ -12,6 +12,7 @@ from polars_eval._uncertainty import significance
 from polars_eval._uncertainty.bootstrap_test import bootstrap_test
 from polars_eval._uncertainty.methods import closed_test, no_unequal_weights, require_closed_test
 from polars_eval._uncertainty.panel import Panel, sharing_rows
+from polars_eval._uncertainty.skew import allowing_for_skew
 
 _TESTS = {
     "mcnemar": significance.mcnemar,
@@ -69,7 +70,7 @@ def _judge(panel: Panel, metric: Metric, asked: str, settings: Settings) -> pl.D
         else:
             verdict = _TESTS[method](panel, metric, settings.level)
         table = table.with_columns(own.zip_with(wanted, table[own.name]) for own in verdict)
-    return table
+    return allowing_for_skew(panel, metric, table, settings.tail) if asked == "auto" else table
 
 
 def _methods(panel: Panel, metric: Metric, asked: str) -> pl.Series:

@@ -133,7 +133,7 @@ def test_a_group_that_lacks_one_model_is_undecided(absent):
 def test_few_errors_widen_the_paired_interval():
     log, given = scores(150, gap=0.5), {"score": ["old", "new"], "baseline": "old"}
     [found] = pe.check(log, no_worse_than={"roc_auc": 0.01}, **given).iter_rows(named=True)
-    [plain] = pe.compare(log, metric="roc_auc", **given).iter_rows(named=True)
+    [plain] = pe.compare(log, method="delong", **given).iter_rows(named=True)
     assert found["lower"] <= plain["lower"] < plain["upper"] <= found["upper"]
     assert found["upper"] - found["lower"] > 1.05 * (plain["upper"] - plain["lower"])
 

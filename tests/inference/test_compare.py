@@ -80,7 +80,7 @@ def test_models_that_never_disagree_have_a_p_value_of_one(metric):
 
 def test_paired_delong_matches_its_definition():
     log = binary()
-    for row in pe.compare(log, score=BOTH, by="site", level=0.9).iter_rows(named=True):
+    for row in pe.compare(log, score=BOTH, by="site", method="delong", level=0.9).rows(named=True):
         rows = log.filter(site=row["site"])
         a, b = (placements(rows["y_true"], rows[name]) for name in ("y_score", "other"))
         diff = a[0].mean() - b[0].mean()
