@@ -151,7 +151,10 @@ def resolve_metrics(value: IntoMetrics, *, has_score: bool, by_class: bool = Fal
             metrics = [resolve_metric(item)]
         for metric in metrics:
             if found.setdefault(metric.name, metric) is not metric:
-                raise EvalError(f"Two metrics are named {metric.name!r}. Drop or rename one.")
+                raise EvalError(
+                    f"Two metrics are named {metric.name!r}. Drop or rename one. If they are the "
+                    "same, as in two rules of check, make it once and pass that object to both."
+                )
     if not found:
         raise EvalError("metrics= is empty. Name at least one, or leave it out for the defaults.")
     needs = {name: metric.needs(["auto"]) for name, metric in found.items()}

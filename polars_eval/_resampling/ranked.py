@@ -74,7 +74,7 @@ class Ranked:
     def sizes(self) -> Array:
         """The effective numbers of negative and of positive rows, as two lines."""
         totals = np.array([self.negatives, self.positives])
-        return np.nan_to_num(totals * (totals / list(map(self._sum, self._squares))))
+        return np.asarray(np.nan_to_num(totals * (totals / list(map(self._sum, self._squares)))))
 
     @property
     def heavier(self) -> Array:

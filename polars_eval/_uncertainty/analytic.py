@@ -69,7 +69,7 @@ def bounded_ends(
     trials = 1 / np.maximum(observed, observed + doubt * (1 / trials - observed))
     reaches = reach(tails, np.minimum(degrees, _degrees(rows.design)))
     lower, upper = wilson_ends(share, trials, reaches)
-    return least + (most - least) * np.array([lower[0], upper[1]])
+    return np.asarray(least + (most - least) * np.array([lower[0], upper[1]]))
 
 
 def _evidence(metric: Metric, rows: Influences) -> tuple[Array, Array | float]:

@@ -30,7 +30,8 @@ def closed_ends(
         variance = spreads.select(delong_variance()).to_series().to_numpy()
         if method == "delong":
             return _normal_ends(estimate, variance, z)
-        return newcombe_ends(estimate, variance, *table.to_numpy().T, z)
+        positives, negatives = table.to_numpy().T
+        return newcombe_ends(estimate, variance, positives, negatives, z)
     trials = table["size"].to_numpy()
     if method == "wilson":
         return wilson_ends(estimate, trials, z)
@@ -63,9 +64,8 @@ def newcombe_ends(
     trust = np.where(observed > 1, 1, misranked / (misranked + _MISRANKED_FOR_TRUST))
     squared = reaches**2 * (1 + trust * (observed - 1))
     sides = np.array([auc, 1 - auc])[:, None]
-    lower, from_top = find_root(
-        _excess, (0.0, sides), args=(sides, positives, negatives, squared)
-    ).x
+    given = (sides, positives, negatives, squared)
+    lower, from_top = find_root(_excess, (0.0, sides), args=given).x  # type: ignore[arg-type]
     return np.array([lower, 1 - from_top])
 
 

@@ -138,8 +138,8 @@ def compare(
         step = partial(request.on_rows, method, paired)
     else:
         if stacked is not None:  # each model is a group with an interval of its own
-            by = [] if by is None else by if isinstance(by, list | tuple) else [by]
-            log = resolve(replace(inputs, by=[*by, stacked.model.expr.alias(" model")]))
+            outer = [by] if isinstance(by, str | pl.Expr) else by or []
+            log = resolve(replace(inputs, by=[*outer, stacked.model.expr.alias(" model")]))
         wanted, step = request.differences.wanted(log), partial(request.on_groups)
     return keys.restore(read(frame, log, step, wanted, schema=keys.schema | COMPARISON))
 

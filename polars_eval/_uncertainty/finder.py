@@ -168,7 +168,9 @@ class Finder:
         # Rows of equal weight give the AUC's variance in the estimate's own sort.
         log, average = self.evaluator.reading.log, self.evaluator.how.average
         is_plain = average in ONE_CLASS and not log.has("cluster") and not self._sizes.unequal.any()
-        ends = {m: self._closed(m, "delong_newcombe") for m in wanted if is_plain and m is roc_auc}
+        ends: dict[Metric, Array] = {}
+        if is_plain and roc_auc in wanted:
+            ends[roc_auc] = self._closed(roc_auc, "delong_newcombe")
         if others := [metric for metric in wanted if metric not in ends]:
             ends |= zip(others, ranking_ends(others, self._rows(wanted), self.tails), strict=True)
         return [ends[metric] for metric in wanted]

@@ -201,3 +201,11 @@ BAD = {
 def test_bad_input_is_refused(log, arguments, message):
     with pytest.raises(pe.EvalError, match=message):
         pe.check(log, **arguments)
+
+
+def test_a_metric_made_twice_says_how_to_use_it_in_two_rules():
+    log, given = scores(gap=0.5), {"score": ["old", "new"], "baseline": "old"}
+    cost, again = (pe.cost({(1, 0): 5}) for _ in range(2))
+    with pytest.raises(pe.EvalError, match="make it once"):
+        pe.check(log, at_most={cost: 5}, no_worse_than={again: 1}, **given)
+    assert pe.check(log, at_most={cost: 5}, no_worse_than={cost: 1}, **given)["passed"].all()
