@@ -40,7 +40,7 @@ def run(page, draw):
         # Padded, so that a traceback gives the line of the page.
         above = text.count("\n", 0, example.start("code"))
         value = _last_value("\n" * above + dedent(example["code"]), str(page), names)
-        if example["picture"]:
+        if example["picture"] and page.parent.name != "reference":  # those are the gallery's
             draw(value, page.parent / example["picture"])
         if example["printed"] is None:
             return example[0]

@@ -78,6 +78,7 @@ def _unpivot(classes: Sequence[int], rows: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
     positions = np.array(classes, np.uint32)
+    chunks = rows["scores"].get_chunks()  # as one array, the whole matrix would be copied
     actual = rows["actual"]
     if actual.dtype == pl.List:
         from polars_eval._tables.label_pairs import marks_of
@@ -89,7 +90,7 @@ def _unpivot(classes: Sequence[int], rows: pl.DataFrame) -> pl.DataFrame:
         {
             "class": np.tile(positions, len(rows)),
             "is_positive": is_positive.ravel(),
-            "score": rows["scores"].to_numpy().take(positions, axis=1).ravel(),
+            "score": np.concatenate([s.to_numpy().take(positions, axis=1) for s in chunks]).ravel(),
         }
     )
     if rows.width == 2:

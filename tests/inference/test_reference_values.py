@@ -75,7 +75,8 @@ def test_unpaired_delong(entry):
     log, given = dataset(entry["dataset"]), entry["args"]
     two = log.filter(pl.col(given["split_by"]).is_in([given["a"], given["b"]]))
     truth = pl.col(given["truth"]) == given["positive"]
-    row = only(pe.compare(two, truth, score=given["score"], model=given["split_by"], paired=False))
+    apart = {"model": given["split_by"], "paired": False, "method": "delong"}
+    row = only(pe.compare(two, truth, score=given["score"], **apart))
     name = entry["quantity"].removeprefix("delong_unpaired_")
     if name == "df":
         reach = (row["upper"] - row["diff"]) * row["statistic"] / row["diff"]
