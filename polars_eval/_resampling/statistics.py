@@ -67,6 +67,8 @@ class FromRows:
     def evaluate(self, table: pl.DataFrame, count: int) -> Array:
         table = table.filter(pl.col("weight") > 0)
         rows = self.rows.drop("group", "n", "importance", "cluster", strict=False)
+        if not any(metric.needs(["auto"]).scores for metric in self.metrics):
+            rows = rows.drop("scores", strict=False)  # each replicate would copy the matrix
         width = self.evaluator.log.n_scored if "scores" in rows else 1
         step = max(1, count * _MOST_SCORES // max(len(table) * width, 1))
         parts = []
