@@ -69,9 +69,10 @@ def recognise(schema: pl.Schema) -> str:
             "or a verb first, as in .eval.roc().eval.plot()."
         )
     fitting = next((kind.verb for kind in RESULTS.values() if _fits(kind, schema)), None)
-    nearest = max(RESULTS.values(), key=lambda k: (_evidence(k, schema), -len(k.lacks(schema))))
+    likely = [kind for kind in RESULTS.values() if _evidence(kind, schema)]
+    nearest = max(likely, key=lambda k: _evidence(k, schema) - len(k.lacks(schema)), default=None)
     # A result that has lost a column must not pass for a plain table of metrics.
-    if fitting in (None, *_PLAIN) and _evidence(nearest, schema) and nearest.lacks(schema):
+    if fitting in (None, *_PLAIN) and nearest and nearest.lacks(schema):
         raise EvalError(
             f"This looks like a result of {nearest.verb}, whose chart needs the columns "
             f"{listing(nearest.needs)}. The frame lacks {listing(nearest.lacks(schema))}. If it is "
