@@ -12,7 +12,10 @@ FEW_ROWS = 200_000
 
 def aggregate(table: pl.LazyFrame, keys: Sequence[str], values: Iterable[pl.Expr]) -> pl.LazyFrame:
     """A row per group in no particular order; without keys, exactly one row."""
-    return table.group_by(keys).agg(values) if keys else table.select(values)
+    if keys:
+        return table.group_by(keys).agg(values)
+    # Polars 1.44 gives no row for an empty table where a formula uses each of its sums twice.
+    return table.select(value.first() for value in values)
 
 
 def over(value: pl.Expr, keys: Sequence[str]) -> pl.Expr:
