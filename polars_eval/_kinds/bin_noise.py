@@ -10,7 +10,7 @@ from polars_eval._kinds.metric import OwnInterval
 from polars_eval._plans import aggregate, join, over, run
 from polars_eval._statistics import CLEAR_GAP, MEAN_NOISE, normal_quantile
 from polars_eval._tables.bins import AMOUNTS, WEIGHT, Bins, Question, cluster_of, keys_of
-from polars_eval._tables.counts import class_support, mean_of_classes
+from polars_eval._tables.counts import mean_of_ends
 from polars_eval._tables.reading import Reading
 
 _GAP, _VARIANCE, _TOTAL = pl.col("gap"), pl.col("variance"), pl.col("total")
@@ -37,11 +37,8 @@ def _ends(
         lower=(pl.col("centre") - pl.col("below").sqrt() * reach).clip(0),
         upper=pl.col("error") + pl.col("above").sqrt() * reach,
     )
-    if question != "classes" or average == "none":
-        return run(ends)
-    # Averaging the ends holds however the classes correlate.
-    means = (mean_of_classes(pl.col(end), pl.col("support"), average) for end in ("lower", "upper"))
-    return run(aggregate(join(class_support(reading), ends, keys), reading.keys, means))
+    is_mean = question == "classes" and average != "none"
+    return run(mean_of_ends(reading, ends, average) if is_mean else ends)
 
 
 def _spreads(

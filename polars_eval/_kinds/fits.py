@@ -9,10 +9,10 @@ import polars as pl
 from polars_eval._inputs.averages import ONE_CLASS, Average
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import OwnInterval
-from polars_eval._plans import aggregate, join, run
+from polars_eval._plans import run
 from polars_eval._statistics import normal_quantile
-from polars_eval._tables.bins import LOGIT_BINS, Question, cluster_of, keys_of
-from polars_eval._tables.counts import class_support, mean_of_classes
+from polars_eval._tables.bins import LOGIT_BINS, Question, cluster_of
+from polars_eval._tables.counts import mean_of_ends
 from polars_eval._tables.reading import Reading
 
 # A function of `_tables.recalibration`, which is imported only when it is needed.
@@ -44,9 +44,5 @@ def _ends(
         # A row's classes depend on each other, so this level reaches √2 times as far.
         level = min(erf(normal_quantile(level)), 1 - 1e-15)
     ends = fitted(reads, question, reading, level)
-    if question != "classes" or average == "none":
-        return ends
-    # Averaging the ends holds however the classes correlate.
-    present = join(class_support(reading), ends.lazy(), keys_of(reading, question))
-    means = (mean_of_classes(pl.col(end), pl.col("support"), average) for end in ("lower", "upper"))
-    return run(aggregate(present, reading.keys, means))
+    is_mean = question == "classes" and average != "none"
+    return run(mean_of_ends(reading, ends.lazy(), average)) if is_mean else ends

@@ -142,12 +142,7 @@ class FromSweep:
         score = rows.select(evaluator.log.positive_score).to_series()
         self._rank = score.rank("dense", descending=True).to_numpy()
         self._is_positive = (rows["actual"] == evaluator.reading.positive).to_numpy()
-        weight, tp, fp, tp_above, fp_above = map(
-            pl.col, ("weight", "tp", "fp", "tp_above", "fp_above")
-        )
-        positives, negatives = (pl.col(name).first() for name in _TOTALS)
-        entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives)
-        self._values = [m.formula(entries).alias(str(i)) for i, m in enumerate(metrics)]
+        self._values = [m.formula(Sweep.of_columns()).alias(str(i)) for i, m in enumerate(metrics)]
 
     def _ranked(self, span: slice) -> tuple[Array, Array]:
         """The group's positives and its negatives, each by falling score."""

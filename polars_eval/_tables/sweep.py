@@ -51,6 +51,14 @@ class Sweep:
     repeated_totals: tuple[pl.Expr, pl.Expr] | None = None
     weighted: bool = True
 
+    @classmethod
+    def of_columns(cls, *, weighted: bool = True) -> "Sweep":
+        """Of a table with a column for each attribute, in which every entry repeats the totals."""
+        weight, tp, fp, tp_above, fp_above = map(pl.col, _OF_AN_ENTRY)
+        repeated = pl.col("positives"), pl.col("negatives")
+        positives, negatives = (total.first() for total in repeated)
+        return cls(weight, tp, fp, tp_above, fp_above, positives, negatives, repeated, weighted)
+
     @property
     def per_entry(self) -> "Sweep":
         """The same, for a term inside a sum or a maximum that needs the totals.
@@ -172,19 +180,13 @@ def summarise(
 def _values(
     formulas: Formulas, rows: pl.LazyFrame | pl.DataFrame, *, low_memory: bool
 ) -> list[pl.Expr]:
-    weight, tp, fp, tp_above, fp_above = map(pl.col, _OF_AN_ENTRY)
-    repeated = pl.col("positives"), pl.col("negatives")
-    # The kernel's entries stop at the last positive, so their maxima are not the totals.
-    positives, negatives = (tp.max(), fp.max()) if low_memory else (t.first() for t in repeated)
     weighted = "weight" in rows.collect_schema()
     if weighted and isinstance(rows, pl.DataFrame):  # two extremes cost less than rescaling
-        weights = rows["weight"]
-        weighted = (
-            not pl.Series([weights.min(), weights.max()], dtype=pl.Float64)
-            .is_between(1e-50, 1e50)
-            .all()
-        )
-    entries = Sweep(weight, tp, fp, tp_above, fp_above, positives, negatives, repeated, weighted)
+        extremes = pl.Series([rows["weight"].min(), rows["weight"].max()], dtype=pl.Float64)
+        weighted = not extremes.is_between(1e-50, 1e50).all()
+    entries = Sweep.of_columns(weighted=weighted)
+    if low_memory:  # unlike the kernel's, these entries go on past the last positive
+        entries = replace(entries, positives=entries.tp.max(), negatives=entries.fp.max())
     return [formula(entries).alias(name) for name, formula in formulas.items()]
 
 
