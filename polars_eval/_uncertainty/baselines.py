@@ -4,34 +4,39 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs
-from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._plans import in_order, join, run
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.matching import IntoIds, id_inputs, shared_columns
-from polars_eval._uncertainty.pairings import pair_up, require_names
+from polars_eval._uncertainty.matching import (
+    IntoIds,
+    id_inputs,
+    id_or_row,
+    lists_models,
+    shared_columns,
+)
+from polars_eval._uncertainty.pairings import model_names, pair_up, require_names
 
 
 def pairing_id(
-    schema: pl.Schema, inputs: Inputs, id: IntoIds | None, instead: str = ""
+    schema: pl.Schema, inputs: Inputs, id: IntoIds | None, *, may_be_unpaired: bool = False
 ) -> IntoColumn | None:
     """What names the same row for every model. Models in columns need nothing."""
-    if any(isinstance(value, list | tuple) for value in (inputs.pred, inputs.score)):
+    if lists_models(inputs):
         if id is not None:
             raise EvalError(
                 "id= is for models in rows, but pred= or score= lists models in columns. "
                 "Leave out the one or the other."
             )
         return None
-    if id is None and "row" not in schema and "model" in schema:
-        raise EvalError(
-            f"The frame has no column 'row' to pair the models' rows by. Name one in id={instead}."
-        )
+    if id is None and "row" not in schema and "model" not in schema:
+        return None  # `require_baseline` says what is wrong
+    id = id_or_row(schema, id, may_be_unpaired=may_be_unpaired)
     if isinstance(id, list | tuple):
         parts = {n: resolve_column(schema, "id", part).expr for n, part in id_inputs(id).items()}
         is_whole = pl.all_horizontal(part.is_not_null() for part in parts.values())
         return pl.when(is_whole).then(pl.struct(p.alias(n) for n, p in parts.items()))
-    return "row" if id is None and "row" in schema else id
+    return id
 
 
 def require_baseline(log: Log, baseline: str) -> None:
@@ -42,7 +47,7 @@ def require_baseline(log: Log, baseline: str) -> None:
             'pred=["old", "new"] or score=["old", "new"], or name each row\'s model in a column '
             "'model'."
         )
-    require_names(log.keys.columns[log.keys.names.index("model")])
+    require_names(_model_column(log))
     if log.side_by_side:
         pair_up([str(model.name) for model in log.models], baseline)
 
@@ -53,9 +58,8 @@ def against_baseline(reading: Reading, baseline: str) -> pl.DataFrame:
     It has the keys, and the positions in `reading.groups` of the model, `a`, and the baseline, `b`.
     """
     keys, (model, others) = reading.keys, _model_and_other_keys(reading)
-    if reading.groups[model].has_nulls():
-        raise EvalError("The column 'model' holds nulls. Name each row's model, or drop the row.")
-    pair_up(reading.groups[model].unique().sort().cast(pl.String).to_list(), baseline)
+    names = model_names(_model_column(reading.log), reading.groups[model])
+    pair_up(names.cast(pl.String).to_list(), baseline)
     groups = reading.groups.lazy().select(keys).with_row_index("a")
     is_baseline = pl.col(model).cast(pl.String) == baseline
     grid = groups.select(model).unique().filter(~is_baseline)
@@ -84,6 +88,10 @@ def require_pairs(reading: Reading) -> None:
             f"The models disagree on the {what} of the id {fault['id']!r}, so that is not one row. "
             "Pass an id= that names the same row for every model."
         )
+
+
+def _model_column(log: Log) -> Column:
+    return log.keys.columns[log.keys.names.index("model")]
 
 
 def _model_and_other_keys(reading: Reading) -> tuple[str, list[str]]:

@@ -72,7 +72,7 @@ def check(
             metric's own direction: `{"roc_auc": 0.005, "log_loss": 0.01}`.
         paired: False if each model was scored on rows of its own.
         id: With paired models in rows, what names the same row for each. Default: `row`.
-        average: "auto", "binary", "micro", "macro" or "weighted".
+        average: "auto", "binary", "micro", "macro", "weighted" or "samples".
         level: The confidence level of the two-sided interval.
         cluster: What makes rows depend on each other, such as the user.
         n_resamples: How many resamples a bootstrap draws.
@@ -94,8 +94,7 @@ def check(
     metrics = [rule.metric for rule in rules]
     measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
     pairs_rows = paired and baseline is not None
-    unpaired = ", or pass paired=False if the models were scored on different rows"
-    row = pairing_id(schema, inputs, id, unpaired) if pairs_rows else None
+    row = pairing_id(schema, inputs, id, may_be_unpaired=True) if pairs_rows else None
     extra = {"cluster": cluster, "id": row}
     single_rows = "A paired test" if pairs_rows else None if cluster is None else "cluster="
     log = resolve_with(schema, inputs, measures.needs(inputs), extra, single_rows=single_rows)

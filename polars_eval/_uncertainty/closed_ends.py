@@ -7,6 +7,7 @@ from scipy.special import betaincinv
 
 from polars_eval._kinds.metric import Metric
 from polars_eval._resampling.draws import Array
+from polars_eval._tables.counts import COUNT_COLUMNS
 from polars_eval._uncertainty.closed_forms import FOR_AUC, PLACEMENT_SPREADS, delong_variance
 from polars_eval._uncertainty.ends import reach, wilson_ends
 from polars_eval._uncertainty.sizes import Sizes
@@ -20,19 +21,18 @@ def closed_ends(
     metric: Metric, method: str, values: pl.DataFrame, sizes: Sizes, tails: Array
 ) -> Array:
     """For a table of metrics, which for the AUC has the `PLACEMENT_SPREADS`."""
-    estimate, z, table = (
-        values[metric.name].to_numpy(),
-        reach(tails),
-        pl.DataFrame(sizes.of(metric)),
-    )
+    estimate, z, c = values[metric.name].to_numpy(), reach(tails), COUNT_COLUMNS
     if method in FOR_AUC:
-        spreads = table.hstack([values[spread.name] for spread in PLACEMENT_SPREADS])
+        positives, negatives = sizes.effective(c.tp + c.fn), sizes.effective(c.fp + c.tn)
+        spreads = values.select(spread.name for spread in PLACEMENT_SPREADS)
+        spreads = spreads.with_columns(positives=positives, negatives=negatives)
         variance = spreads.select(delong_variance()).to_series().to_numpy()
         if method == "delong":
             return _normal_ends(estimate, variance, z)
-        positives, negatives = table.to_numpy().T
         return newcombe_ends(estimate, variance, positives, negatives, z)
-    trials = table["size"].to_numpy()
+    denominator = metric.denominator(sizes.average)
+    assert denominator is not None
+    trials = sizes.effective(denominator)
     if method == "wilson":
         return wilson_ends(estimate, trials, z)
     if method == "wald":
@@ -76,6 +76,7 @@ def _factor(auc: Array, positives: Array, negatives: Array) -> Array:
 
 
 def _excess(end: Array, auc: Array, positives: Array, negatives: Array, squared: Array) -> Array:
-    # Divided by 1 - end, which removes the false root that an AUC of 1 has at 1.
-    distance = (auc - end) ** 2 / np.maximum(1 - end, 1e-300)
-    return np.asarray(distance - squared * end * _factor(end, positives, negatives))
+    # Divided by √(1 - end), which removes the false root that an AUC of 1 has at 1. In standard
+    # errors and not in variances, it is nearly a line, and takes a third of the steps to solve.
+    distance = (auc - end) / np.sqrt(np.maximum(1 - end, 1e-300))
+    return np.asarray(distance - np.sqrt(squared * end * _factor(end, positives, negatives)))

@@ -1,6 +1,6 @@
 """Significance tests between models, on the rows of a prediction log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias, get_args
@@ -28,14 +28,13 @@ from polars_eval._uncertainty.matching import (
     Stacked,
     from_columns,
     id_inputs,
+    id_or_row,
+    lists_models,
     merged,
     outcome_columns,
 )
-from polars_eval._uncertainty.methods import (
-    no_clusters,
-    require_closed_test,
-)
-from polars_eval._uncertainty.pairings import COMPARISON, holm, pair_up
+from polars_eval._uncertainty.methods import no_clusters, require_closed_test
+from polars_eval._uncertainty.pairings import COMPARISON, holm, model_names, pair_up
 from polars_eval._verb import verb
 
 RowTest: TypeAlias = Literal["auto", "mcnemar", "delong", "z", "bootstrap"]
@@ -130,6 +129,7 @@ def compare(
         names = [resolve_column(schema, "id", column).name for column in ids.values()]
         stacked = Stacked(keys, resolve_column(schema, "model", model), names)
     request = _Request(keys, stacked, measures, baseline, settings)
+    step: Callable[[Reading], pl.DataFrame]
     if paired or method != "auto":
         are_labels = log.classes is not None and outcome_columns(log) == ["pred"]
         are_few = are_labels and not (log.with_unlabelled or ids)
@@ -140,7 +140,7 @@ def compare(
         if stacked is not None:  # each model is a group with an interval of its own
             outer = [by] if isinstance(by, str | pl.Expr) else by or []
             log = resolve(replace(inputs, by=[*outer, stacked.model.expr.alias(" model")]))
-        wanted, step = request.differences.wanted(log), partial(request.on_groups)
+        wanted, step = request.differences.wanted(log), request.on_groups
     return keys.restore(read(frame, log, step, wanted, schema=keys.schema | COMPARISON))
 
 
@@ -162,7 +162,7 @@ def _model_and_id(
     paired: bool,
 ) -> tuple[IntoColumn | None, dict[str, IntoColumn]]:
     """With the defaults filled in. Neither is used for models in columns, nor `id` unpaired."""
-    if any(isinstance(value, list | tuple) for value in (inputs.pred, inputs.score)):
+    if lists_models(inputs):
         if model is not None or id is not None:
             raise EvalError(
                 "model= and id= are for models in rows, but pred= or score= lists models in "
@@ -177,12 +177,7 @@ def _model_and_id(
     if not paired and id is not None:
         for column in id_inputs(id).values():
             resolve_column(schema, "id", column)  # unused, but a wrong name is still a mistake
-    if paired and id is None and "row" not in schema:
-        raise EvalError(
-            "The frame has no column 'row' to pair the models' rows by. Name one in id=, or pass "
-            "paired=False if the models were scored on different rows."
-        )
-    ids = id_inputs("row" if id is None else id) if paired else {}
+    ids = id_inputs(id_or_row(schema, id, may_be_unpaired=True)) if paired else {}
     return "model" if model is None else model, ids
 
 
@@ -213,9 +208,7 @@ class _Request:
         for measures, reading in self.measures.parts(whole):
             log, source = reading.log, reading.source
             rows = reading.joint["rows"] if source is None else run(self.rows(log, source))
-            matched, models = with_group(rows, groups), _names(log)
-            if self.stacked is not None:
-                models = self.stacked.models(matched["model"]).cast(pl.String).to_list()
+            matched, models = with_group(rows, groups), self._models(log, rows, "model")
             if not (pairs := self._pairs(models, groups)):
                 return pl.DataFrame(schema=self.keys.schema | COMPARISON)
             matched = matched if self.stacked is None else self.stacked.match(log, matched)
@@ -236,16 +229,12 @@ class _Request:
     def on_groups(self, reading: Reading) -> pl.DataFrame:
         *keys, model = reading.keys if self.stacked else (*reading.keys[1:], reading.keys[0])
         groups, names = self._groups(reading, keys), reading.groups[model]
-        models = _names(reading.log)
-        if self.stacked is not None:
-            models = self.stacked.models(names).cast(pl.String).to_list()
+        models = self._models(reading.log, reading.groups, model)
         if not (pairs := self._pairs(models, groups)):
             return pl.DataFrame(schema=self.keys.schema | COMPARISON)
         places = with_group(reading.groups, groups).select("group", model=names.rank("dense") - 1)
-        cases = pl.DataFrame(pairs, dict.fromkeys("ij", pl.UInt32), orient="row").with_row_index(
-            "pair"
-        )
-        cases = places.select("group").unique().join(cases, how="cross")
+        cases = pl.DataFrame(pairs, dict.fromkeys("ij", pl.UInt32), orient="row")
+        cases = places.select("group").unique().join(cases.with_row_index("pair"), how="cross")
         for side, number in ("ai", "bj"):
             own = places.rename({"model": number}).with_row_index(side)
             cases = cases.join(own, on=["group", number], how="left")
@@ -256,6 +245,11 @@ class _Request:
             .explode(empty_as_null=False)
         )
         return self._result(found.hstack(each), groups, models, pairs)
+
+    def _models(self, log: Log, table: pl.DataFrame, column: str) -> list[str]:
+        if self.stacked is None:
+            return _names(log)
+        return model_names(self.stacked.model, table[column]).cast(pl.String).to_list()
 
     def _groups(self, reading: Reading, keys: Sequence[str]) -> pl.DataFrame:
         """Whatever the model. Without keys, the frame has no columns."""

@@ -1,6 +1,5 @@
 """From one read of a log to the differences between its groups or models."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
@@ -34,20 +33,18 @@ class Differences:
     """Differences between groups of a reading, with intervals and p-values, for any verb.
 
     A model is a group like any other: keep `model` among the keys. Resolve the log with
-    `units.resolve_with`, naming `cluster` there, and `matching.id_inputs` if paired models are in
-    rows. What it wants joins what `Intervals` wants with `|`, so that one read serves both.
+    `units.resolve_with`, naming `cluster` there, and `id` (see `baselines.pairing_id`) if paired
+    models are in rows. One read serves it and `Intervals`, if what they want is joined with `|`.
 
     Attributes:
         measures: The metrics, under one average other than "none".
         paired: Whether the two groups are models on the same rows, and differ in that key alone.
-        ids: What messages call the columns that pair the rows.
     """
 
     measures: Measures
     settings: Settings
     _: KW_ONLY
     paired: bool
-    ids: Sequence[str] = ("id",)
 
     def wanted(self, log: Log) -> Wanted:
         if self.paired:
@@ -84,9 +81,7 @@ class Differences:
             matched = with_group(run(from_columns(log, source)), sites)
         else:
             columns = dict(zip(reading.keys, log.keys.columns, strict=True))
-            stacked = Stacked(
-                Keys(tuple(map(columns.__getitem__, others))), columns[model], self.ids
-            )
+            stacked = Stacked(Keys(tuple(map(columns.__getitem__, others))), columns[model], ["id"])
             rows = with_group(run(stacked.rows(log, source, model)), sites)
             names = dict(zip(others, stacked.keys.ids, strict=True))
             matched = stacked.match(log, rows.drop(model).rename(names))

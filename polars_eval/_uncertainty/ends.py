@@ -7,15 +7,15 @@ from math import inf
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr, stdtrit
+from scipy.special import stdtrit
 
 from polars_eval._kinds.metric import Range
 from polars_eval._resampling.design import Spread
 from polars_eval._resampling.draws import Array
 from polars_eval._resampling.percentiles import FEWEST_BEYOND
-from polars_eval._statistics import wilson
+from polars_eval._statistics import wilson_at
 
-_ONE_SIGMA = float(2 * ndtr(1) - 1)
+_WILSON = pl.concat_arr(wilson_at(pl.col("share"), pl.col("size"), 1))
 
 
 def reach(tails: Array, degrees: Array | float = inf) -> Array:
@@ -47,9 +47,7 @@ def wilson_ends(estimate: Array, trials: Array, reaches: Array) -> Array:
     # Reaching further is the same as having fewer trials.
     share, size = np.broadcast_arrays(estimate, trials / reaches**2)
     table = pl.DataFrame({"share": share.ravel(), "size": size.ravel()}, nan_to_null=True)
-    lower, upper = wilson(pl.col("share"), pl.col("size"), _ONE_SIGMA)
-    ends = table.select(lower=lower, upper=upper).to_numpy().T
-    return ends.reshape(2, *share.shape)
+    return table.select(_WILSON).to_series().to_numpy().T.reshape(2, *share.shape)
 
 
 def percentile_ends(draws: Array, tails: Array, degrees: Array | float = inf) -> Array:

@@ -74,10 +74,11 @@ class Finder:
 
     def _defaults(self, metric: Metric) -> pl.Series:
         log, average = self.evaluator.reading.log, self.evaluator.how.average
-        method = pl.lit(self._default(metric))
-        if self._default(metric) == "recentred" and is_smooth(metric, self.evaluator):
+        default = self._default(metric)
+        method = pl.lit(default)
+        if default == "recentred" and is_smooth(metric, self.evaluator):
             method = pl.when(pl.col("n") < _LARGE).then(method).otherwise(pl.lit("influence"))
-        if self._default(metric) == "influence":  # which an infinite value does not have
+        if default == "influence":  # which an infinite value does not have
             is_infinite = self.values[metric.name].is_infinite()
             method = pl.when(is_infinite).then(pl.lit(metric.resampling)).otherwise(method)
         if not log.has("cluster") and (closed := closed_forms(metric, average)):
@@ -145,10 +146,8 @@ class Finder:
 
     def _own(self, wanted: Cases) -> list[Array]:
         reading, average = self.evaluator.reading, self.evaluator.how.average
-        table, keys = (
-            group_table(reading, average),
-            [*reading.keys, *["class"] * (average == "none")],
-        )
+        table = group_table(reading, average)
+        keys = [*reading.keys, *["class"] * (average == "none")]
 
         def ends(metric: Metric, tail: float) -> Array:
             own = metric.own_interval(reading.log, average)

@@ -21,11 +21,7 @@ from polars_eval._resampling.units import resolve_with
 from polars_eval._tables.read import read
 from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._uncertainty.closed_forms import closed_forms
-from polars_eval._uncertainty.methods import (
-    RESAMPLED,
-    no_clusters,
-    require_closed_form,
-)
+from polars_eval._uncertainty.methods import RESAMPLED, no_clusters, require_closed_form
 from polars_eval._verb import verb
 
 IntervalMethod: TypeAlias = Literal[

@@ -11,12 +11,13 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
+from polars_eval._inputs.arguments import Inputs
 from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import Keys
 from polars_eval._inputs.log import Log
 from polars_eval._resampling.units import design_columns, row_count
 from polars_eval._tables.reductions import Reduction
-from polars_eval._uncertainty.pairings import require_names
+from polars_eval._uncertainty.pairings import model_names, require_names
 
 IntoIds: TypeAlias = IntoColumn | list[IntoColumn] | tuple[IntoColumn, ...]
 
@@ -40,6 +41,22 @@ def _own(log: Log, model: int) -> list[pl.Expr]:
     return [
         pl.col(name).alias(own_name(model, name)) for name in ("missing", *outcome_columns(log))
     ]
+
+
+def lists_models(inputs: Inputs) -> bool:
+    """Whether the models are columns."""
+    return any(isinstance(value, list | tuple) for value in (inputs.pred, inputs.score))
+
+
+def id_or_row(schema: pl.Schema, id: IntoIds | None, *, may_be_unpaired: bool) -> IntoIds:
+    """What pairs models that are rows."""
+    if id is None and "row" not in schema:
+        instead = ", or pass paired=False if the models were scored on different rows"
+        raise EvalError(
+            "The frame has no column 'row' to pair the models' rows by. "
+            f"Name one in id={instead * may_be_unpaired}."
+        )
+    return "row" if id is None else id
 
 
 def id_inputs(id: IntoIds) -> dict[str, IntoColumn]:
@@ -96,7 +113,7 @@ class Stacked:
 
     def match(self, log: Log, rows: pl.DataFrame) -> pl.DataFrame:
         """The matched table. Models are numbered in the order of their names' own dtype."""
-        models = self.models(rows["model"])
+        models = model_names(self.model, rows["model"])
         rows = rows.filter(pl.col("n") > 0).with_row_index("row")
         if ids := _id_names(len(self.ids)):
             first, is_nameless = pl.col("row").min().over("group", *ids), pl.col(ids).is_null()
@@ -112,13 +129,6 @@ class Stacked:
             )
             matched = matched.join(own.lazy(), on="row", how="left")
         return matched.drop("row").collect(engine="in-memory")
-
-    def models(self, names: pl.Series) -> pl.Series:
-        if names.has_nulls():
-            raise EvalError(
-                f"The {self.model} holds nulls. Name each row's model, or drop the row."
-            )
-        return names.unique().sort()
 
     def _require_one_row_each(self, rows: pl.DataFrame) -> None:
         if len(repeated := rows.filter(pl.struct("row", "model").is_duplicated())):

@@ -9,7 +9,7 @@ from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.keys import IMPLICIT_KEYS, IntoKeys, Keys, resolve_keys
 from polars_eval._inputs.labels import require_distinct_folds
-from polars_eval._uncertainty.pairings import require_names
+from polars_eval._uncertainty.pairings import model_names, require_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +43,7 @@ class ModelValues:
                 f"The {self.value} holds NaN or infinity. To leave those out, pass "
                 f"pl.when({self.value.code}.is_finite()).then({self.value.code})."
             )
-        if table["model"].has_nulls():
-            raise EvalError(
-                f"The {self.model} holds nulls. Name each row's model, or drop the row."
-            )
+        models = model_names(self.model, table["model"]).cast(pl.String).to_list()
         for block, id_ in zip(self.blocks, self.block_ids, strict=True):
             require_distinct_folds(block, table[id_])
         places = table.select(*self.keys.ids, "model", *self.block_ids)
@@ -58,7 +55,6 @@ class ModelValues:
                 f"prediction log with group_metrics(by={self.blocks[-1].name!r}) first, or name "
                 "the column that tells the rows apart in by=."
             )
-        models = table["model"].unique().sort().cast(pl.String).to_list()
         return table.with_columns(pl.col("model").cast(pl.String)), models
 
 

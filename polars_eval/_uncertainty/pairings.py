@@ -19,6 +19,13 @@ def require_names(models: Column) -> None:
         raise EvalError(f"The {models} is {models.dtype}. Give each model a name or a number.")
 
 
+def model_names(models: Column, values: pl.Series) -> pl.Series:
+    """Each once, in the order of their own dtype."""
+    if values.has_nulls():
+        raise EvalError(f"The {models} holds nulls. Name each row's model, or drop the row.")
+    return values.unique().sort()
+
+
 def pair_up(models: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
     """Every (a, b) in the order given, or each model with the baseline as b."""
     if len(models) == 1:

@@ -1,17 +1,20 @@
 """How many rows stand behind each count of the confusion table, for the closed forms."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.metric import Metric
-from polars_eval._plans import aggregate, join, ratio, run
+from polars_eval._plans import aggregate, join, run
 from polars_eval._resampling.units import weights_differ
-from polars_eval._tables.counts import COUNT_COLUMNS, group_table
+from polars_eval._tables.counts import group_table
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
+
+if TYPE_CHECKING:
+    from polars_eval._resampling.draws import Array
 
 
 def weight_summary(log: Log) -> Sums:
@@ -41,17 +44,13 @@ class Sizes:
     unequal: pl.Series
     average: Average
 
-    def effective(self, amount: pl.Expr) -> pl.Series:
+    def effective(self, amount: pl.Expr) -> "Array":
         """(Σw)² / Σw² of the rows that a sum of counts covers. For equal weights, their number."""
-        sums = [table.select(amount).to_series() for table in (self.counts, self.squares)]
-        return pl.select(pl.lit(sums[0]) * ratio(pl.lit(sums[0]), pl.lit(sums[1]))).to_series()
-
-    def of(self, metric: Metric) -> dict[str, pl.Series]:
-        """A proportion's `size`, or else the numbers of `positives` and `negatives`."""
-        c = COUNT_COLUMNS
-        if (trials := metric.denominator(self.average)) is not None:
-            return {"size": self.effective(trials)}
-        return {"positives": self.effective(c.tp + c.fn), "negatives": self.effective(c.fp + c.tn)}
+        sums, squares = (
+            t.select(amount).to_series().to_numpy() for t in (self.counts, self.squares)
+        )
+        size: Array = sums * (sums / squares)
+        return size
 
 
 def sizes_of(reading: Reading, average: Average) -> Sizes:
