@@ -65,7 +65,7 @@ def score_of_class(column: Column, label: Label | None, classes: Sequence[Label]
         if label is not None:
             branches.append(_field(column, label, misfits))
     else:
-        items, is_array = pl.concat_arr(column.expr), has_dtype(column.expr, cs.array())
+        items, is_array = _as_array(column), has_dtype(column.expr, cs.array())
         branches = [pl.when(~is_array).then(items.arr.first())]
         lists = [] if index is None else [pl.when(is_array).then(items.arr.to_list())]
     branches += [scores.list.get(index or 0, null_on_oob=True) for scores in lists]
@@ -92,7 +92,7 @@ def matrix(
     if column.expr.meta.is_column():
         lists = _lists(column, classes, misfits)
     elif may_be_single:
-        lists = [pl.concat_arr(column.expr).arr.to_list()]
+        lists = [_as_array(column).arr.to_list()]
     else:
         # A List stays, and anything else is wrapped in one: a number to be refused, an Array to be
         # taken out again.
@@ -141,6 +141,12 @@ def refuse_unscored(truth: Column, position: pl.Expr, complete: pl.Expr) -> pl.E
     return pl.coalesce(
         refuse_dtype(truth, NUMBER, fix), refuse(stray.is_not_null(), "'", stray, outside)
     )
+
+
+def _as_array(column: Column) -> pl.Expr:
+    """An Array stays, and a number becomes an Array of one."""
+    # Without the coalesce, Polars 1.44 panics on a computed Array in a branch that is not taken.
+    return pl.concat_arr(pl.coalesce(column.expr, None))
 
 
 def _refuse_vector(column: Column) -> pl.Expr:

@@ -182,3 +182,11 @@ def test_an_expression_holds_no_python():
     expression = pe.f1("y", "p", average="macro") + pe.roc_auc("y", "s")
     assert "python_udf" not in str(expression)
     assert frame().select(pickle.loads(pickle.dumps(expression))).item() == pytest.approx(4 / 3)
+
+
+def test_an_array_of_scores_may_be_computed():
+    scores = pl.Series([[0.3, 0.7], [0.6, 0.4], [0.5, 0.5]], dtype=pl.Array(pl.Float64, 2))
+    log = pl.DataFrame({"y": [1, 0, 1], "s": scores, "kept": [True, True, False]})
+    score = pl.when("kept").then("s")
+    values = log.select(pe.brier("y", score), pe.mean_score(score, positive=1))
+    assert values.row(0) == pytest.approx(((0.3**2 + 0.4**2) / 2, 0.55))
