@@ -1,7 +1,6 @@
 """`compact` for a Spark DataFrame. Needs the `spark` extra, on the executors too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -9,7 +8,7 @@ import pyarrow as pa
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame, functions
 
-from polars_eval._errors import EvalError, bounded_list
+from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, IntoClasses
 from polars_eval._inputs.columns import require_column
 from polars_eval._inputs.labels import Label
@@ -41,18 +40,14 @@ def compact(
     which are 0 and 1 unless `classes` names them.
     """
     frame = _project(frame, truth=truth, pred=pred, score=score, by=by, weight=weight, count=count)
-    if isinstance(classes, Iterator):  # it is read twice
-        classes = bounded_list("classes", classes)
     inputs = Inputs.among(locals())
     scores = score if isinstance(score, list | tuple) else [score or "y_score"]
     for name in [name for name, kind in frame.dtypes if kind == "vector" and name in scores]:
-        frame = frame.withColumn(name, _positive_score(frame, name, classes, positive))
+        frame = frame.withColumn(name, _positive_score(frame, name, inputs.classes, positive))
     no_batches = frame.limit(0).toArrow()
     no_rows = pl.DataFrame(no_batches)
     compactors = resolve_compactors(no_rows.schema, inputs, bits)
     log = compactors[0].log
-    assert log.classes is not None
-    inputs = replace(inputs, classes=log.classes.declared)  # a tuple, which can be pickled
     # mapInArrow would read a dot in a name as a path.
     numbered = frame.toDF(*map(str, range(len(frame.columns))))
     parts = []
@@ -102,7 +97,7 @@ def _positive_score(
             "keeps one score a row. Compact the labels alone with pred=, or one class against the "
             "rest with its entry in vector_to_array()."
         )
-    order: list[Label] = [0, 1] if classes is None else bounded_list("classes", classes)
+    order: list[Label] = [0, 1] if classes is None else list(classes)
     label = 1 if positive is None else positive
     if label not in order or len(order) != 2:
         raise EvalError(

@@ -1,6 +1,6 @@
 """From a called metric to its expression, with a branch for each form that the columns may have."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from polars_eval._errors import EvalError, bounded_list
+from polars_eval._errors import EvalError
 from polars_eval._expressions import forms, guards, nested
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.stand_ins import column_of, prices_by_column
@@ -113,21 +113,13 @@ def one_average(average: Average | None, labels: object) -> Average:
 
 
 def _rules_out_single_score(inputs: Inputs) -> bool:
-    classes = inputs.classes if isinstance(inputs.classes, list) else []
+    classes = list(inputs.classes or ())
     has_positive = inputs.positive is not None or set(classes) in ({0, 1}, {-1, 1})
     return len(classes) > 2 or (len(classes) == 2 and not has_positive)
 
 
 def _with_defaults(inputs: Inputs, needs: Needs) -> Inputs:
-    classes, labels = _listed("classes", inputs.classes), _listed("labels", inputs.labels)
-    inputs = replace(inputs, classes=classes, labels=labels)
     if inputs.pred is not None and inputs.score is not None and inputs.threshold is None:
         return replace(inputs, score=None)
     pred, score = inputs.predictions(pl.Schema({"y_pred": pl.Null}), needs)
     return replace(inputs, pred=pred, score=score)
-
-
-def _listed(argument: str, classes: Any) -> Any:
-    """A list of an iterable that may run only once. What is no list of classes fails later."""
-    is_sequence = isinstance(classes, Iterable) and not isinstance(classes, str | set)
-    return bounded_list(argument, classes) if is_sequence else classes

@@ -5,10 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from polars_eval._errors import EvalError, bounded_list
+from polars_eval._errors import EvalError
 from polars_eval._fitting.fits import Dataset, Fit
 from polars_eval._inputs.arguments import IntoClasses, Needs
 from polars_eval._inputs.averages import Average, resolve_averages
+from polars_eval._inputs.classes import class_list
 from polars_eval._kinds.metric import Metric
 from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
@@ -33,7 +34,7 @@ class Criterion:
                 'Use "macro", or positive= for one class.'
             )
         self._dataset, self._average = dataset, averages[0]
-        self._labels = None if labels is None else bounded_list("labels", labels)
+        self._labels = None if labels is None else class_list("labels", labels)
         metric = "f1" if metric is None and labels is not None else metric
         self._metric = None if metric is None else resolve_metric(metric)
         read = {"y_weight", *self._own_columns()} - {"y_true", "y_pred", "y_score"}

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.checks import Check
+from polars_eval._inputs.classes import class_list
 from polars_eval._inputs.columns import Column, IntoColumn, advice, has_default
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
@@ -100,7 +101,7 @@ class Needs:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Inputs:
-    """The arguments that the verbs share, as the user gave them."""
+    """The arguments that the verbs share, as given, but with `classes` and `labels` as lists."""
 
     truth: IntoColumn = "y_true"
     pred: IntoPreds = None
@@ -114,6 +115,11 @@ class Inputs:
     threshold: IntoThreshold = None
     low_memory: bool = False
     level: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("classes", "labels"):
+            if not isinstance(values := getattr(self, name), list | None):
+                object.__setattr__(self, name, class_list(name, values))
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Inputs":

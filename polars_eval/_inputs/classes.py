@@ -183,14 +183,19 @@ def require_chosen(chosen: Sequence[Label] | None, classes: Sequence[Label | Non
         )
 
 
+def class_list(argument: str, values: Iterable[Label]) -> list[Label]:
+    """`classes=` or `labels=` as a list, since an iterator can be read only once."""
+    if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
+        raise EvalError(f"{argument}= takes a list of the classes in order, not {values!r}.")
+    return bounded_list(argument, values)
+
+
 def _list_of(
     truth: Column, argument: str, values: Iterable[Label] | None, *, at_least: int
 ) -> tuple[Label, ...] | None:
     if values is None:
         return None
-    if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
-        raise EvalError(f"{argument}= takes a list of the classes in order, not {values!r}.")
-    labels = as_labels(truth, bounded_list(argument, values), f"{argument}=")
+    labels = as_labels(truth, class_list(argument, values), f"{argument}=")
     if len(labels) < at_least or len(set(labels)) < len(labels):
         raise EvalError(
             f"{argument}= must name {'two' if at_least > 1 else 'one'} or more classes once each, "

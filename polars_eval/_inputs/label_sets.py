@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 import polars as pl
 
@@ -73,8 +72,7 @@ class LabelSets:
 
     def require_no_marks(self, label: Column, classes: IntoClasses) -> None:
         """Lists of numbers cannot hold the texts in `classes`, so they are likely multi-hot."""
-        names = list(islice(classes, 1)) if isinstance(classes, Iterable) else []
-        if kind_of(label) == "number" and any(isinstance(name, str) for name in names):
+        if kind_of(label) == "number" and isinstance(next(iter(classes or ()), None), str):
             column = next(column for column in self.columns if column.dtype == pl.List)
             raise EvalError(
                 f"The {column} is {column.dtype}, but classes= is text. A List holds a row's "

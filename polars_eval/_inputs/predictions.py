@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, bounded_list
+from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, Needs, pair_models
 from polars_eval._inputs.classes import Classes, declare, resolve_classes, resolve_labels
 from polars_eval._inputs.columns import Column, resolve_column
@@ -85,7 +85,6 @@ def resolve_predictions(
     if is_by_label and scored is not None and inputs.positive is None and not needs.binary:
         # With a threshold each, the classes are binary questions, as a multilabel log's are.
         sets = LabelSets(as_set(truth), [], was_one_class=True)
-        inputs = replace(inputs, classes=listed)
         return _of_label_sets(schema, inputs, needs, sets, models, side_by_side)
     if needs.label_sets:
         raise EvalError(
@@ -133,16 +132,9 @@ def _of_label_sets(
 ) -> Predictions:
     sets.require_fit(inputs.positive, needs)
     given = [score for _, score in models]
-    # An iterator in classes= or labels= can be read only once, and its first label is a hint.
-    classes, chosen = (
-        list(bounded_list(name, value)) if isinstance(value, Iterator) else value
-        for name, value in (("classes", inputs.classes), ("labels", inputs.labels))
-    )
-    label = sets.label(
-        _named_labels(schema, replace(inputs, classes=classes, labels=chosen), given[0])
-    )
-    sets.require_no_marks(label, classes)
-    listed = declare(label, classes)
+    label = sets.label(_named_labels(schema, inputs, given[0]))
+    sets.require_no_marks(label, inputs.classes)
+    listed = declare(label, inputs.classes)
     declared = sets.declared(label, listed)
     scores = [
         # The order of a Struct's fields is no promise about that of an Array.
@@ -158,7 +150,7 @@ def _of_label_sets(
             f"{scores[0].column} has one a row. Pass an Array, a Struct or {{label: column}}."
         )
     declared = declared or (tuple(scored or ()) if scores else None)
-    found = resolve_labels(label, declared, chosen, listed=listed is not None)
+    found = resolve_labels(label, declared, inputs.labels, listed=listed is not None)
     scores = [score.in_order(declared or ()) for score in scores]
     truth, *preds = sets.as_lists(found)
     decision: Decision | None = None if not needs.labels else "given" if preds else "threshold"

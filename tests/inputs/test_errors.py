@@ -221,6 +221,8 @@ def test_listed_classes_may_look_like_slips():
         (lambda: pe.ConfusionMetric("mine", lambda tp, fp, fn, tn: tp), "lambda c: c.tp"),
         (lambda: pe.roc(LOG.to_pandas().assign(y_score=[1, "a", 2, 3])), "'y_score'.*mixed types"),
         (lambda: pe.roc(LOG.to_arrow()["y_true"]), "cannot read this ChunkedArray"),
+        (lambda: pe.group_metrics(LOG, metrics="selected", classes=3), "a list of the classes"),
+        (lambda: pe.confusion(pl.DataFrame(LISTS), "y_score", "y_score", classes=3), "a list of"),
         (lambda: pe.group_metrics({"y_true": [1]}), "not dict"),
         (lambda: pe.confusion(LOG.select("y_true")), "no column 'y_pred' or 'y_score'"),
     ],

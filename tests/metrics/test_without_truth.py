@@ -167,3 +167,9 @@ def test_compare_gives_each_of_several_metrics_its_own_rows():
     alone = pl.concat(pe.compare(log, "y", score=["s", "t"], metric=m) for m in metrics)
     assert_frame_equal(found["metric", "diff", "n"], alone["metric", "diff", "n"])
     assert found["n"].to_list()[1] == 60
+
+
+def test_classes_may_be_an_iterator():
+    log = pl.DataFrame({"y_pred": ["a", "b", "a"]})
+    found = pe.group_metrics(log, metrics="selected", average="none", classes=iter("abc"))
+    assert dict(found.select("label", "selected").rows()) == {"a": 2, "b": 1, "c": 0}
