@@ -104,7 +104,7 @@ def check_fraction(argument: str, value: object, *, example: float) -> None:
 
 def check_share(argument: str, value: object, *, example: float) -> None:
     """As `check_fraction`, but 0 and 1 will do."""
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= as_number(value) <= 1:
         raise EvalError(f"{argument}={value!r} must be a share from 0 to 1, such as {example}.")
 
 

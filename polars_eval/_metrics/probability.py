@@ -77,11 +77,10 @@ def top_k_accuracy(k: int) -> ProbabilityMetric:
     It needs a score per class, on any scale. Tied scores get their expected share.
     """
     check_whole("k", k, at_least=1)
-
     return ProbabilityMetric(
         f"top_{k}_accuracy",
         None,
-        all_classes=lambda row: ((k - row.above) / row.tied).clip(0, 1),
+        all_classes=lambda row: ((int(k) - row.above) / row.tied).clip(0, 1),
         any_scale=True,
         is_row_mean=True,
         range=SHARE,

@@ -6,7 +6,7 @@ from numbers import Real
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_whole
+from polars_eval._errors import EvalError, as_number, check_share, check_whole
 from polars_eval._kinds.metric import SHARE
 from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._kinds.recall_bounds import recall_interval
@@ -114,10 +114,11 @@ auc_tie_bound = RankingMetric(
 
 def partial_auc(max_fpr: float) -> RankingMetric:
     """AUC up to a false positive rate, named like `partial_auc_0.1`. Chance is 0.5 (McClish)."""
-    if not isinstance(max_fpr, int | float) or not 0 < max_fpr <= 1:
+    if not isinstance(max_fpr, Real) or not 0 < as_number(max_fpr) <= 1:
         raise EvalError(
             f"partial_auc takes a false positive rate in (0, 1], such as 0.1, not {max_fpr!r}."
         )
+    max_fpr = float(max_fpr)  # a NumPy number times an expression is a Python function
     chance = max_fpr**2 / 2
 
     def formula(s: Sweep) -> pl.Expr:
@@ -162,13 +163,14 @@ def recall_at_fpr(max_fpr: float) -> RankingMetric:
 
     It is that of a threshold, as from `best_threshold`, and is not interpolated across ties.
     """
-    _check_limit("recall_at_fpr", "a false positive rate", max_fpr, example=0.01)
+    check_share("max_fpr", max_fpr, example=0.01)
+    max_fpr = float(max_fpr)
     return RankingMetric(
         f"recall_at_fpr_{max_fpr:g}",
         lambda s: pl.when(s.negatives > 0).then(
             _highest_recall(s, s.fp <= max_fpr * (1 + _ROUNDING) * s.per_entry.negatives)
         ),
-        interval=partial(recall_interval, "fpr", float(max_fpr)),
+        interval=partial(recall_interval, "fpr", max_fpr),
         title=f"Recall at FPR {max_fpr:g}",
         range=SHARE,
         doc="Recall within a budget of false alarms.",
@@ -182,11 +184,12 @@ def recall_at_precision(min_precision: float) -> RankingMetric:
 
     It is 0 where no threshold is that precise.
     """
-    _check_limit("recall_at_precision", "a precision", min_precision, example=0.9)
+    check_share("min_precision", min_precision, example=0.9)
+    min_precision = float(min_precision)
     return RankingMetric(
         f"recall_at_precision_{min_precision:g}",
         lambda s: _highest_recall(s, s.tp >= min_precision * (1 - _ROUNDING) * (s.tp + s.fp)),
-        interval=partial(recall_interval, "precision", float(min_precision)),
+        interval=partial(recall_interval, "precision", min_precision),
         title=f"Recall at precision {min_precision:g}",
         range=SHARE,
         doc="Recall while the flags stay trustworthy.",
@@ -197,8 +200,3 @@ def recall_at_precision(min_precision: float) -> RankingMetric:
 
 def _highest_recall(s: Sweep, meets_limit: pl.Expr) -> pl.Expr:
     return ratio((s.tp * meets_limit).max(), s.positives)
-
-
-def _check_limit(name: str, what: str, limit: object, *, example: float) -> None:
-    if isinstance(limit, bool) or not isinstance(limit, Real) or not 0 <= float(limit) <= 1:
-        raise EvalError(f"{name} takes {what} from 0 to 1, such as {example}, not {limit!r}.")

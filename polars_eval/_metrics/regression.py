@@ -6,7 +6,7 @@ from numbers import Real
 
 import polars as pl
 
-from polars_eval._errors import EvalError, as_number
+from polars_eval._errors import EvalError, as_number, check_share
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column
 from polars_eval._kinds.regression import RegressionMetric
@@ -200,10 +200,7 @@ def tweedie_deviance(power: float) -> RowMetric:
 
 def pinball(quantile: float) -> RowMetric:
     """The loss of a predicted quantile, named like `pinball_0.9`. At 0.5 it is half of `mae`."""
-    if not isinstance(quantile, Real) or not 0 <= float(quantile) <= 1:
-        raise EvalError(
-            f"pinball takes a quantile from 0 to 1, as in pinball(0.9), not {quantile!r}."
-        )
+    check_share("quantile", quantile, example=0.9)
     q = float(quantile)
     return RowMetric(
         f"pinball_{q:g}",

@@ -5,6 +5,7 @@ import pickle
 from decimal import Decimal
 from math import inf, nan
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -144,6 +145,10 @@ def test_number_dtypes_mix(truth, pred):
         (pe.roc_auc("y", "s"), {"s": [True, False]}, 1),
         (pe.tp("y", score="s"), {"s": [True, False]}, 1),
         (pe.brier("y", "s"), {"s": [Decimal("0.8"), Decimal("0.1")]}, 0.025),
+        (pe.partial_auc(np.float32(0.5))("y", "s"), {}, 1),
+        (pe.recall_at_fpr(np.float32(0.5))("y", "s"), {"s": [0.1, 0.8]}, 0),
+        (pe.recall_at_precision(np.float32(0.5))("y", "s"), {"s": [0.1, 0.8]}, 1),
+        (pe.top_k_accuracy(np.int64(1))("y", {0: "s", 1: "p"}), {}, 0.5),
         (pe.roc_auc("y", pl.lit(0.5)), {}, 0.5),
         (pe.accuracy("y", pl.lit(1)), {}, 0.5),
         (pe.tp("y", pl.lit(1), weight=pl.lit(3)), {}, 3),

@@ -212,6 +212,8 @@ def test_listed_classes_may_look_like_slips():
     [
         (lambda: pe.fbeta(0), "above 0"),
         (lambda: pe.partial_auc(10), "false positive rate"),
+        (lambda: pe.pinball(10**400), "quantile=.* from 0 to 1"),
+        (lambda: pe.recall_at_precision(90), "min_precision=90 .* from 0 to 1"),
         (lambda: pe.precision_at_k(0.1), "whole number"),
         (lambda: pe.top_k_accuracy(0), "1 or more"),
         (lambda: pe.ConfusionMetric("mine", lambda c: 1), "formula of 'mine'"),
