@@ -119,7 +119,14 @@ def _rules_out_single_score(inputs: Inputs) -> bool:
 
 
 def _with_defaults(inputs: Inputs, needs: Needs) -> Inputs:
+    if needs.without_truth and isinstance(inputs.pred, pl.Expr) and _is_constant(inputs.pred):
+        # No truth gives it the length of the frame.
+        inputs = replace(inputs, pred=pl.repeat(inputs.pred, pl.len()))
     if inputs.pred is not None and inputs.score is not None and inputs.threshold is None:
         return replace(inputs, score=None)
     pred, score = inputs.predictions(pl.Schema({"y_pred": pl.Null}), needs)
     return replace(inputs, pred=pred, score=score)
+
+
+def _is_constant(value: pl.Expr) -> bool:
+    return value.meta.is_literal(allow_aliasing=True) and not str(value).startswith("Series")

@@ -32,6 +32,8 @@ def columns_read(schema: pl.Schema, *arguments: object) -> list[str]:
 
 def select_aligned(frame: pl.LazyFrame, inputs: Mapping[str, pl.Expr]) -> pl.LazyFrame:
     """`frame.select`, but with our message where the inputs turn out to differ in length."""
+    if not any(value.meta.root_names() for value in inputs.values()):
+        return frame.with_columns(**inputs).select(list(inputs))  # constants would make one row
     rows, schema = frame.select(**inputs), frame.collect_schema()
     doubtful = [value for value in inputs.values() if may_change_length(value, schema)]
     if not doubtful:

@@ -173,3 +173,15 @@ def test_classes_may_be_an_iterator():
     log = pl.DataFrame({"y_pred": ["a", "b", "a"]})
     found = pe.group_metrics(log, metrics="selected", average="none", classes=iter("abc"))
     assert dict(found.select("label", "selected").rows()) == {"a": 2, "b": 1, "c": 0}
+
+
+@both_routes
+def test_a_constant_prediction_stands_for_every_row(route):
+    assert route(LATE, pe.selected, pred=pl.lit(1)) == 6
+    assert route(LATE, pe.selected, pred=pl.lit(True), weight=pl.lit(2)) == 12
+    assert route(LATE, pe.selected, pred=pl.lit(pl.Series([1, 0, 0, 0, 1, 0]))) == 2
+
+
+def test_a_verb_counts_every_row_where_all_its_inputs_are_constant():
+    found = pe.group_metrics(LATE, pl.lit(1), pl.lit(1), metrics="tp")
+    assert found.select("n", "tp").row(0) == (6, 6)
