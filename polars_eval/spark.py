@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from numbers import Real
 
 import polars as pl
 import pyarrow as pa
@@ -27,7 +28,7 @@ def compact(
     score: str | Sequence[str] | None = None,
     by: str | Sequence[str] | None = None,
     bits: int | None = 10,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: str | None = None,
@@ -39,7 +40,16 @@ def compact(
     driver. Each model in a list is one Spark job. A score may be MLlib's vector of two classes,
     which are 0 and 1 unless `classes` names them.
     """
-    frame = _project(frame, truth=truth, pred=pred, score=score, by=by, weight=weight, count=count)
+    frame = _project(
+        frame,
+        truth=truth,
+        pred=pred,
+        score=score,
+        by=by,
+        threshold=None if isinstance(threshold, Real) else threshold,
+        weight=weight,
+        count=count,
+    )
     inputs = Inputs.among(locals())
     scores = score if isinstance(score, list | tuple) else [score or "y_score"]
     for name in [name for name, kind in frame.dtypes if kind == "vector" and name in scores]:

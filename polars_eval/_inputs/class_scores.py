@@ -87,6 +87,8 @@ def place_by_label(
     labels, scores = fields["label"], fields.drop("label").to_series()
     if labels.dtype.is_integer() or labels.dtype == pl.Boolean:
         labels = labels.cast(pl.Int128)
+    elif labels.dtype.is_float():
+        labels = labels.cast(pl.String).str.strip_suffix(".0")
     places = {text_of(label): place for place, label in enumerate(classes)}
     place = labels.cast(pl.String).replace_strict(places, default=None, return_dtype=pl.Int64)
     if place.has_nulls():

@@ -64,7 +64,7 @@ class Keys:
             if key.name in columns:
                 raise EvalError(
                     f"The key {key.name!r} has the name of a result column. "
-                    f"Rename it: by={key.code}.alias({key.name + '_key'!r})."
+                    f"Rename it: {key.argument}={key.code}.alias({key.name + '_key'!r})."
                 )
             is_model = key.name == "model" and is_text(key.dtype)
             keys.append((pl.col(id_).cast(pl.String) if is_model else pl.col(id_)).alias(key.name))

@@ -9,7 +9,7 @@ from numbers import Real
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_whole, listing
+from polars_eval._errors import EvalError, as_number, check_whole, listing
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.columns import is_text
 from polars_eval._inputs.labels import distinct_labels
@@ -45,7 +45,7 @@ def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> l
                 f"bits=None keeps the scores in one column, and the models' are {listing(dtypes)}. "
                 "Cast them to one dtype, or compact each model on its own."
             )
-    fixed = float(inputs.threshold) if isinstance(inputs.threshold, Real) else None
+    fixed = as_number(inputs.threshold) if isinstance(inputs.threshold, Real) else None
     return [Compactor(log, model, bits, fixed) for model in log.models]
 
 
@@ -131,7 +131,7 @@ class Compactor:
         if self.bits is None or self.threshold is None:
             return score
         # No flagged row moves below the threshold, so applying it again flags the same rows.
-        return pl.when("pred").then(score.clip(float(self.threshold))).otherwise(score)
+        return pl.when("pred").then(score.clip(self.threshold)).otherwise(score)
 
     def _predicted_class(self, sums: pl.DataFrame) -> pl.Expr:
         """Check the labels, and give the prediction in the truth's dtype."""

@@ -122,8 +122,10 @@ def resolve_calendar(
 
 
 def resolve_gap(clock: Column, gap: IntoDuration | None) -> Duration | None:
-    is_zero = re.fullmatch("0+[a-z]*", gap) if isinstance(gap, str) else gap == timedelta(0)
-    return None if gap is None or is_zero else resolve_duration(clock, "gap", gap)
+    if isinstance(gap, timedelta | None) and not gap:
+        return None
+    is_zero = isinstance(gap, str) and re.fullmatch("0+[a-z]*", gap)
+    return None if is_zero else resolve_duration(clock, "gap", gap)
 
 
 def _resolve_start(clock: Column, instant: pl.Datetime, given: date | str) -> pl.Series:

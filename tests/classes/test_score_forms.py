@@ -144,3 +144,10 @@ def test_a_null_row_of_computed_scores_is_left_out(route):
     found = route(MASKED, pe.log_loss, truth="y", score=pe.softmax("logits"), classes=range(4))
     kept = np.arange(200) % 3 > 0
     assert found == close_to(sk.log_loss(TRUTH[kept], SHARES[kept]))
+
+
+@both_routes
+def test_the_labels_in_a_list_of_scores_may_be_floats(route):
+    scores = [[{"label": 1.0, "score": 0.75}, {"label": 0.0, "score": 0.25}]] * 2
+    log = pl.DataFrame({"y_true": [1, 0], "y_score": scores})
+    assert route(log, pe.brier, classes=[0, 1]) == close_to((0.25**2 + 0.75**2) / 2)

@@ -225,3 +225,11 @@ def test_an_enum_of_items_need_not_know_those_that_nobody_retrieved():
         for log in (run, run.cast({"doc": pl.Enum(["x", "y"])}))
     )
     assert_frame_equal(as_enum, as_text)
+
+
+def test_a_column_y_true_that_is_not_the_truth_is_left_alone():
+    log = pl.DataFrame({"n": 1, "gain": [0, 1], "y_score": [2, 1], "y_true": [["a"], []]})
+    found = pe.query_metrics(log.rename({"n": "query"}), "gain", metrics="reciprocal_rank")
+    assert found["reciprocal_rank"].item() == 0.5
+    with pytest.raises(pe.EvalError, match="Rename it: query="):
+        pe.query_metrics(log, "gain", query="n")

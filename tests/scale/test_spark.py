@@ -41,6 +41,7 @@ def logs(tmp_path_factory):
     hour = pl.col("day").cast(pl.Datetime("us")) + pl.duration(hours=pl.int_range(n) % 3)
     log = log.with_columns(wall=hour, instant=hour.dt.replace_time_zone("UTC"))
     log = log.with_columns(broken=pl.col("y_score").replace(log["y_score"].max(), float("nan")))
+    log = log.with_columns(limit=pl.col("y_score").reverse())
     log.write_parquet(folder / "log.parquet")
     with pytest.MonkeyPatch.context() as environment:
         environment.setenv("SPARK_LOCAL_IP", "127.0.0.1")
@@ -63,6 +64,7 @@ def logs(tmp_path_factory):
     "arguments",
     [
         {"by": ["a.country", "day"], "positive": "fraud", "threshold": 0.7, "bits": 6},
+        {"threshold": "limit", "positive": "fraud", "bits": 2},
         {"pred": ["guess", "y_true"], "classes": {"ok": 0, "fraud": 1}.keys()},
         {"by": ["instant", "wall"], "positive": "fraud", "bits": 2},
     ],

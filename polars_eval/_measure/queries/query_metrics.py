@@ -95,7 +95,7 @@ def _resolve_log(
         found += checks.finite(replace(extra["gain"], expr=pl.col("gain")))
     needs = Needs(scores="query_metrics", without_truth="all")
     log = resolve_log(
-        schema, replace(inputs, truth="y_true"), needs, extra=extra, extra_checks=found
+        schema, replace(inputs, truth=pl.lit(None)), needs, extra=extra, extra_checks=found
     )
     if ids["query"].name in log.keys.names:
         raise EvalError(f"The {ids['query']} is also in by=. Leave it out of by=.")
