@@ -12,18 +12,18 @@ from polars_eval._verb import FrameNamespace
 
 
 class ExprNamespace:
-    """Each built-in metric, with this expression as the truth: `pl.col("y").eval.f1("pred")`."""
+    """Each built-in metric, with this as its first argument: `pl.col("y").eval.f1("pred")`."""
 
-    def __init__(self, truth: pl.Expr) -> None:
-        self._truth = truth
+    def __init__(self, first: pl.Expr) -> None:
+        self._first = first
 
 
 def _metric_method(metric: Callable[..., pl.Expr]) -> Callable[..., pl.Expr]:
     @functools.wraps(metric, assigned=("__doc__",), updated=())
     def forward(self: ExprNamespace, /, *args: Any, **kwargs: Any) -> pl.Expr:
-        return metric(self._truth, *args, **kwargs)
+        return metric(self._first, *args, **kwargs)
 
-    # Binding the method hides the first parameter, which is the truth.
+    # Binding the method hides the first parameter, which is the expression.
     forward.__signature__ = inspect.signature(metric)  # type: ignore[attr-defined]
     return forward
 

@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame, functions
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, IntoClasses
-from polars_eval._inputs.columns import require_column
+from polars_eval._inputs.columns import one_or_more, require_column
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.projection import columns_read
 from polars_eval._measure.compactor import Compactor, resolve_compactors
@@ -51,7 +51,7 @@ def compact(
         count=count,
     )
     inputs = Inputs.among(locals())
-    scores = score if isinstance(score, list | tuple) else [score or "y_score"]
+    scores = one_or_more(score or "y_score")
     for name in [name for name, kind in frame.dtypes if kind == "vector" and name in scores]:
         frame = frame.withColumn(name, _positive_score(frame, name, inputs.classes, positive))
     no_batches = frame.limit(0).toArrow()
@@ -80,7 +80,7 @@ def _project(frame: DataFrame, **arguments: object) -> DataFrame:
     """Only the columns that are read, since Spark cannot see into the executors' function."""
     schema = pl.Schema(dict.fromkeys(frame.columns, pl.Null))
     for argument, value in arguments.items():
-        for name in [] if value is None else value if isinstance(value, list | tuple) else [value]:
+        for name in one_or_more(value):
             if not isinstance(name, str):
                 raise EvalError(
                     f"On Spark, {argument}= takes column names, not {type(name).__name__}. "

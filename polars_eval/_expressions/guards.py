@@ -12,13 +12,12 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_eval._inputs.checks import Check, exact_in_float, finite
-from polars_eval._inputs.classes import Classes
-from polars_eval._inputs.columns import OTHER_LENGTH, Column, may_change_length
+from polars_eval._inputs.classes import EVERY_CLASS, Classes
+from polars_eval._inputs.columns import GIVE_NULL_VALUES, OTHER_LENGTH, Column, may_change_length
 
 TEXT = cs.string() | cs.categorical() | cs.enum()
 NUMBER = cs.numeric() | cs.boolean()
 _WHOLE = cs.integer() | cs.decimal()
-_CSV = 'If missing values made it text, give read_csv null_values=["NA", "#N/A"]'
 
 
 def refuse(bad: pl.Expr, *message: str | pl.Expr) -> pl.Expr:
@@ -83,7 +82,7 @@ def refuse_dtype(column: Column, allowed: cs.Selector, fix: str) -> pl.Expr:
 
 
 def refuse_text(column: Column) -> pl.Expr:
-    fix = f"It must hold numbers. {_CSV}, or decimal_comma=True for numbers like 0,5."
+    fix = f"It must hold numbers. {GIVE_NULL_VALUES}, or decimal_comma=True for numbers like 0,5."
     return refuse_dtype(column, NUMBER, fix)
 
 
@@ -106,10 +105,10 @@ def refuse_other_kind(column: Column, classes: Classes) -> pl.Expr:
     if classes.assumed:
         fix = (
             "Only Boolean, 0/1 and -1/1 labels imply the positive class. Name it with positive=, "
-            'or pass average="macro".'
+            f"or {EVERY_CLASS}."
         )
     return pl.coalesce(
-        refuse_dtype(column, NUMBER, f"{fix} {_CSV}."),
+        refuse_dtype(column, NUMBER, f"{fix} {GIVE_NULL_VALUES}."),
         refuse_dtype(column, ~cs.decimal(), "Cast the labels to pl.Int64."),
     )
 
@@ -128,7 +127,7 @@ def refuse_mixed_kinds(truth: Column, pred: Column) -> list[pl.Expr]:
             pl.dtype_of(truth.expr).display(),
             f" and the {pred} is ",
             pl.dtype_of(pred.expr).display(),
-            f", so they are never equal. Cast one; a score goes in score=. {_CSV}.",
+            f", so they are never equal. Cast one; a score goes in score=. {GIVE_NULL_VALUES}.",
         ),
     ]
 

@@ -14,7 +14,7 @@ from polars_eval._expressions.guards import (
     refuse,
     refuse_other_kind,
 )
-from polars_eval._inputs.classes import Classes
+from polars_eval._inputs.classes import EVERY_CLASS, Classes
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.labels import MISSING_MARKERS, Label, text_of
 
@@ -103,7 +103,7 @@ def refuse_unnamed(call: Call, columns: Sequence[Column]) -> list[pl.Expr]:
                 text,
                 ~pl.element().is_in([0.0, -1.0]),
                 f" is in {where}, so the positive class is not known: only Boolean, 0/1 and -1/1 "
-                'labels imply it. Name it with positive=, or pass average="macro".',
+                f"labels imply it. Name it with positive=, or {EVERY_CLASS}.",
             )
         )
     too_many = refuse(
@@ -111,7 +111,7 @@ def refuse_unnamed(call: Call, columns: Sequence[Column]) -> list[pl.Expr]:
         f"This is a binary question, but beside positive={classes.positive!r} there are ",
         _quoted(text),
         f" in {where}. Correct positive=, ask one against the rest with truth={columns[0].code} "
-        f'== {classes.positive!r}, or pass average="macro".',
+        f"== {classes.positive!r}, or {EVERY_CLASS}.",
     )
     refusals = [refuse_other_kind(column, classes) for column in columns]
     if isinstance(call.one_of_many, pl.Expr):  # which cannot be read inside the list

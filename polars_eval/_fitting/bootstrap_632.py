@@ -72,10 +72,8 @@ def bootstrap_632(
         consumed=["in_bag"],
     )
     keys = log.keys.without_last(2)
-    step, result = (
-        partial(_estimate, columns["replicate"], ids),
-        keys.schema | BOOTSTRAP_632.schema(),
-    )
+    step = partial(_estimate, columns["replicate"], ids)
+    result = keys.schema | BOOTSTRAP_632.schema()
     return keys.restore(read(frame, log, step, Wanted(rows=True), schema=result))
 
 
@@ -160,7 +158,7 @@ def _estimate(replicate: Column, ids: Column, reading: Reading) -> pl.DataFrame:
         table = join(table, part, keys)
     counts = [name for name, dtype in BOOTSTRAP_632.columns.items() if dtype == pl.Int64]
     table = table.with_columns(pl.col(counts).fill_null(0).cast(pl.Int64), **_corrected())
-    return in_order(table, keys).select(*keys, *BOOTSTRAP_632.columns).collect(engine="in-memory")
+    return run(in_order(table, keys).select(*keys, *BOOTSTRAP_632.columns))
 
 
 def _require_whole_replicates(

@@ -10,7 +10,7 @@ from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_model
 from polars_eval._fitting.features import IntoFeatures
 from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
-from polars_eval._inputs.columns import IntoColumn, output_schema, require_column
+from polars_eval._inputs.columns import IntoColumn, one_or_more, output_schema, require_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._splits.constraints import parts_of
 from polars_eval._verb import Frame, method, to_lazy
@@ -118,7 +118,7 @@ def _context(
 
 
 def _kept_names(schema: pl.Schema, keep: IntoKeys) -> Iterator[str]:
-    for item in [] if keep is None else keep if isinstance(keep, list | tuple) else [keep]:
+    for item in one_or_more(keep):
         if isinstance(item, str):
             require_column(schema, "keep", item)
             yield item

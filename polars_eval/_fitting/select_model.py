@@ -86,7 +86,7 @@ def select_model(
     named = resolve_models(models)
     check_fraction("level", level, example=0.95)
     if metric is not None:
-        _require_direction(resolve_metric(metric))
+        resolve_metric(metric).require_direction("select_model")
     table = to_lazy(frame).collect()
     dataset = Dataset(
         table,
@@ -142,14 +142,6 @@ def select_model(
     return Selection(
         best, fit.model, validation, comparison, test, level, no_better_than, time is not None
     )
-
-
-def _require_direction(metric: Metric) -> None:
-    if metric.higher_is_better is None:
-        raise EvalError(
-            f"Neither a higher nor a lower {metric.name} is better, so it cannot choose a model. "
-            "See higher_is_better in pe.list_metrics()."
-        )
 
 
 def _require_unshuffled(arguments: dict[str, object]) -> None:

@@ -6,6 +6,7 @@ its own and holds no rows.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from sys import float_info
 from typing import Literal
 
 import polars as pl
@@ -13,7 +14,6 @@ import polars as pl
 from polars_eval._errors import EvalError, Warn
 from polars_eval._inputs.columns import Column
 
-_LARGEST = 1.7976931348623157e308
 _EXACT = 2**53 - 1  # Float64 holds every integer up to here
 _MOST_ROWS = 9e18  # what an Int64 holds, less room for the rounding of a sum
 
@@ -124,7 +124,7 @@ def valid_weight(column: Column) -> list[Check]:
     fix = f"A {column.argument} is finite and at least 0: correct those rows, or filter them out."
     negative = Check(column.expr, "min", 0, f"The {column} has negative or infinite values", fix)
     problem = f"The {column} has negative or infinite values, or is too large to add up"
-    return [*no_nan(column), negative, _sum_below(column, _LARGEST / 8, problem, fix)]
+    return [*no_nan(column), negative, _sum_below(column, float_info.max / 8, problem, fix)]
 
 
 def _sum_below(column: Column, limit: float, problem: str, fix: str) -> Check:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_eval._errors import EvalError, bounded_list, listing
-from polars_eval._inputs.columns import Column
+from polars_eval._inputs.columns import GIVE_NULL_VALUES, Column
 from polars_eval._inputs.labels import Label, as_label, as_labels, fits, kind_of, require_clean
+
+EVERY_CLASS = 'evaluate every class with average="macro" and pred= or a score per class'
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,19 +230,15 @@ def _too_many(
     return EvalError(
         f"This is a binary question, but there are at least {len(labels):,} classes in {where}: "
         f"{listing(labels)}. Ask one against the rest with truth={truth.code} == {example!r} (and "
-        'the same for pred=), or evaluate them all with average="macro" and pred= or a '
-        "score per class."
+        f"the same for pred=), or {EVERY_CLASS}."
     )
 
 
 def _no_positive(truth: Column, labels: Sequence[Label] | None) -> EvalError:
     found = f"has the classes {listing(labels)}" if labels else f"is {truth.dtype}"
     example = f", such as positive={labels[-1]!r}" if labels else ""
-    csv = ""
-    if kind_of(truth) == "text":
-        csv = ' If missing values made 0/1 labels text, give read_csv null_values=["NA", "#N/A"].'
+    csv = f" {GIVE_NULL_VALUES}." if kind_of(truth) == "text" else ""
     return EvalError(
         f"The {truth} {found}, so the positive class is not known: only Boolean, 0/1 and -1/1 "
-        f"labels imply it. Name it in positive={example}, or evaluate every class with "
-        f'average="macro" and pred= or a score per class.{csv}'
+        f"labels imply it. Name it in positive={example}, or {EVERY_CLASS}.{csv}"
     )

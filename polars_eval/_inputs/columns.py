@@ -13,6 +13,7 @@ OTHER_LENGTH = (
     "Each input needs one value for each row. To leave rows out, filter the frame, or make them "
     "null with pl.when(...).then(...)."
 )
+GIVE_NULL_VALUES = 'If missing values made it text, give read_csv null_values=["NA", "#N/A"]'
 _DEFAULT_NAMES = ("y_true", "y_pred", "y_score", "y_weight", "y_count")
 
 
@@ -44,6 +45,11 @@ class Column:
         """The frame's column that it comes from, unless it combines several."""
         roots = set(self.expr.meta.root_names())
         return roots.pop() if len(roots) == 1 else None
+
+
+def one_or_more(value: object) -> list[Any]:
+    """The items of an argument that takes one or a list. None is none."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 def is_text(dtype: pl.DataType) -> bool:

@@ -17,6 +17,7 @@ from polars_eval._inputs.columns import (
     fields_of,
     is_text,
     named,
+    one_or_more,
     output_schema,
     resolve_column,
 )
@@ -79,8 +80,7 @@ def resolve_keys(
     implicit: Sequence[str] = IMPLICIT_KEYS,
 ) -> Keys:
     """The implicit keys that the verb has not `consumed`, then those in `by`."""
-    items = [] if by is None else by if isinstance(by, list | tuple) else [by]
-    asked = [column for item in items for column in _expand(schema, item)]
+    asked = [column for item in one_or_more(by) for column in _expand(schema, item)]
     for column in asked:
         if column.dtype == pl.Object:
             raise EvalError(

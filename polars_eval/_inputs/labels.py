@@ -9,7 +9,7 @@ from unicodedata import category, normalize
 import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
-from polars_eval._inputs.columns import Column, is_text
+from polars_eval._inputs.columns import GIVE_NULL_VALUES, Column, is_text
 
 Label: TypeAlias = str | int | float | bool
 
@@ -37,7 +37,7 @@ def require_comparable(truth: Column, pred: Column) -> None:
     raise EvalError(
         f"The {truth} is {truth.dtype} and the {pred} is {pred.dtype}, so they are never equal. "
         f"Convert one, as in {text.argument}={text.code}.cast(pl.Int64); a score goes in score=. "
-        'If missing values made it text, give read_csv null_values=["NA", "#N/A"].'
+        f"{GIVE_NULL_VALUES}."
     )
 
 
@@ -56,8 +56,7 @@ def as_label(truth: Column, value: Any, argument: str) -> Label:
             return bool(label) if truth.dtype == pl.Boolean else label
     raise EvalError(
         f"{value!r} in {argument} cannot be a class of the {truth}, which is {truth.dtype}. "
-        "Write the class as the column holds it, or cast the column. If missing values made it "
-        'text, give read_csv null_values=["NA", "#N/A"].'
+        f"Write the class as the column holds it, or cast the column. {GIVE_NULL_VALUES}."
     )
 
 

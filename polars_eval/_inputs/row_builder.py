@@ -67,10 +67,10 @@ class RowBuilder:
             factors.append(column.expr.cast(pl.Float64))
         if factors:
             product = factors[0] if len(factors) == 1 else factors[0] * factors[1]
-            self.derived[self._claim("weight")] = product
+            self.derive("weight", product)
 
     def add_score(self, score: Score, needs: Needs) -> None:
-        self._refuse_misfits(score)
+        self._check_form(score)
         column = self.add("score", score.column)
         self.checks += checks.valid_score(column)
         if needed_by := needs.probabilities or (None if score.is_picked else needs.complement):
@@ -80,7 +80,7 @@ class RowBuilder:
         """Add `scores`, the position of the `actual` class, and what is asked of each row."""
         from polars_eval._inputs.class_scores import summarise
 
-        self._refuse_misfits(score)
+        self._check_form(score)
         matrix = self.add("scores", score.column, required=False)
         assert isinstance(matrix.dtype, pl.Array)
         summed_for = needs.unit_sum or needs.near_unit_sum
@@ -146,15 +146,16 @@ class RowBuilder:
         self.derived[self._claim(name)] = value
 
     def mark_missing(self) -> None:
-        self.derived[self._claim("missing")] = _any_null(self.required)
+        self.derive("missing", _any_null(self.required))
 
     def mark_unusable(self, but_for: Sequence[str]) -> None:
         """Add `unusable`: whether the row is missing even for a metric that needs none of these."""
         spared = {self.names[name] for name in but_for}
         required = [name for name in self.required if name not in spared]
-        self.derived[self._claim("unusable")] = _any_null(required)
+        self.derive("unusable", _any_null(required))
 
-    def _refuse_misfits(self, score: Score) -> None:
+    def _check_form(self, score: Score) -> None:
+        """What is lost on the way to a number or an Array: digits, or a list of another length."""
         for index, column in enumerate(score.columns):
             if column.exact is not None and not column.narrowed:
                 self.selected[name := f"{self.prefix}exact_{index}"] = column.exact

@@ -121,7 +121,7 @@ def _heaviest_errors(
         return cells
     errors = cells.filter(pl.col("truth") != pl.col("pred"), _WEIGHT > 0)
     errors = errors.sort(*keys, -_WEIGHT, *cell, nulls_last=True)
-    return errors.filter(over(pl.int_range(pl.len()), keys) < min(top, 2**62))
+    return errors.filter(over(pl.int_range(pl.len()), keys) < top)
 
 
 def _grid(reading: Reading) -> pl.LazyFrame:

@@ -7,7 +7,7 @@ import polars as pl
 from polars_eval._engine.measures import resolve_measures
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
 from polars_eval._inputs.averages import Average
-from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.columns import IntoColumn, one_or_more
 from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
@@ -58,6 +58,6 @@ def group_metrics(
 def _with_period(schema: pl.Schema, by: IntoKeys) -> IntoKeys:
     """A backtest's fold takes its start along, or `compare_folds` would read k folds."""
     names = resolve_keys(schema, by).names if "backtest_start" in schema else []
-    if by is None or "fold" not in names or "backtest_start" in names:
+    if "fold" not in names or "backtest_start" in names:
         return by
-    return [*(by if isinstance(by, list | tuple) else [by]), "backtest_start"]
+    return [*one_or_more(by), "backtest_start"]

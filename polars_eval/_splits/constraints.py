@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError, check_whole, listing
-from polars_eval._inputs.columns import Column, is_text, resolve_column
+from polars_eval._inputs.columns import Column, is_text, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 
 Version: TypeAlias = Literal[1, 2]
@@ -44,8 +44,7 @@ def resolve_constraints(
 
 
 def _identifying(schema: pl.Schema, argument: str, value: IntoKeys) -> tuple[Column, ...]:
-    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
-    columns = tuple(resolve_column(schema, argument, item) for item in items)
+    columns = tuple(resolve_column(schema, argument, item) for item in one_or_more(value))
     for column in columns:
         dtype = column.dtype
         others = (pl.Boolean, pl.Binary, pl.Date, pl.Datetime, pl.Null)

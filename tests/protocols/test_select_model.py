@@ -239,7 +239,7 @@ def test_weights_count_in_the_scores():
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (NUMBERED, {"metric": "prevalence"}, "Neither a higher nor a lower"),
+        (NUMBERED, {"metric": "prevalence"}, "prevalence has no direction"),
         (NUMBERED, {"metric": ["f1", "mcc"]}, "not as list"),
         (NUMBERED, {"level": 95}, "level=95"),
         (NUMBERED, {"test_size": 0}, "test_size=0"),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polars_eval._errors import EvalError, listing
+from polars_eval._inputs.columns import one_or_more
 
 DEFAULTS = ("ndcg_at_10", "reciprocal_rank", "average_precision", "p_at_10", "recall_at_100")
 
@@ -22,7 +23,7 @@ class QueryMetric:
 
 
 def resolve_query_metrics(value: str | Sequence[str] | None) -> list[QueryMetric]:
-    names = DEFAULTS if value is None else value if isinstance(value, list | tuple) else [value]
+    names = DEFAULTS if value is None else one_or_more(value)
     if not names:
         raise EvalError("metrics= is empty. Name at least one, or leave it out for the defaults.")
     return list(dict.fromkeys(map(_resolve, names)))

@@ -9,7 +9,7 @@ from polars_eval._errors import EvalError, check_size
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, IntoScores, Needs
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
@@ -80,8 +80,7 @@ def _resolve_log(
     schema: pl.Schema, inputs: Inputs, ids: dict[str, Column], *, has_truth: bool
 ) -> Log:
     """The truth is read as `gain`, since it is no class."""
-    for score in inputs.score if isinstance(inputs.score, list | tuple) else [inputs.score]:
-        value = "y_score" if score is None else score
+    for value in one_or_more("y_score" if inputs.score is None else inputs.score):
         if isinstance(value, Mapping) or resolve_column(schema, "score", value).dtype.is_nested():
             raise EvalError(
                 "query_metrics takes a row for each query and item, with one score. If a row holds "
