@@ -17,6 +17,7 @@ from polars_eval._inputs.columns import (
     fields_of,
     is_text,
     named,
+    one_or_more,
     output_schema,
     resolve_column,
 )
@@ -64,7 +65,7 @@ class Keys:
             if key.name in columns:
                 raise EvalError(
                     f"The key {key.name!r} has the name of a result column. "
-                    f"Rename it: by={key.code}.alias({key.name + '_key'!r})."
+                    f"Rename it: {key.argument}={key.code}.alias({key.name + '_key'!r})."
                 )
             is_model = key.name == "model" and is_text(key.dtype)
             keys.append((pl.col(id_).cast(pl.String) if is_model else pl.col(id_)).alias(key.name))
@@ -79,8 +80,7 @@ def resolve_keys(
     implicit: Sequence[str] = IMPLICIT_KEYS,
 ) -> Keys:
     """The implicit keys that the verb has not `consumed`, then those in `by`."""
-    items = [] if by is None else by if isinstance(by, list | tuple) else [by]
-    asked = [column for item in items for column in _expand(schema, item)]
+    asked = [column for item in one_or_more(by) for column in _expand(schema, item)]
     for column in asked:
         if column.dtype == pl.Object:
             raise EvalError(

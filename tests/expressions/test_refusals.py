@@ -5,6 +5,7 @@ import pickle
 from decimal import Decimal
 from math import inf, nan
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -144,6 +145,10 @@ def test_number_dtypes_mix(truth, pred):
         (pe.roc_auc("y", "s"), {"s": [True, False]}, 1),
         (pe.tp("y", score="s"), {"s": [True, False]}, 1),
         (pe.brier("y", "s"), {"s": [Decimal("0.8"), Decimal("0.1")]}, 0.025),
+        (pe.partial_auc(np.float32(0.5))("y", "s"), {}, 1),
+        (pe.recall_at_fpr(np.float32(0.5))("y", "s"), {"s": [0.1, 0.8]}, 0),
+        (pe.recall_at_precision(np.float32(0.5))("y", "s"), {"s": [0.1, 0.8]}, 1),
+        (pe.top_k_accuracy(np.int64(1))("y", {0: "s", 1: "p"}), {}, 0.5),
         (pe.roc_auc("y", pl.lit(0.5)), {}, 0.5),
         (pe.accuracy("y", pl.lit(1)), {}, 0.5),
         (pe.tp("y", pl.lit(1), weight=pl.lit(3)), {}, 3),
@@ -182,3 +187,11 @@ def test_an_expression_holds_no_python():
     expression = pe.f1("y", "p", average="macro") + pe.roc_auc("y", "s")
     assert "python_udf" not in str(expression)
     assert frame().select(pickle.loads(pickle.dumps(expression))).item() == pytest.approx(4 / 3)
+
+
+def test_an_array_of_scores_may_be_computed():
+    scores = pl.Series([[0.3, 0.7], [0.6, 0.4], [0.5, 0.5]], dtype=pl.Array(pl.Float64, 2))
+    log = pl.DataFrame({"y": [1, 0, 1], "s": scores, "kept": [True, True, False]})
+    score = pl.when("kept").then("s")
+    values = log.select(pe.brier("y", score), pe.mean_score(score, positive=1))
+    assert values.row(0) == pytest.approx(((0.3**2 + 0.4**2) / 2, 0.55))
