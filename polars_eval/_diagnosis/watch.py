@@ -14,7 +14,7 @@ from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import Column
 from polars_eval._kinds.metric import Metric
-from polars_eval._measure.slots import in_windows, windows_of, with_every_window
+from polars_eval._measure.slots import windows_of, with_every_window
 from polars_eval._measure.windows import Windows
 from polars_eval._plans import Schema, join, run
 from polars_eval._tables.reading import Reading
@@ -66,7 +66,7 @@ class Watch:
             f"{len(bounds):,} windows for each group and metric",
             "Use a longer every=, or fewer keys or metrics.",
         )
-        split = reading.regrouped(reading.keys, partial(in_windows, bounds, last))
+        split = reading.regrouped(reading.keys, partial(_numbered, bounds["start"], last))
         whole = with_every_window(split.regrouped([*outer, last]), len(bounds))
         found = self._measured(split, whole) if self.intervals.measures.metrics else {}
         found = self._from_the_scores(split, whole, found)
@@ -174,6 +174,12 @@ class Watch:
 
 def _all_rows(reading: Reading) -> Reading:
     return reading.with_unlabelled or reading
+
+
+def _numbered(starts: pl.Series, slot: str, table: pl.LazyFrame) -> pl.LazyFrame:
+    """Windows that do not overlap are their own slots, so no row need be repeated."""
+    place = pl.lit(starts.to_physical()).search_sorted(pl.col(slot).to_physical())
+    return table.with_columns(pl.when(pl.col(slot).is_not_null()).then(place).alias(slot))
 
 
 def _reference_share(split: Reading, whole: Reading) -> pl.Series:
