@@ -7,7 +7,7 @@ from typing import Unpack
 import polars as pl
 
 from polars_eval._verb import Frame
-from polars_eval.charts._lines import Lines
+from polars_eval.charts._lines import BOUNDS, Lines
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._theme import MUTED, Chart, alt, diagonal, unit_axes
 
@@ -47,7 +47,7 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
         layers += _bin_sizes(figure, end)
         layers += figure.interval_band(x) if is_fine else _as_bins(figure, x)
     tips = {"bin_lower": "Scores from", "bin_upper": "Scores to", "n": "Rows", "x": "Mean score"}
-    tips |= {"y": "Observed", "lower": "Lower bound", "upper": "Upper bound"}
+    tips |= {"y": "Observed", **BOUNDS}
     layers += figure.marks(x, y, tips, dots=not is_fine)
     return figure.finish(layers, "Calibration", figure.square())
 
@@ -56,11 +56,7 @@ def _as_bins(figure: Lines, x: alt.X) -> list[alt.Chart]:
     """Size each point by its rows, and give it the bar of its interval."""
     n = pl.col("n")
     figure.rows = figure.rows.with_columns(size=16 + 110 * (n / n.max()).sqrt())
-    if "lower" not in figure.rows or "upper" not in figure.rows:
-        return []
-    bars = alt.Chart().mark_rule(strokeWidth=1.5, aria=False)
-    shading = {"color": figure.color(), "opacity": figure.opacity(0.4)}
-    return [bars.encode(x=x, y="lower:Q", y2="upper:Q", **shading)]
+    return figure.interval_bars(x, 0.4)
 
 
 def _bin_sizes(figure: Lines, end: float) -> list[alt.Chart]:

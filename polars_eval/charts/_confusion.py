@@ -10,8 +10,8 @@ from polars_eval._errors import EvalError
 from polars_eval._verb import Frame
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._mistakes import error_bars, label_key
-from polars_eval.charts._options import MOST_PANELS, Options, asked, read_for
-from polars_eval.charts._table import MOST_ROWS, check_room, key_text
+from polars_eval.charts._options import MOST_PANELS, Options, all_in_panels, asked, read_for
+from polars_eval.charts._table import MOST_ROWS, check_room, class_text
 from polars_eval.charts._text import distinct, shortened
 from polars_eval.charts._theme import DARK_INK, PAPER, Chart, alt, axis, categories, legend
 
@@ -40,12 +40,11 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
     if label := label_key(table):
         advice = "Pass top= to confusion for the commonest errors, or filter the result on 'label'"
         check_room(len(label.values), MOST_PANELS, "labels", advice)
-    first = asked(table, options, "facet") or []
+    panels = all_in_panels(table, options)
     rows, actual, predicted = _named_classes(table.rows)
     share = _share_title(rows)
     if len(rows) > MOST_ROWS:  # empty cells look the same undrawn
         rows = rows.filter((_RATE > 0) | pl.col("group").is_first_distinct())
-    panels = [*first, *(key for key in table.keys if key not in first)]
     figure = Figure(table.with_rows(rows), options, [], panels)
 
     classes = max(len(actual), len(predicted))
@@ -104,7 +103,7 @@ def _named_classes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str], list[st
         "Pass top= to confusion, filter on truth and pred, or draw "
         'group_metrics(average="none") for the worst classes',
     )
-    full = distinct("(other)" if label is None else key_text(label) for label in classes)
+    full = distinct(map(class_text, classes))
     short = distinct(shortened(text, 28) for text in full)
     for name, field in (("truth", "row"), ("pred", "column")):
         names = pl.DataFrame({name: classes, "full": full, field: short})

@@ -10,6 +10,7 @@ import polars as pl
 from polars_eval._errors import check_option
 from polars_eval._verb import Frame
 from polars_eval.charts._lines import (
+    BOUNDS,
     Lines,
     X,
     Y,
@@ -40,7 +41,7 @@ def roc(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> 
     x, y = unit_axes(_FPR, _TPR)
     areas = figure.summarise("roc_auc", "AUC")
     band = _band(figure, x)
-    tips = {"x": _FPR, "y": _TPR, "lower": "Lower bound", "upper": "Upper bound", **_TIPS}
+    tips = {"x": _FPR, "y": _TPR, **BOUNDS, **_TIPS}
     lines = [*figure.interval_band(x), *figure.marks(x, y, tips | {"roc_auc": "AUC"})]
     figure.notes.append("Dashed: chance")
     title = "Mean ROC curve" if band else "ROC curve"

@@ -8,12 +8,11 @@ import polars as pl
 
 from polars_eval._errors import check_option
 from polars_eval._verb import Frame
-from polars_eval.charts._lines import Lines, X, Y, in_line_order, points_per_line, thinned
+from polars_eval.charts._lines import BOUNDS, Lines, X, Y, in_line_order, points_per_line, thinned
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._theme import GUIDE, Chart, alt, value_axis
 
-_TIPS = {"x": "Threshold", "y": "Net benefit", "lower": "Lower bound", "upper": "Upper bound"}
-_TIPS |= {"treat_all": "Treating all"}
+_TIPS = {"x": "Threshold", "y": "Net benefit", **BOUNDS, "treat_all": "Treating all"}
 _BELOW_ZERO = 0.2  # how far the axis reaches down, as a share of how far it reaches up
 
 
@@ -58,8 +57,7 @@ def decision_curve(
         layers.append(_treating_all(figure, x))
     is_short = len(figure.rows) <= 12 * figure.rows["line"].n_unique()
     layers += figure.marks(x, y, _TIPS | {"y": title}, dots=is_short, clip=True)
-    size = figure.size(*{1: (440, 280), 2: (320, 240)}.get(len(figure.panels), (240, 160)))
-    return figure.finish(layers, "Decision curve", size)
+    return figure.finish(layers, "Decision curve", figure.wide())
 
 
 def _treating_all(figure: Lines, x: alt.X) -> alt.Chart:

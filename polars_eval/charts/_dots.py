@@ -11,8 +11,8 @@ import polars as pl
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange, asked
 from polars_eval.charts._table import Key, Table, check_room, is_overall, is_rate
-from polars_eval.charts._text import interval_text, number, readable, shortened
-from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
+from polars_eval.charts._text import interval_text, readable, shortened
+from polars_eval.charts._theme import INK, PALETTE, PAPER, Chart, alt, axis, categories, value_axis
 
 _MOST_LABELS = 150
 
@@ -74,6 +74,14 @@ class Dots(Figure):
         marks: alt.Chart = chart.encode(y=self.y, opacity=self.opacity())
         return marks
 
+    def holes(self, p: str, alpha: float) -> alt.Chart:
+        """Makes each dot hollow, unless its p-value in the field `p` is below `alpha`."""
+        is_clear = f"isValid(datum.{p}) && datum.{p} < {float(alpha)}"
+        shown = alt.when(is_clear).then(alt.value(0)).otherwise(alt.value(1))
+        circles = self.layer("circle", color=PAPER, size=26, aria=False)
+        holes: alt.Chart = circles.encode(x="value:Q", opacity=shown)
+        return holes
+
     def draw(
         self,
         title: str,
@@ -97,7 +105,7 @@ class Dots(Figure):
         )
         color, tooltip = self.color(), self.tooltip({"figure": "Value", **tips})
         layers = list(under)
-        if "lower" in self.rows and "upper" in self.rows:
+        if self.has_intervals:
             bars = self.layer("rule", strokeWidth=2, strokeCap="round", aria=False)
             layers.append(bars.encode(x="lower:Q", x2="upper:Q", color=color, tooltip=tooltip))
         dots = self.layer("circle", size=70).encode(x=x, color=color, tooltip=tooltip)
@@ -131,9 +139,7 @@ def figures(rows: pl.DataFrame, sign: str = "") -> pl.Series:
     """Each value as text, with its interval where it has one."""
     ends = [rows[end] if end in rows else [None] * len(rows) for end in ("lower", "upper")]
     return pl.Series(
-        number(value, sign)
-        if low is None or high is None
-        else interval_text(value, low, high, sign)
+        interval_text(value, low, high, sign)
         for value, low, high in zip(rows["value"], *ends, strict=True)
     )
 

@@ -12,13 +12,13 @@ from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._results import COUNTS
 from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._dots import Dots, figures
+from polars_eval.charts._figure import SIZES
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._pair_grid import pair_grid
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import in_sentence, p_text, shortened, threshold_text
-from polars_eval.charts._theme import INK, PAPER, Chart, alt, guide_line
+from polars_eval.charts._theme import INK, Chart, alt, guide_line
 
-_SIZES = {"n": "Rows", "n_missing": "Rows left out"}
 _MOST_PAIRS = 28  # of eight models, each on a row of its own
 _ERRORS = {
     "apparent": "Apparent",
@@ -46,7 +46,7 @@ def group_metrics(
     figure = Dots(table.long(table.choose(metrics)), options)
     groups = [in_sentence(key.title) for key in figure.groups]
     title = f"Metrics by {' and '.join(groups)}" if groups else "Metrics"
-    return figure.draw(title, _SIZES | {"support": "Support"})
+    return figure.draw(title, SIZES | {"support": "Support"})
 
 
 def cv_metrics(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[Options]) -> Chart:
@@ -65,7 +65,7 @@ def cv_metrics(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[
         ticks.append(tick.encode(x="pooled:Q"))
     tips = {"std": "Standard deviation", "pooled": "Pooled", "n_folds": "Folds"}
     tips |= {"n_undefined": "Folds left out"}
-    return figure.draw("Cross-validated metrics", tips | _SIZES, under=ticks)
+    return figure.draw("Cross-validated metrics", tips | SIZES, under=ticks)
 
 
 def intervals(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[Options]) -> Chart:
@@ -76,13 +76,14 @@ def intervals(result: Frame, *, metrics: IntoMetrics = None, **options: Unpack[O
         metrics: Which of the result's metrics to draw. Default: all.
     """
     figure = Dots(_estimates(read_for(result, "intervals", options), "estimate", metrics), options)
-    return figure.draw("Metrics with confidence intervals", {"method": "Method", **_SIZES})
+    return figure.draw("Metrics with confidence intervals", {"method": "Method", **SIZES})
 
 
 def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -> Chart:
     """The difference of each pair of models against zero, with its interval and p-value.
 
-    All pairs of nine models or more are drawn as a grid instead, with the best model first.
+    All pairs of nine models or more are drawn as a grid instead, with the best model first,
+    unless `color` names a key.
 
     Args:
         result: From `compare` or `compare_folds`.
@@ -91,23 +92,19 @@ def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -
     check_fraction("alpha", alpha, example=0.05)
     table = read_for(result, "compare", options)
     rows = table.rows.rename({"diff": "value"})
+    p = next((name for name in ("p_adjusted", "p_value") if name in rows), None)
+    evidence = pl.Series(f", {p_text(value)}" for value in rows[p]) if p else ""
+    rows = rows.with_columns(figure=figures(rows, "+") + evidence)
     table = table.with_rows(rows if "metric" in rows else rows.with_columns(metric=pl.lit("value")))
     table.check_one_row_per("metric", "model_a", "model_b")
-    p = next((name for name in ("p_adjusted", "p_value") if name in rows), None)
     pairs = rows.n_unique(["model_a", "model_b"])
     note = f"where p < {alpha:g}{_adjustment(table, p == 'p_adjusted' and pairs > 1)}"
-    if p and pairs > max(_MOST_PAIRS, pl.concat([rows["model_a"], rows["model_b"]]).n_unique()):
+    models = pl.concat([rows["model_a"], rows["model_b"]]).n_unique()
+    if p and pairs > max(_MOST_PAIRS, models) and not options.get("color"):
         return pair_grid(table, options, p, alpha, note)
     figure = Dots(_pairs(table), options)
-    holes, texts = [], figures(figure.rows, "+")
     if p:
-        texts += pl.Series(f", {p_text(value)}" for value in figure.rows[p])
-        hole = figure.layer("circle", color=PAPER, size=26, aria=False)
-        significant = f"isValid(datum.{p}) && datum.{p} < {float(alpha)}"
-        shown = alt.when(significant).then(alt.value(0)).otherwise(alt.value(1))
-        holes.append(hole.encode(x="value:Q", opacity=shown))
         figure.notes.append(f"Filled {note}")
-    figure.rows = figure.rows.with_columns(figure=texts)
     metric = figure.metric.values
     return figure.draw(
         "Differences between models",
@@ -115,7 +112,7 @@ def compare(result: Frame, *, alpha: float = 0.05, **options: Unpack[Options]) -
         x_title=f"{shortened(metric[0])}: difference" if len(metric) == 1 else "Difference",
         under=[guide_line(x=alt.datum(0))],
         zero=True,
-        over=holes,
+        over=[figure.holes(p, alpha)] if p else [],
     )
 
 
@@ -150,14 +147,13 @@ def bootstrap_632(result: Frame, **options: Unpack[Options]) -> Chart:
     table.check_one_row_per()
     errors = {title: name for name, title in _ERRORS.items() if name in table.rows}
     figure = Dots(replace(table, metrics=errors).long(list(errors)), options, one_scale=True)
-    tips = {"n_replicates": "Replicates", **_SIZES}
+    tips = {"n_replicates": "Replicates", **SIZES}
     return figure.draw("Bootstrap estimates of the error", tips, x_title="Error rate", zero=True)
 
 
 def _estimates(table: Table, value: str, metrics: IntoMetrics) -> Table:
     table.check_one_row_per("metric")
-    rows = table.rows.rename({value: "value"})
-    return table.with_rows(pl.concat(rows.filter(metric=name) for name in table.choose(metrics)))
+    return table.with_rows(table.rows.rename({value: "value"})).only(metrics)
 
 
 def _adjustment(table: Table, is_adjusted: bool) -> str:

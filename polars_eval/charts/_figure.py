@@ -23,6 +23,7 @@ from polars_eval.charts._theme import (
     legend,
 )
 
+SIZES = {"n": "Rows", "n_missing": "Rows left out"}
 _MOST_COLORS = 30
 _SPEAK_FOR_THEMSELVES = ("model", "metric", "split", "pair")
 
@@ -63,6 +64,10 @@ class Figure:
         found = found.with_columns(pl.Series(field, texts, pl.Enum(texts)))
         self.rows = self.rows.join(found, on=fields, maintain_order="left")
         return texts
+
+    @property
+    def has_intervals(self) -> bool:
+        return "lower" in self.rows and "upper" in self.rows
 
     def size(self, width: int, height: int) -> tuple[int, int]:
         return self.options.get("width") or width, self.options.get("height") or height

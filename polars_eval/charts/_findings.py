@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from polars_eval._errors import EvalError
 from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._dots import figures
@@ -39,14 +40,12 @@ _NO_PROOF = "This is no proof of health: a small or mild weakness takes many row
 class _Listing(Figure):
     """A line for each row, with words on its left and two lines of figures on its right."""
 
-    def __init__(
-        self, table: Table, options: Options, words: Iterable[str], *, colored: bool = False
-    ) -> None:
+    def __init__(self, table: Table, options: Options, words: Iterable[str]) -> None:
         panels = asked(table, options, "facet") or []
         named = [key for key in table.keys if key not in panels]
         color = asked(table, options, "color")
         few = [key for key in named if len(key.values) <= len(PALETTE)]
-        super().__init__(table, options, few[:colored] if color is None else color, panels)
+        super().__init__(table, options, few[:1] if color is None else color, panels)
         check_room(len(self.rows), _MOST_LINES, "labelled rows")
         self.has_legend = False
         self.label("owner", named, named=True)
@@ -103,7 +102,7 @@ def weak_segments(result: Frame, **options: Unpack[Options]) -> Chart:
     words = table.rows["segment"]
     if len(measured) > 1:
         words = table.rows["metric"] + ": " + words
-    figure, sign = _Listing(table, options, words, colored=True), "+" * bool(less)
+    figure, sign = _Listing(table, options, words), "+" * bool(less)
     rows = figure.rows
     # To as many decimals as the segment's own figures.
     rests = figures(rows.with_columns(value="rest"), sign).str.split(" [").list.first()
@@ -145,6 +144,8 @@ def check(result: Frame, **options: Unpack[Options]) -> Chart:
         result: From `check`.
     """
     table = read_for(result, "check", options)
+    if asked(table, options, "color"):
+        raise EvalError("A check is coloured by its verdicts. Use facet= for a key.")
     table = table.with_rows(table.rows.rename({"estimate": "value"}))
     rules = table.rows["metric", "rule", "limit"].iter_rows()
     figure = _Listing(table, options, [_rule_text(*rule) for rule in rules])

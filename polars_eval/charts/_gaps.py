@@ -14,7 +14,7 @@ from polars_eval.charts._dots import Dots, figures
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import number, p_text, shortened
-from polars_eval.charts._theme import PAPER, Chart, alt, guide_line
+from polars_eval.charts._theme import Chart, alt, guide_line
 
 _NO_GROUPS = ("model", "split", "label")
 _RATIOS = {"ratio": "value", "ratio_lower": "lower", "ratio_upper": "upper"}
@@ -47,7 +47,7 @@ def gaps(
     check_fraction("alpha", alpha, example=0.05)
     table = read_for(result, "gaps", options)
     table.check_one_row_per("metric")
-    rows = pl.concat(table.rows.filter(metric=name) for name in table.choose(metrics))
+    rows = table.only(metrics).rows
     table = table.with_rows(_described(rows, show))
     figure = Dots(_with_a_row_key(table), _groups_in_rows(table, options))
 
@@ -59,9 +59,7 @@ def gaps(
     )
     holes = []
     if "p_adjusted" in rows:
-        is_clear = f"isValid(datum.p_adjusted) && datum.p_adjusted < {float(alpha)}"
-        hole = figure.layer("circle", color=PAPER, size=26, aria=False).encode(x="value:Q")
-        holes.append(hole.transform_filter(f"!({is_clear})"))
+        holes.append(figure.holes("p_adjusted", alpha))
         figure.notes.append(
             f"Filled: more than chance explains (p < {alpha:g}, adjusted for the number of groups)."
             " Hollow: not shown to differ."

@@ -22,6 +22,7 @@ _BYTES_PER_ROW = 380  # without its keys
 _FEWEST_POINTS = 12
 _MOST_IN_PANEL = 6
 X, Y = pl.col("x"), pl.col("y")
+BOUNDS = {"lower": "Lower bound", "upper": "Upper bound"}
 
 
 def points_per_line(table: Table, max_points: int, lines_per_group: int = 1) -> int:
@@ -106,6 +107,9 @@ class Lines(Figure):
         side = 320 if len(self.panels) == 1 else 240 if len(self.panels) <= 3 else 190
         return self.size(side, side)
 
+    def wide(self) -> tuple[int, int]:
+        return self.size(*{1: (440, 280), 2: (320, 240)}.get(len(self.panels), (240, 160)))
+
     def metric_axis(self) -> alt.Y:
         """Titled where there is one metric. Otherwise the panels or the legend name them."""
         only = [shortened(key.values[0], 40) for key in self.table.fixed if key.field == "metric"]
@@ -158,16 +162,23 @@ class Lines(Figure):
         low, high = bounds or (None, None)
         std = pl.col("std")
         self.rows = self.rows.with_columns(low=(Y - std).clip(low), high=(Y + std).clip(None, high))
-        return self._area(x, "low", "high", style)
+        return self.area(x, "low", "high", **style)
 
     def interval_band(self, x: alt.X, **style: Any) -> list[alt.Chart]:
         """From `lower` to `upper`, if the rows have them and the lines are few enough to name."""
-        if self.unnamed or "lower" not in self.rows or "upper" not in self.rows:
+        if self.unnamed or not self.has_intervals:
             return []
         self.notes.append("Shaded: the confidence band")
-        return [self._area(x, "lower", "upper", style)]
+        return [self.area(x, "lower", "upper", **style)]
 
-    def _area(self, x: alt.X, low: str, high: str, style: Mapping[str, Any]) -> alt.Chart:
+    def interval_bars(self, x: alt.X, opacity: float) -> list[alt.Chart]:
+        if not self.has_intervals:
+            return []
+        bars = alt.Chart().mark_rule(strokeWidth=1.5, aria=False)
+        shading = {"color": self.color(), "opacity": self.opacity(opacity)}
+        return [bars.encode(x=x, y="lower:Q", y2="upper:Q", **shading)]
+
+    def area(self, x: alt.X, low: str, high: str, **style: Any) -> alt.Chart:
         band: alt.Chart = (
             alt.Chart()
             .mark_area(aria=False, **style)

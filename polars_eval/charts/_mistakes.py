@@ -5,8 +5,8 @@ from __future__ import annotations
 import polars as pl
 
 from polars_eval.charts._figure import Figure
-from polars_eval.charts._options import Options, asked
-from polars_eval.charts._table import Key, Table, check_room, key_text
+from polars_eval.charts._options import Options, all_in_panels, asked
+from polars_eval.charts._table import Key, Table, check_room, class_text
 from polars_eval.charts._text import distinct, shortened
 from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
 
@@ -19,8 +19,8 @@ def error_bars(table: Table, options: Options) -> Chart:
     weighted = amount == "weight" and not (
         "n" in table.rows and table.rows["n"].equals(table.rows[amount])
     )
-    first, label = asked(table, options, "facet") or [], label_key(table)
-    label = None if label in first else label
+    label = label_key(table)
+    label = None if label in (asked(table, options, "facet") or ()) else label
     cell = ["truth", "pred", *([label.field] if label else [])]
     pairs = table.rows.group_by(cell, maintain_order=True).agg(total=pl.col(amount).sum())
     pairs = pairs.sort("total", descending=True, nulls_last=True, maintain_order=True).drop("total")
@@ -28,10 +28,10 @@ def error_bars(table: Table, options: Options) -> Chart:
         len(pairs), _MOST_BARS, "bars", "Pass a smaller top= to confusion, or use fewer keys"
     )
     names = distinct(_bar_name(*pair) for pair in pairs.rows())
-    full = {side: pl.Series(map(_named, pairs[side])) for side in ("truth", "pred")}
-    pairs = pairs.with_columns(pair=pl.Series(names), actual=full["truth"], predicted=full["pred"])
+    actual, predicted = (pl.Series(map(class_text, pairs[side])) for side in ("truth", "pred"))
+    pairs = pairs.with_columns(pair=pl.Series(names), actual=actual, predicted=predicted)
     rows = table.rows.join(pairs, on=cell, nulls_equal=True, maintain_order="left")
-    panels = [*first, *(key for key in table.keys if key not in (*first, label))]
+    panels = [key for key in all_in_panels(table, options) if key != label]
     figure = Figure(table.with_rows(rows.drop("truth", "pred")), options, [], panels)
 
     width, height = figure.size(200 if panels else 340, 19 * len(names))
@@ -57,7 +57,7 @@ def error_bars(table: Table, options: Options) -> Chart:
         base.mark_bar(color=PALETTE[0]),
         figures.encode(text=alt.Text(f"{amount}:Q", format=style)),
     ]
-    return figure.finish(layers, "Commonest errors", (width, height), columns=3)
+    return figure.finish(layers, "Commonest errors", (width, height))
 
 
 def label_key(table: Table) -> Key | None:
@@ -69,8 +69,4 @@ def label_key(table: Table) -> Key | None:
 def _bar_name(truth: object, pred: object, label: str | None = None) -> str:
     if label is not None:
         return f"{shortened(label, 36)}: {'missed' if truth else 'false alarm'}"
-    return " → ".join(shortened(_named(side), 24) for side in (truth, pred))
-
-
-def _named(label: object) -> str:
-    return "(other)" if label is None else key_text(label)
+    return " → ".join(shortened(class_text(side), 24) for side in (truth, pred))

@@ -9,7 +9,8 @@ import polars as pl
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._results import MONITOR
 from polars_eval._verb import Frame
-from polars_eval.charts._lines import Lines, X, Y, in_pieces, points_per_line, thinned
+from polars_eval.charts._figure import SIZES
+from polars_eval.charts._lines import BOUNDS, Lines, X, Y, in_pieces, points_per_line, thinned
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
@@ -31,14 +32,12 @@ _TIPS = {
     "start": "From",
     "end": "Until",
     "y": "Measured",
-    "lower": "Interval from",
-    "upper": "Interval to",
+    **BOUNDS,
     "expected": "Expected",
     "reference_estimate": "Reference",
     "limit_lower": "Alert below",
     "limit_upper": "Alert above",
-    "n": "Rows",
-    "n_missing": "Rows left out",
+    **SIZES,
 }
 _BLIND_SPOT = (
     "Expected values assume that a score means what it did in the reference.",
@@ -151,13 +150,11 @@ def _backdrop(figure: Lines, x: alt.X) -> list[alt.Chart]:
     shade = alt.Chart().mark_rect(color=GRID, opacity=0.7, aria=False)
     start = x.copy()
     start["shorthand"] = x["shorthand"].replace("x", "shade_from")
-    base = alt.Chart().encode(x=x)
-    usual = base.mark_line(color=MUTED, strokeWidth=1, aria=False)
-    band = base.mark_area(aria=False).encode(y="lower:Q", y2="upper:Q", color=figure.color())
+    usual = alt.Chart().mark_line(color=MUTED, strokeWidth=1, aria=False)
     return [
         shade.encode(x=start, x2="shade_to").transform_filter("datum.shaded"),
-        usual.encode(y="usual:Q", detail="line:N"),
-        band.encode(detail=["line:N", "piece:N"], opacity=figure.opacity(0.16)),
+        usual.encode(x=x, y="usual:Q", detail="line:N"),
+        figure.area(x, "lower", "upper"),
     ]
 
 

@@ -86,6 +86,12 @@ def asked(table: Table, options: Options, option: Literal["color", "facet"]) -> 
     return [known[name] for name in dict.fromkeys(names) if known[name] in table.keys]
 
 
+def all_in_panels(table: Table, options: Options) -> list[Key]:
+    """For a chart that colours by no key: every key, those in `facet` first."""
+    first = asked(table, options, "facet") or []
+    return [*first, *(key for key in table.keys if key not in first)]
+
+
 def arrange(
     table: Table, options: Options, *, color: Sequence[Key] = (), panels: Sequence[Key] = ()
 ) -> tuple[list[Key], list[Key]]:

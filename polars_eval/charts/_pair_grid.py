@@ -5,18 +5,17 @@ from __future__ import annotations
 import polars as pl
 
 from polars_eval._metrics.registry import metric_named
-from polars_eval.charts._dots import figures
 from polars_eval.charts._figure import Figure
-from polars_eval.charts._options import Options
+from polars_eval.charts._options import Options, all_in_panels
 from polars_eval.charts._table import Table
-from polars_eval.charts._text import distinct, p_text, shortened
+from polars_eval.charts._text import distinct, shortened
 from polars_eval.charts._theme import GRID, PALETTE, PAPER, Chart, alt, axis, categories, legend
 
 _A, _B, _LEAD = pl.col("model_a"), pl.col("model_b"), pl.col("lead")
 
 
 def pair_grid(table: Table, options: Options, p: str, alpha: float, note: str) -> Chart:
-    """`table` has the difference in `value`, and the p-value in the column `p`."""
+    """`table` has the difference in `value`, its text in `figure`, and the p-value in `p`."""
     directions = {name: _direction(name) for name in table.rows["metric"].unique()}
     more = "higher" if None in directions.values() else "better"
     signs = {name: -1 if more == "better" and not up else 1 for name, up in directions.items()}
@@ -28,22 +27,19 @@ def pair_grid(table: Table, options: Options, p: str, alpha: float, note: str) -
     names = distinct(shortened(model, 24) for model in models)
     a, b = (side.replace_strict(models, range(len(models))) for side in (_A, _B))
     verdicts = [f"Column is {more}", f"Row is {more}", "Not clear"]
-    is_clear, size = (
-        (pl.col(p) < alpha).fill_null(False),
-        pl.when(_LEAD.is_finite()).then(_LEAD.abs()),
-    )
+    is_clear = (pl.col(p) < alpha).fill_null(False)
+    size = pl.when(_LEAD.is_finite()).then(_LEAD.abs())
     verdict = pl.when(is_clear).then((_LEAD > 0) != (a < b)).cast(pl.UInt32).fill_null(2)
     rows = rows.with_columns(
         column=pl.lit(pl.Series(names)).gather(pl.min_horizontal(a, b)),
         row=pl.lit(pl.Series(names)).gather(pl.max_horizontal(a, b)),
         verdict=pl.lit(pl.Series(verdicts)).gather(verdict),
         depth=pl.when(is_clear).then(0.35 + 0.65 * size / size.max().over("metric")).fill_null(1),
-        figure=figures(rows, "+") + pl.Series(f", {p_text(value)}" for value in rows[p]),
     )
     keys = [key.field for key in (*table.keys, *table.fixed)]
     drawn = ["metric", "model_a", "model_b", "column", "row", "verdict", "depth", "figure"]
     table = table.with_rows(rows.select(*keys, *drawn)).with_metric_key()
-    figure = Figure(table, options, [], table.keys)
+    figure = Figure(table, options, [], all_in_panels(table, options))
     figure.notes += [f"Coloured {note}", "Deeper for a larger difference"]
     cell = max(12, min(26, 480 // len(models)))
     font = {"labelFontSize": 11 if cell >= 14 else 10, "grid": False}
@@ -75,6 +71,5 @@ def _ranked(rows: pl.DataFrame) -> list[str]:
     lead = pl.when(pl.col("metric") == pl.col("metric").first()).then(_LEAD)
     sides = [rows.select(model=_A, lead=lead), rows.select(model=_B, lead=-lead)]
     leads = pl.concat(sides).group_by("model", maintain_order=True).agg(_LEAD.mean())
-    return leads.sort("lead", descending=True, nulls_last=True, maintain_order=True)[
-        "model"
-    ].to_list()
+    ranked = leads.sort("lead", descending=True, nulls_last=True, maintain_order=True)
+    return ranked["model"].to_list()

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._verb import Frame, to_lazy
-from polars_eval.charts._lines import Lines
+from polars_eval.charts._lines import BOUNDS, Lines
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._text import shortened
 from polars_eval.charts._theme import Chart, alt, axis, guide_line, value_axis
@@ -20,8 +20,7 @@ _TIPS = {
     "mean_pred": "Mean prediction",
     "mean_truth": "Mean truth",
     "y": "Mean error",
-    "lower": "Lower bound",
-    "upper": "Upper bound",
+    **BOUNDS,
     "error_p10": "10th percentile",
     "error_p90": "90th percentile",
 }
@@ -70,11 +69,9 @@ def residuals(result: Frame, *, along: str | None = None, **options: Unpack[Opti
 
 def _spreads(figure: Lines, x: alt.X) -> list[alt.Chart]:
     """The percentiles of the errors, and the interval of their mean."""
-    base, layers = alt.Chart().encode(x=x, color=figure.color(), detail="line:N"), []
-    if "lower" in figure.rows and "upper" in figure.rows:
+    base = alt.Chart().encode(x=x, color=figure.color(), detail="line:N")
+    if layers := figure.interval_bars(x, 0.6):
         figure.notes.append("Dots and bars: the mean error, with its interval")
-        bars = base.mark_rule(strokeWidth=1.5, aria=False)
-        layers.append(bars.encode(y="lower:Q", y2="upper:Q", opacity=figure.opacity(0.6)))
     if "error_p10" not in figure.rows or "error_p90" not in figure.rows:
         return layers
     if len(figure.colors) == 1:

@@ -7,6 +7,7 @@ from math import inf
 
 import polars as pl
 
+from polars_eval._curves.costs import COST_COLUMNS
 from polars_eval._errors import EvalError, listing, suggestion
 from polars_eval._kinds.metric import BUILT_IN, Metric
 from polars_eval._metrics.registry import IntoMetrics, metric_named
@@ -19,7 +20,6 @@ NULL = "(null)"
 MOST_ROWS = 5_000  # Altair's default limit
 
 _ALIASES = {alias: metric.name for metric in BUILT_IN.values() for alias in metric.aliases}
-_COSTS = ("cost", "total_cost")  # named by whoever sets the amounts, and these by default
 _NOT_NUMBERS = {"truth", "pred", "metric", "method", "model", "model_a", "model_b", "start", "end"}
 _NOT_NUMBERS |= {"segment", "filter", "rule", "status", "baseline"}
 
@@ -97,6 +97,11 @@ class Table:
                 raise EvalError(f"The result has no metric {name!r}. {suggestion(name, known)}")
         return list(dict.fromkeys(names))
 
+    def only(self, metrics: IntoMetrics) -> "Table":
+        """Where the metrics are rows: those asked for, in that order."""
+        parts = (self.rows.filter(metric=name) for name in self.choose(metrics))
+        return self.with_rows(pl.concat(parts))
+
     def long(self, metrics: Sequence[str]) -> "Table":
         """A row per metric, with its name in `metric` and its number in `value`."""
         rest = self.rows.drop(self.metrics.values())
@@ -120,7 +125,7 @@ def mixed_up() -> EvalError:
 
 
 def is_metric(name: str) -> bool:
-    return metric_named(name) is not None or name in _COSTS
+    return metric_named(name) is not None or name in COST_COLUMNS
 
 
 def is_overall(name: str) -> bool:
@@ -133,7 +138,7 @@ def is_rate(name: str, values: pl.Series) -> bool:
     """Whether a metric can share an axis with accuracy and its like."""
     metric = metric_named(name)
     has_unit = metric is not None and metric.range is not None and inf in map(abs, metric.range)
-    return not has_unit and name not in ("threshold", *_COSTS) and not (values.abs() > 1).any()
+    return not (has_unit or name in ("threshold", *COST_COLUMNS) or (values.abs() > 1).any())
 
 
 def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
@@ -233,3 +238,8 @@ def _values_in_order(groups: pl.DataFrame, name: str, earlier: Sequence[str]) ->
 
 def key_text(value: object) -> str:
     return NULL if value is None else str(value) or "(empty)"
+
+
+def class_text(label: object) -> str:
+    """In a confusion matrix, null stands for every class but the positive one."""
+    return "(other)" if label is None else key_text(label)

@@ -79,8 +79,12 @@ def number(value: float | None, sign: str = "") -> str:
     return _written(value, sign + _style([value]))
 
 
-def interval_text(value: float | None, low: float, high: float, sign: str = "") -> str:
-    """All three to the same decimal place."""
+def interval_text(
+    value: float | None, low: float | None, high: float | None, sign: str = ""
+) -> str:
+    """All three to the same decimal place; or without an end, the value alone."""
+    if low is None or high is None:
+        return number(value, sign)
     style = _style([low, high], *([] if value is None else [value]))
     estimate = number(value) if value is None else _written(value, sign + style)
     return f"{estimate} [{_written(low, style)}, {_written(high, style)}]"

@@ -8,6 +8,7 @@ from typing import Unpack
 
 import polars as pl
 
+from polars_eval._curves.costs import COST_COLUMNS
 from polars_eval._errors import EvalError
 from polars_eval._metrics.registry import IntoMetric, IntoMetrics, metric_named
 from polars_eval._results import COUNTS
@@ -26,7 +27,6 @@ from polars_eval.charts._table import Key, Table, is_rate, mixed_up
 from polars_eval.charts._text import in_sentence, number, readable
 from polars_eval.charts._theme import INK, PAPER, Chart, alt, value_axis
 
-_COSTS = ("cost", "total_cost")
 _GROUP = pl.col("group")
 
 
@@ -70,8 +70,7 @@ def thresholds(
     if aim is not None and len(winners):
         figure.notes.append(_verdict(winners, table.metrics[aim], aim))
         layers = _marked(figure, x, layers)
-    size = figure.size(*{1: (440, 280), 2: (320, 240)}.get(len(figure.panels), (240, 160)))
-    return figure.finish(layers, "Metrics by threshold", size, own_scale="y")
+    return figure.finish(layers, "Metrics by threshold", figure.wide(), own_scale="y")
 
 
 def _line(
@@ -109,14 +108,14 @@ def _figure(table: Table, options: Options) -> Lines:
 
 def _direction(name: str) -> bool | None:
     metric = metric_named(name)
-    return False if name in _COSTS else metric.higher_is_better if metric else True
+    return False if name in COST_COLUMNS else metric.higher_is_better if metric else True
 
 
 def _aim(table: Table, names: list[str], best: IntoMetric | bool) -> str | None:
     if best is False:
         return None
     if best is True:
-        usual = [name for name in (*_COSTS, "f1", *names) if name in names]
+        usual = [name for name in (*COST_COLUMNS, "f1", *names) if name in names]
         return next((name for name in usual if _direction(name) is not None), None)
     [name] = table.choose([best])
     if _direction(name) is None:

@@ -10,7 +10,9 @@ import polars as pl
 from polars_eval._errors import check_share
 from polars_eval._metrics.registry import IntoMetrics, metric_named
 from polars_eval._verb import Frame
+from polars_eval.charts._figure import SIZES
 from polars_eval.charts._lines import (
+    BOUNDS,
     Lines,
     Y,
     in_pieces,
@@ -22,8 +24,6 @@ from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._theme import PAPER, Chart, alt, axis
 from polars_eval.charts._times import MOST_DOTS, along_time, bounds_as_text, span_note, time_axis
-
-_ENDS = ("lower", "upper")
 
 
 def over_time(
@@ -56,7 +56,7 @@ def over_time(
     shared = rows.drop(*table.metrics.values(), *ends.values())
 
     def line(name: str) -> pl.DataFrame:
-        band = {end: rows.get_column(ends.get(f"{name}_{end}", ""), default=None) for end in _ENDS}
+        band = {end: rows.get_column(ends.get(f"{name}_{end}", ""), default=None) for end in BOUNDS}
         own = shared.with_columns(y=rows[table.metrics[name]], **(band if ends else {}))
         return thinned(in_pieces(own), points).with_columns(
             bounds_as_text(), metric=pl.lit(name), needs_truth=_needs_truth(name)
@@ -69,15 +69,7 @@ def over_time(
     size = figure.size(*((600, 240) if len(figure.panels) == 1 else (400, 130)))
     x, y = time_axis(rows, edge, size[0]), figure.metric_axis()
     figure.notes += span_note(rows, edge)
-    tips = {
-        "start": "From",
-        "end": "Until",
-        "y": "Value",
-        "lower": "Lower end",
-        "upper": "Upper end",
-        "n": "Rows",
-        "n_missing": "Rows left out",
-    }
+    tips = {"start": "From", "end": "Until", "y": "Value", **BOUNDS, **SIZES}
     lines = figure.interval_band(x)
     lines += figure.marks(x, y, tips, dots=rows["x"].n_unique() <= MOST_DOTS)
     lines += _incomplete(figure, x, y, min_labelled)
@@ -86,7 +78,7 @@ def over_time(
 
 def _without_ends(table: Table) -> tuple[Table, dict[str, str]]:
     """The columns `<metric>_lower` and `<metric>_upper` are no metrics. Also their fields."""
-    names = {f"{metric}_{end}" for metric in table.metrics for end in _ENDS}
+    names = {f"{metric}_{end}" for metric in table.metrics for end in BOUNDS}
     ends = {name: field for name, field in table.metrics.items() if name in names}
     metrics = {name: field for name, field in table.metrics.items() if name not in ends}
     return replace(table, metrics=metrics), ends
