@@ -84,13 +84,18 @@ def with_labels(reading: Reading, table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(labels.alias("class")).rename({"class": "label"})
 
 
+def columns_for(log: Log, amounts: Mapping[str, pl.Expr]) -> list[str]:
+    """What the scored rows of each class must keep of the log's, for these amounts."""
+    named = {name for amount in amounts.values() for name in amount.meta.root_names()}
+    return sorted({*log.weight_columns, *named} - {"is_positive", "score"})
+
+
 def _of_model(trace: Trace, reading: Reading, rows: pl.LazyFrame) -> pl.DataFrame:
     log, keys = reading.log, list(reading.row_keys)
     if log.positive is not None:
         return _built(trace, log, positive_against_rest(log, rows), keys)
     outer = keys[: len(keys) - len(log.within)]
-    read_too = {name for amount in trace.sums.values() for name in amount.meta.root_names()}
-    keep = [*keys, *sorted({*log.weight_columns, *read_too} - {"is_positive", "score"})]
+    keep = [*keys, *columns_for(log, trace.sums)]
     by_class = [*outer, "class", *keys[len(outer) :]]
     table = pl.concat(
         _built(trace, log, each_against_rest(log, rows, block, keep), by_class)

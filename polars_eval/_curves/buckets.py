@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._curves.along_sweep import label_column, with_labels
+from polars_eval._curves.along_sweep import columns_for, label_column, with_labels
 from polars_eval._errors import EvalError, as_number, bounded_list, check_size
 from polars_eval._inputs.log import Log
 from polars_eval._plans import Schema, in_order, join, run
@@ -49,8 +49,7 @@ def in_buckets(
     """
     swept = log.with_unlabelled or log
     by_class = [] if log.positive is not None else ["class"]
-    read_too = {name for amount in amounts.values() for name in amount.meta.root_names()}
-    keep = sorted({*log.weight_columns, *read_too, *by} - {"is_positive", "score"})
+    keep = [*columns_for(log, amounts), *by]
     sums = Sums(
         {name: Total("sum", amount) for name, amount in amounts.items()},
         [*by_class, *by, "bucket"],

@@ -19,6 +19,8 @@ from polars_eval._tables.counts import Counts
 
 IntoCost: TypeAlias = float | IntoColumn | None
 
+COST_COLUMNS = ("cost", "total_cost")
+
 _OF_POSITIVES = ("cost_tp", "cost_fn")
 _OF_UNFLAGGED = ("cost_fn", "cost_tn")
 

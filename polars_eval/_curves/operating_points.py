@@ -6,7 +6,7 @@ from math import inf
 
 import polars as pl
 
-from polars_eval._curves.costs import Costs
+from polars_eval._curves.costs import COST_COLUMNS, Costs
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.doubts import lost_beside_heavy_rows
@@ -19,8 +19,6 @@ from polars_eval._results import BEST_THRESHOLD, COUNTS, THRESHOLDS
 from polars_eval._tables.counts import Counts
 from polars_eval._tables.sweep import with_origin
 
-_COST_COLUMNS = ("cost", "total_cost")
-
 _TP, _FP = pl.col("tp"), pl.col("fp")
 _COUNTS = Counts(_TP, _FP, pl.col("fn"), pl.col("tn"))
 _TOTAL = pl.col("positives") + pl.col("negatives")
@@ -28,7 +26,7 @@ _TOTAL = pl.col("positives") + pl.col("negatives")
 _LABELLED = {"tp": "labelled_tp", "fp": "labelled_fp"}
 _FLAGGED, _NONE = pl.col("flagged"), pl.lit(0.0)
 _OF_ALL_ROWS = Counts(_FLAGGED, _NONE, _NONE, pl.col("all_rows") - _FLAGGED)
-_RESERVED = {"label", *_COST_COLUMNS, *BEST_THRESHOLD.names}.difference(COUNTS)
+_RESERVED = {"label", *COST_COLUMNS, *BEST_THRESHOLD.names}.difference(COUNTS)
 
 
 def resolve_costed_log(
@@ -135,4 +133,4 @@ def _formula(metric: Metric, log: Log) -> pl.Expr:
 
 
 def _is_cost(value: object) -> bool:
-    return isinstance(value, str) and value in _COST_COLUMNS
+    return isinstance(value, str) and value in COST_COLUMNS

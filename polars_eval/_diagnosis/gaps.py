@@ -79,7 +79,7 @@ def gaps(
     settings = Settings(level=level, n_resamples=n_resamples, seed=seed, progress=progress)
     inputs = Inputs.among(locals())
     schema = frame.collect_schema()
-    groups = _resolve_across(schema, across, resolve_keys(schema, by, implicit=()).names)
+    groups = _resolve_across(schema, across, resolve_keys(schema, by, implicit=()).names, average)
     inputs = replace(inputs, by=[*_listed(by), *_listed(across)])
     chosen = _DEFAULTS if metrics is None else metrics
     measures = resolve_measures(schema, inputs, chosen, average, skip_undefined)
@@ -103,7 +103,9 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _resolve_across(schema: pl.Schema, across: object, keys: Sequence[str]) -> list[Column]:
+def _resolve_across(
+    schema: pl.Schema, across: object, keys: Sequence[str], average: Average
+) -> list[Column]:
     columns = [resolve_column(schema, "across", item) for item in _listed(across)]
     if not columns:
         raise EvalError("across= is empty. Name the column whose groups are to be compared.")
@@ -111,7 +113,7 @@ def _resolve_across(schema: pl.Schema, across: object, keys: Sequence[str]) -> l
     for column in columns:
         if names.count(column.name) > 1:
             raise EvalError(f"The {column} is named twice in across= and by=. Leave one out.")
-        if column.name in GAPS.names:
+        if column.name in GAPS.names or (column.name == "label" and average == "none"):
             raise EvalError(
                 f"The {column} has the name of a result column. "
                 f"Rename it: across={column.code}.alias('group')."
@@ -184,7 +186,7 @@ class _Request:
             rows = pl.col("n") + pl.col("n_missing")
             is_baseline = sizes.select(rows == over(rows.max(), outer)).to_series()
         else:
-            is_baseline = pl.Series([group == self.baseline for group in groups])
+            is_baseline = pl.Series([all(map(_same, group, self.baseline)) for group in groups])
         if not is_baseline.any():
             assert self.baseline is not None
             asked, *known = (g if len(g) > 1 else g[0] for g in (self.baseline, *groups))
@@ -195,6 +197,10 @@ class _Request:
             )
         marked = sizes.with_columns(place=pl.when(is_baseline).then(pl.int_range(pl.len())))
         return marked.with_columns(over(pl.col("place").min(), outer))["place"]
+
+
+def _same(a: object, b: object) -> bool:
+    return bool(a == b or (a != a and b != b))  # NaN is a group too
 
 
 def _text(group: tuple[object, ...]) -> str:

@@ -11,7 +11,6 @@ from math import inf
 
 import polars as pl
 
-from polars_eval._errors import check_fraction, check_whole
 from polars_eval._kinds.metric import Metric
 from polars_eval._plans import aggregate, join, over, run
 from polars_eval._resampling.units import fewest_units
@@ -30,10 +29,6 @@ class Risk:
 
     level: float
     horizon: int
-
-    def __post_init__(self) -> None:
-        check_fraction("level", self.level, example=0.95)
-        check_whole("horizon", self.horizon, at_least=1)
 
     @property
     def per_window(self) -> float:

@@ -1,15 +1,15 @@
 """Each window of time against a reference period."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
 import polars as pl
 
 from polars_eval._diagnosis.limits import Risk
 from polars_eval._diagnosis.watch import PSI, Watch
 from polars_eval._engine.measures import Measures
-from polars_eval._errors import EvalError, check_option, check_share
+from polars_eval._errors import EvalError, check_option, check_share, check_whole
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
 from polars_eval._inputs.averages import resolve_averages
 from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
@@ -70,7 +70,7 @@ def monitor(
             was known to be well. They should span 10 windows or more.
         metrics: Default: accuracy, precision and recall, and with a score roc_auc. "psi" is the
             population stability index of the score.
-        average: "auto", "binary", "micro", "macro" or "weighted".
+        average: "auto", "binary", "micro", "macro", "weighted", or for a multilabel log "samples".
         min_labelled: The share of a window's rows that must have a truth, or it has no estimate.
         horizon: With nothing changed, the chance of any alert in so many windows is at most
             1 - `level`, for each metric and group.
@@ -87,6 +87,7 @@ def monitor(
     """
     check_option("average", average, get_args(OneAverage))
     check_share("min_labelled", min_labelled, example=0.9)
+    check_whole("horizon", horizon, at_least=1)
     settings = Settings(level=level, n_resamples=n_resamples, seed=seed, progress=progress)
     inputs = Inputs.among(locals())
     schema = frame.collect_schema()
@@ -140,14 +141,13 @@ def _resolve_metrics(value: IntoMetrics, has_score: bool, *, by_class: bool) -> 
     """Fewer by default than elsewhere, since each may alert falsely."""
     if value is None:
         value = ["accuracy"] * (not by_class) + ["precision", "recall"] + ["roc_auc"] * has_score
-    items: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
-    if "psi" not in DECLARED and any(_is_psi(item) for item in items):
-        value = [PSI if _is_psi(item) else item for item in items]
-    return resolve_metrics(value, has_score=has_score, by_class=by_class)
+    items = value if isinstance(value, Iterable) and not isinstance(value, str | dict) else [value]
+    chosen = [PSI if _is_psi(item) else item for item in items]
+    return resolve_metrics(chosen, has_score=has_score, by_class=by_class)
 
 
 def _is_psi(item: object) -> bool:
-    return isinstance(item, str) and item == "psi"
+    return isinstance(item, str) and item == "psi" and item not in DECLARED
 
 
 def _needs(chosen: Sequence[Metric], measures: Measures, inputs: Inputs, has_score: bool) -> Needs:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_eval._errors import MOST_LISTED, EvalError, check_fraction, check_whole
+from polars_eval._errors import EvalError, check_fraction
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, IntoPreds, Needs
 from polars_eval._inputs.columns import Column, IntoColumn, is_text, resolve_column
@@ -16,6 +16,7 @@ from polars_eval._metrics.regression import mean_error
 from polars_eval._plans import in_order, join, over, run
 from polars_eval._resampling.units import design_columns, has_weight, resolve_with, row_count
 from polars_eval._results import RESIDUALS
+from polars_eval._tables.bins import check_bins
 from polars_eval._tables.read import Wanted, read
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.intervals import intervals
@@ -44,8 +45,8 @@ def residuals(
     An error is the prediction minus the truth. It holds the rows in memory.
 
     Args:
-        along: A column of numbers, dates or times to bin by. Default: the prediction. Rows where it
-            is null make a last bin, without bounds.
+        along: A number, Date or Datetime to bin by. Default: the prediction. Rows where it is
+            null make a last bin, without bounds.
         bins: How many bins to make. Equal values share a bin, so there may be fewer.
         cluster: What makes rows depend on each other, such as the user.
 
@@ -56,9 +57,7 @@ def residuals(
     """
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
     check_fraction("level", level, example=0.95)
-    check_whole("bins", bins, at_least=1)
-    if bins > MOST_LISTED:
-        raise EvalError(f"bins={bins} is above the limit of {MOST_LISTED:,}. Use fewer.")
+    check_bins(bins)
     axis = None if along is None else _resolve_along(schema, along)
     # In a Struct, a null leaves its row in.
     extra = {"cluster": cluster, "along": None if axis is None else pl.struct(along=axis.expr)}

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_eval._diagnosis.limits import Risk, prediction_limits
 from polars_eval._engine.reweighting import Evaluator
-from polars_eval._errors import EvalError, check_size, listing, warn
+from polars_eval._errors import EvalError, Warn, check_size, listing
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import Column
@@ -33,7 +33,7 @@ class _Stability(Metric):
         return False
 
     def needs(self, averages: Sequence[Average]) -> Needs:
-        return Needs()
+        return Needs(scores=self.name)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str:
         return "PSI"
@@ -81,8 +81,8 @@ class Watch:
             how="diagonal",
         )
         absent = (_NOTHING.alias(name) for name in self.schema if name not in rows)
-        rows = _with_alerts(rows.with_columns(absent).sort("place", maintain_order=True))
-        return rows.select(list(self.schema))
+        rows = rows.with_columns(absent).sort("place", maintain_order=True)
+        return _with_alerts(rows, reading.log.warn).select(list(self.schema))
 
     def _judge_reference(self, reading: Reading) -> None:
         is_reference = pl.col(reading.keys[-2])
@@ -103,10 +103,11 @@ class Watch:
                 "Choose an earlier period, whose labels have arrived."
             )
         if 0 < labelled < self.min_labelled * float(rows):
-            warn(
+            reading.log.warn(
                 f"Only {labelled:,} of the {rows:,} reference rows have a truth, and those may not "
-                "be typical. Choose a period whose labels have arrived, or if the labelled rows "
-                "are a random sample, lower min_labelled=."
+                "be typical",
+                "Choose a period whose labels have arrived, or if the labelled rows are a random "
+                "sample, lower min_labelled=.",
             )
 
     def _measured(self, split: Reading, whole: Reading) -> dict[Metric, pl.DataFrame]:
@@ -188,15 +189,15 @@ def _reference_share(split: Reading, whole: Reading) -> pl.Series:
     return run(join(whole.groups.lazy(), parts, whole.keys))["share"].fill_null(0)
 
 
-def _with_alerts(rows: pl.DataFrame) -> pl.DataFrame:
+def _with_alerts(rows: pl.DataFrame, warn: Warn) -> pl.DataFrame:
     inside, value = pl.col("inside"), pl.coalesce("estimate", "expected")
     is_scant = pl.col("reference_windows").fill_null(0) < _FEWEST_REFERENCE_WINDOWS
     if len(scant := rows.filter(~inside, value.is_not_null(), is_scant)):
         warn(
             f"For {listing(scant['metric'].unique(maintain_order=True))}, a group has values in "
             f"only {scant['reference_windows'].fill_null(0).min()!s} of the reference's windows. "
-            f"Limits need 2, and are very wide with fewer than {_FEWEST_REFERENCE_WINDOWS}. Use a "
-            "longer reference=, a shorter every=, or fewer keys."
+            f"Limits need 2, and are very wide with fewer than {_FEWEST_REFERENCE_WINDOWS}",
+            "Use a longer reference=, a shorter every=, or fewer keys.",
         )
     lower, upper = (pl.when(~inside).then(name) for name in ("limit_lower", "limit_upper"))
     below, above = value < lower, value > upper

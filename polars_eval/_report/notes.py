@@ -7,7 +7,7 @@ import polars as pl
 from polars_eval._inputs.columns import resolve_column
 from polars_eval._report.subject import Offer, Subject
 from polars_eval.charts._table import key_text
-from polars_eval.charts._text import interval_text, number, shortened
+from polars_eval.charts._text import interval_text, shortened
 
 CALIBRATION_TITLES = {"calibration_slope": "slope", "oe_ratio": "O:E"}
 
@@ -37,8 +37,7 @@ def calibration_figures(estimates: pl.DataFrame) -> list[str]:
     keys = key_names(estimates)
     lines: dict[str, list[str]] = {}
     for row in estimates.iter_rows(named=True):
-        value, *ends = row["estimate"], row["lower"], row["upper"]
-        figure = number(value) if None in ends else interval_text(value, *ends)
+        figure = interval_text(row["estimate"], row["lower"], row["upper"])
         group = " · ".join(shortened(key_text(row[key]), 16) for key in keys)
         lines.setdefault(group, []).append(f"{CALIBRATION_TITLES[row['metric']]} {figure}")
     return [f"{group}{': ' * bool(keys)}{', '.join(texts)}" for group, texts in lines.items()]

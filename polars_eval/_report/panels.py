@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from textwrap import wrap
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from polars_eval._measure.confusion import confusion
 from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._report.notes import CALIBRATION_TITLES, calibration_figures
 from polars_eval._report.subject import Offer, Subject
-from polars_eval._uncertainty.compare import compare
+from polars_eval._uncertainty.compare import OneAverage, compare
 from polars_eval._uncertainty.intervals import intervals
 from polars_eval.charts._plot import plot
 from polars_eval.charts._table import CrowdedError
@@ -62,7 +62,7 @@ def differences(subject: Subject, headline: pl.DataFrame) -> Lines:
         result = subject.ask(
             compare,
             metric=given["metrics"],
-            average=given["average"].replace("none", "auto"),
+            average=given["average"] if given["average"] in get_args(OneAverage) else "auto",
             baseline=None if len(models) <= _MOST_IN_ALL_PAIRS else str(models[0]),
         )
     except EvalError as error:  # the rows do not pair; any other fault would have raised by now

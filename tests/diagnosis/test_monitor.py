@@ -244,6 +244,13 @@ def test_psi_with_ties_empty_bins_clusters_and_numbers():
     assert numbers["expected"].count() == 0
 
 
+@pytest.mark.parametrize(
+    "arguments", [{"metrics": {"psi"}}, {"metrics": "psi", "average": "macro"}]
+)
+def test_psi_is_found_in_any_collection_and_under_any_average(arguments):
+    assert_frame_equal(monitor(LOG, **arguments), monitor(LOG, metrics=["psi"]))
+
+
 def test_a_compact_log_gives_the_same_result():
     log = in_week(13, y_true=None).with_columns(pl.col("y_score").round(2))
     metrics = ["accuracy", "roc_auc", "psi", "selection_rate"]

@@ -67,7 +67,7 @@ class Formula(Gauge):
             )
         uneven = 1 + np.sqrt(np.arange(count))
         once, twice = cells.values(np.stack([uneven, 2 * uneven]))
-        if once and np.isclose(twice, 2 * once):
+        if once and np.isclose(twice, 2 * once, atol=0):
             raise EvalError(
                 f"{metric.name} is a total, so it grows with a segment's size. Choose a rate or a "
                 'mean, such as "fpr" for false positives or pe.cost for pe.total_cost.'
