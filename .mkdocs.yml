@@ -33,15 +33,23 @@ nav:
       - reference/expressions.md
       - reference/multilabel.md
       - reference/queries.md
-      - reference/residuals.md
-      - reference/decisions.md
+      - reference/regression.md
+      - reference/curves.md
+      - reference/thresholds.md
       - reference/calibration.md
-      - reference/uncertainty.md
+      - reference/intervals.md
+      - reference/compare.md
+      - reference/learners.md
       - reference/check.md
+      - reference/coverage.md
       - reference/segments.md
       - reference/gaps.md
+      - reference/windows.md
       - reference/monitoring.md
       - reference/protocols.md
+      - reference/backtests.md
+      - reference/fitting.md
+      - reference/assignments.md
       - reference/large-logs.md
       - reference/charts.md
       - reference/api.md

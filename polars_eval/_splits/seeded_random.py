@@ -1,6 +1,6 @@
 """Seeded random numbers that depend on nothing but their arguments.
 
-Everything here is a stored format, described in docs/reference/protocols.md: changing a line moves
+Everything here is a stored format, described in docs/reference/assignments.md: changing a line moves
 users' test rows into their training sets. Polars' hashes and NumPy's generators make no such
 promise.
 """

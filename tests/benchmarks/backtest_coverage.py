@@ -1,6 +1,6 @@
 """How often a backtest's interval holds the truth, and its test raises a false alarm.
 
-`python -m tests.benchmarks.backtest_coverage` prints the table in docs/reference/protocols.md.
+`python -m tests.benchmarks.backtest_coverage` prints the table in docs/reference/backtests.md.
 """
 
 import numpy as np

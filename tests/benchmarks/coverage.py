@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.coverage [--trials 1000] [--write] [table ...]
 
-It prints Markdown tables. `--write` also puts them in docs/reference/uncertainty.md.
+It prints Markdown tables. `--write` also puts them in docs/reference/coverage.md.
 """
 
 import argparse
@@ -31,7 +31,7 @@ from tests.benchmarks.coverage_worlds import (
 )
 
 ROOT = Path(__file__).parents[2]
-PAGE = ROOT / "docs" / "reference" / "uncertainty.md"
+PAGE = ROOT / "docs" / "reference" / "coverage.md"
 POPULATION_ROWS = 2_000_000
 N_RESAMPLES = 199  # fewer than the default, which would change little but the time
 TRIALS_PER_CALL = 100
@@ -125,6 +125,7 @@ MANY = {
 MULTILABEL = {
     "100 rows, 10 labels": Multilabel(100, 10),
     "300 rows, 20 labels": Multilabel(300, 20),
+    "300 rows, 40 labels": Multilabel(300, 40),
 }
 MEANS = {
     "30 answers": Grades(30),
@@ -344,7 +345,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="table", help=f"any of {', '.join(TABLES)}")
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--write", action="store_true", help="update docs/reference/uncertainty.md")
+    parser.add_argument("--write", action="store_true", help="update docs/reference/coverage.md")
     asked = parser.parse_args()
     if unknown := set(asked.tables) - set(TABLES):
         parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(TABLES)}")

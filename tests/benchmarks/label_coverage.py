@@ -1,21 +1,16 @@
-"""How often the default 95% intervals of a multilabel log hold the true value.
-
-Run it with `python -m tests.benchmarks.label_coverage`.
-"""
+"""How often the default 95% intervals of a multilabel log hold the true value."""
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, ndtri
 
 import polars_eval as pe
-from tests.benchmarks.timing import markdown
 
 ASKED = {
     "micro": ["f1", "accuracy", "hamming_loss"],
     "macro": ["f1", "recall", "roc_auc", "average_precision"],
     "samples": ["f1"],
 }
-_UNAVERAGED = ("accuracy", "hamming_loss")
 _POPULATION = 300_000
 
 
@@ -45,17 +40,3 @@ def coverage(rows, labels, logs, n_resamples=1000):
             by_metric.group_by("average", "metric", maintain_order=True).agg(covered=holds.mean())
         )
     return pl.concat(parts)
-
-
-def run():
-    for rows, labels in ((100, 10), (300, 40)):
-        shares = {
-            (m if m in _UNAVERAGED else f"{a} {m}"): f"{100 * c:.0f}"
-            for a, m, c in coverage(rows, labels, 400).rows()
-        }
-        yield {"rows": f"{rows:,}", "labels": str(labels), **shares}
-
-
-if __name__ == "__main__":
-    for line in markdown(run()):
-        print(line, flush=True)

@@ -1,4 +1,4 @@
-"""The stored format in plain Python, a row at a time, from docs/reference/protocols.md."""
+"""The stored format in plain Python, a row at a time, from docs/reference/assignments.md."""
 
 import datetime as dt
 import hashlib
