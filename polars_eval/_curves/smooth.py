@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+from polars_eval._arrays import Array
 from polars_eval._plans import aggregate, join, run
 from polars_eval._statistics import normal_quantile
 from polars_eval._tables.bins import Question, cluster_of, keys_of
 from polars_eval._tables.logistic import Spline
-from polars_eval._tables.logit_cells import Array, Cells, logit_cells
+from polars_eval._tables.logit_cells import Cells, logit_cells
 from polars_eval._tables.reading import Reading
 
 

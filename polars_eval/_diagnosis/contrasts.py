@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from polars_eval._resampling.draws import Array
+from polars_eval._arrays import Array
 from polars_eval._statistics import normal_quantile
 from polars_eval._uncertainty.unpaired import independent_difference
 

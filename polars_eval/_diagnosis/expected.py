@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from scipy.optimize import isotonic_regression
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.predicted import Predicted, at_each_score
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._kinds.metric import Metric
-from polars_eval._resampling.draws import Array
 
 _MOST_CLASSES = 100
 

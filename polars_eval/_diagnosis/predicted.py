@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from polars_eval._resampling.draws import Array
+from polars_eval._arrays import Array
 from polars_eval._resampling.units import with_group
 from polars_eval._tables.reading import Reading
 

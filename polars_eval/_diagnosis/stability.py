@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtri
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.limits import Risk, reach
 from polars_eval._diagnosis.predicted import Predicted, at_each_score
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.units import fewest_units
 
 _BINS = 10

@@ -1,17 +1,14 @@
 """Row by row work on a matrix of scores, in NumPy. Each function takes one batch of rows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from polars_eval._arrays import Array
 from polars_eval._errors import EvalError, listing
 from polars_eval._inputs.checks import ROUNDINGS, SUM_TOLERANCE
 from polars_eval._inputs.labels import Label, text_of
-
-Array: TypeAlias = NDArray[Any]
 
 _SCORES_IN_CACHE = 2**17
 

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
+from polars_eval._arrays import Array
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._kinds.metric import Metric
 from polars_eval._resampling import percentiles
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.evidence import evidence
 from polars_eval._resampling.replicates import Statistic, in_chunks, progress_bar, replicate
 from polars_eval._resampling.sample import JACKKNIFE_PARTS, Sample, Units, unread_by

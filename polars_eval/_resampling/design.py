@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 import numpy as np
 import polars as pl
 
-from polars_eval._resampling.draws import Array
+from polars_eval._arrays import Array
 from polars_eval._tables.kernel.group_ids import group_ids
 
 

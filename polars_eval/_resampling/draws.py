@@ -1,12 +1,9 @@
 """Multinomial counts: how often each unit is drawn when as many are drawn as there are."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import pdtr
 
-Array: TypeAlias = NDArray[Any]
+from polars_eval._arrays import Array
 
 # Where units occur more often than this on average, a binomial draw for each is the quicker way.
 _MOST_REPEATS = 8

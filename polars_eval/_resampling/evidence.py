@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._kinds.metric import Metric, Scarcity
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.sample import Sample
 from polars_eval._resampling.units import fewest_units
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._engine.measures import Measures
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._inputs.averages import ONE_CLASS, Average
@@ -17,7 +18,6 @@ from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.ranking import average_precision, gini, roc_auc
 from polars_eval._plans import run
 from polars_eval._resampling.design import Design
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.label_statistics import row_values
 from polars_eval._resampling.ranked import Ranked, against_rest
 from polars_eval._tables.kernel.group_ids import group_ids

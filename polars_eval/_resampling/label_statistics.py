@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from polars_eval._arrays import Array
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._kinds.metric import Metric
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.replicates import Reducer
 from polars_eval._tables.label_pairs import OUTCOMES, Pairs
 

@@ -7,7 +7,7 @@ expanded ones, which reach as far as a t interval does. That matters for a few d
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from polars_eval._resampling.draws import Array
+from polars_eval._arrays import Array
 
 _ROUNDING = 1e-12
 # It takes so many draws beyond a percentile to place it. Further out, the tail is taken to be t's.

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._plans import run
 from polars_eval._resampling.design import Design, add_up
-from polars_eval._resampling.draws import Array
 from polars_eval._tables.against_rest import each_against_rest, in_class_order
 from polars_eval._tables.kernel.ordering import order_rows
 

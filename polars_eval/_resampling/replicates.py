@@ -9,8 +9,8 @@ from typing import Never, Protocol, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._progress import bar, tqdm
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.sample import Block, Sample, Units
 from polars_eval._resampling.settings import Settings
 

@@ -8,10 +8,11 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric
 from polars_eval._plans import ratio
-from polars_eval._resampling.draws import Array, Urn
+from polars_eval._resampling.draws import Urn
 from polars_eval._resampling.units import has_weight
 
 # So many replicates, and the function that gives their counts: a line each, and a column per unit.

@@ -12,11 +12,11 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._kinds.metric import Metric, Rebuilt
 from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import roc_auc
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.label_statistics import FromLabels, FromRowValues
 from polars_eval._resampling.replicates import Reducer, Statistic
 from polars_eval._tables.sweep import Sweep

@@ -1,7 +1,7 @@
 """Seeded random numbers that depend on nothing but their arguments.
 
-Everything here is a stored format, described in docs/reference/assignments.md: changing a line moves
-users' test rows into their training sets. Polars' hashes and NumPy's generators make no such
+Everything here is a stored format, described in docs/reference/assignments.md: changing a line
+moves users' test rows into their training sets. Polars' hashes and NumPy's generators make no such
 promise.
 """
 

@@ -7,15 +7,13 @@ set operations do.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from polars_eval._arrays import Array
 from polars_eval._tables.kernel.group_ids import group_ids
-
-Array: TypeAlias = NDArray[Any]
 
 OUTCOMES = ("fn", "fp", "tp")
 

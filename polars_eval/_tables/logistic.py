@@ -10,7 +10,8 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import expit, logit
 
-from polars_eval._tables.logit_cells import Array, Cells, outer_sum
+from polars_eval._arrays import Array
+from polars_eval._tables.logit_cells import Cells, outer_sum
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 60
 # A prior with a standard deviation of 30 logits. It settles only the knots that no row speaks for.

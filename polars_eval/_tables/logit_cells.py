@@ -4,20 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
-from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
+from polars_eval._arrays import Array
 from polars_eval._plans import aggregate, join, over, run
 from polars_eval._statistics import normal_quantile
 from polars_eval._tables.bins import FARTHEST_LOGIT, LOGIT_BINS, WEIGHT, Question, keys_of
 from polars_eval._tables.reading import Reading
-
-Array: TypeAlias = NDArray[Any]
 
 _FEWEST_KNOTS, _MOST_KNOTS = 4, 40
 _CELLS_AT_ONCE = 2**15

@@ -8,10 +8,11 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._statistics import CLEAR_GAP, MEAN_NOISE, normal_quantile
 from polars_eval._tables import logistic
 from polars_eval._tables.bins import LOGIT_BINS, Question, cluster_of, keys_of
-from polars_eval._tables.logit_cells import Array, Cells, logit_cells
+from polars_eval._tables.logit_cells import Cells, logit_cells
 from polars_eval._tables.reading import Reading
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from polars_eval._arrays import Array
 from polars_eval._inputs.averages import ONE_CLASS, Average
 from polars_eval._kinds.metric import SHARE, Metric
 from polars_eval._metrics.ranking import average_precision, gini, ks
 from polars_eval._resampling.design import Design
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.influence import (
     Influences,
     MeanOfClasses,

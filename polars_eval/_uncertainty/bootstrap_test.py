@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 
+from polars_eval._arrays import Array
 from polars_eval._kinds.metric import Metric
 from polars_eval._resampling import percentiles
 from polars_eval._resampling.bootstrap import resample
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.evidence import evidence
 from polars_eval._resampling.replicates import in_chunks, progress_bar
 from polars_eval._resampling.sample import Sample, unread_by

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 from scipy.special import gammaincinv, ndtr, ndtri
 
+from polars_eval._arrays import Array
 from polars_eval._kinds.metric import Metric
 from polars_eval._resampling.design import Design
-from polars_eval._resampling.draws import Array
 from polars_eval._results import COUNTS
 from polars_eval._tables.counts import COUNT_COLUMNS
 from polars_eval._uncertainty.ends import percentile_ends

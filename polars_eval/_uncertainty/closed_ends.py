@@ -5,8 +5,8 @@ import polars as pl
 from scipy.optimize.elementwise import find_root
 from scipy.special import betaincinv
 
+from polars_eval._arrays import Array
 from polars_eval._kinds.metric import Metric
-from polars_eval._resampling.draws import Array
 from polars_eval._tables.counts import COUNT_COLUMNS
 from polars_eval._uncertainty.closed_forms import FOR_AUC, PLACEMENT_SPREADS, delong_variance
 from polars_eval._uncertainty.ends import reach, wilson_ends

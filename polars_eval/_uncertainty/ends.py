@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
+from polars_eval._arrays import Array
 from polars_eval._kinds.metric import Range
 from polars_eval._resampling.design import Spread
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.percentiles import FEWEST_BEYOND
 from polars_eval._statistics import wilson_at
 

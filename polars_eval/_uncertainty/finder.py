@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._inputs.averages import ONE_CLASS
 from polars_eval._kinds.metric import Metric
@@ -16,7 +17,6 @@ from polars_eval._metrics.ranking import average_precision, gini, ks, roc_auc
 from polars_eval._plans import join, run
 from polars_eval._resampling.bootstrap import bootstrap_ends, bootstrap_moments
 from polars_eval._resampling.design import Design
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.influence import Influences, is_plain_mean, is_smooth
 from polars_eval._resampling.sample import unread_by
 from polars_eval._resampling.settings import Settings

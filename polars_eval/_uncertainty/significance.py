@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 from scipy.special import betainc, stdtr, stdtrit
 
+from polars_eval._arrays import Array
 from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.confusion import error_rate
 from polars_eval._plans import ratio
 from polars_eval._resampling.design import Design
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.influence import Influences
 from polars_eval._resampling.units import fewest_units
 from polars_eval._statistics import normal_quantile

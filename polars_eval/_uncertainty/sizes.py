@@ -14,7 +14,7 @@ from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 
 if TYPE_CHECKING:
-    from polars_eval._resampling.draws import Array
+    from polars_eval._arrays import Array
 
 
 def weight_summary(log: Log) -> Sums:

@@ -9,10 +9,10 @@ given their correlation, which is here the one that the paired interval's width 
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._inputs.averages import ONE_CLASS
 from polars_eval._kinds.metric import SHARE, Metric
 from polars_eval._resampling.design import Design
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.influence import RANKED, Influences, is_plain_mean
 from polars_eval._uncertainty.analytic import influence_ends, ranking_ends
 from polars_eval._uncertainty.cell_draws import Cells, cell_ends

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from polars_eval._resampling.draws import Array
+from polars_eval._arrays import Array
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._uncertainty.ends import difference_ends

@@ -8,10 +8,10 @@ from math import lgamma, log
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.conditions import Condition, Subject
 from polars_eval._diagnosis.segments.edges import edges_of
 from polars_eval._diagnosis.segments.features import is_ordered
-from polars_eval._resampling.draws import Array
 
 _COARSE_RANGES = 16
 _COARSE_VALUES = 48

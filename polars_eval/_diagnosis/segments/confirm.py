@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr, stdtrit
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.gauges import Gauge
 from polars_eval._diagnosis.segments.halves import Sample
 from polars_eval._kinds.metric import SHARE, Range
-from polars_eval._resampling.draws import Array
 from polars_eval._resampling.units import fewest_units
 from polars_eval._statistics import normal_quantile, wilson
 

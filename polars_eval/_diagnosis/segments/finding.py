@@ -6,6 +6,7 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.bins import Bins, Feature
 from polars_eval._diagnosis.segments.conditions import Condition, all_of
 from polars_eval._diagnosis.segments.confirm import Contrast
@@ -14,7 +15,6 @@ from polars_eval._diagnosis.segments.halves import Sample, halve
 from polars_eval._diagnosis.segments.lenses import lens_on
 from polars_eval._diagnosis.segments.request import Request
 from polars_eval._diagnosis.segments.search import Search, Segment
-from polars_eval._resampling.draws import Array
 from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._uncertainty.pairings import holm
 

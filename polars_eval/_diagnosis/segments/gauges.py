@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.halves import Sample
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._errors import EvalError
 from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.ranking import roc_auc
-from polars_eval._resampling.draws import Array
 
 _MOST_CELLS = 1_000
 _NUDGE = 1e-7

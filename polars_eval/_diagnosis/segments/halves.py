@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from polars_eval._resampling.draws import Array
+from polars_eval._arrays import Array
 
 # Of each class, so that a rare one keeps half of its rows in a large log.
 _MOST_SEARCHED = 150_000

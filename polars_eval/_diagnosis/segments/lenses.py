@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.gauges import Gauge
 from polars_eval._diagnosis.segments.halves import Sample
-from polars_eval._resampling.draws import Array
 
 _SCORE_BINS = 12
 _FEWEST_OF_A_CLASS = 5

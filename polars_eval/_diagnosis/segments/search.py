@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.bins import Bins
 from polars_eval._diagnosis.segments.halves import Sample
 from polars_eval._diagnosis.segments.lenses import Lens
-from polars_eval._resampling.draws import Array
 
 # Only the features that do best alone are paired up. Any other can still join a segment later.
 _MOST_PAIRED = 16
