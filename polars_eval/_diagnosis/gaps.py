@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import get_args
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from polars_eval._engine.measures import resolve_measures
 from polars_eval._errors import EvalError, check_option, listing
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
 from polars_eval._inputs.averages import ONE_CLASS, Average
-from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.thresholds import IntoThreshold
@@ -80,7 +80,7 @@ def gaps(
     inputs = Inputs.among(locals())
     schema = frame.collect_schema()
     groups = _resolve_across(schema, across, resolve_keys(schema, by, implicit=()).names, average)
-    inputs = replace(inputs, by=[*_listed(by), *_listed(across)])
+    inputs = replace(inputs, by=[*one_or_more(by), *one_or_more(across)])
     chosen = _DEFAULTS if metrics is None else metrics
     measures = resolve_measures(schema, inputs, chosen, average, skip_undefined)
     single_rows = None if cluster is None else "cluster="
@@ -99,14 +99,10 @@ def gaps(
     return log.keys.restore(read(frame, log, request.table, wanted, schema=request.schema))
 
 
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _resolve_across(
     schema: pl.Schema, across: object, keys: Sequence[str], average: Average
 ) -> list[Column]:
-    columns = [resolve_column(schema, "across", item) for item in _listed(across)]
+    columns = [resolve_column(schema, "across", item) for item in one_or_more(across)]
     if not columns:
         raise EvalError("across= is empty. Name the column whose groups are to be compared.")
     names = [*keys, *(column.name for column in columns)]
@@ -124,7 +120,7 @@ def _resolve_across(
 def _resolve_baseline(baseline: object, groups: Sequence[Column]) -> tuple[object, ...] | None:
     if baseline is None:
         return None
-    values = tuple(_listed(baseline))
+    values = tuple(one_or_more(baseline))
     if len(values) != len(groups) or any(isinstance(v, pl.Expr | pl.Series) for v in values):
         raise EvalError(
             f"baseline= takes one value for each column of across=, here "

@@ -151,7 +151,9 @@ def _is_psi(item: object) -> bool:
 
 
 def _needs(chosen: Sequence[Metric], measures: Measures, inputs: Inputs, has_score: bool) -> Needs:
-    needs = needs_of(measures.metrics or chosen, measures.averages, inputs.labels)
+    needs = Needs(without_truth="all")
+    if measures.metrics:
+        needs = needs_of(measures.metrics, measures.averages, inputs.labels)
     if not needs.numbers and (PSI in chosen or (has_score and needs.labels)):
         needs |= Needs(scores="psi" if PSI in chosen else "an expected value")
     # The rows without a truth are counted and foreseen, whichever metrics there are.

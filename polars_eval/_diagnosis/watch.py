@@ -28,12 +28,8 @@ _NOTHING = pl.lit(None, pl.Float64)
 class _Stability(Metric):
     """It compares rows with other rows, so `monitor` computes it and the engine does not."""
 
-    @property
-    def needs_truth(self) -> bool:
-        return False
-
     def needs(self, averages: Sequence[Average]) -> Needs:
-        return Needs(scores=self.name)
+        return Needs()  # it reads the score or a numeric prediction, whichever the others do
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str:
         return "PSI"

@@ -81,5 +81,5 @@ def test_edges(route):
     [(pe.pinball, 90), (pe.pinball, "0.9"), (pe.tweedie_deviance, 0.5), (pe.pinball, np.nan)],
 )
 def test_a_bad_parameter_raises(make, value):
-    with pytest.raises(pe.EvalError, match=f"{make.__name__} takes"):
+    with pytest.raises(pe.EvalError, match=r"quantile=.* a share|tweedie_deviance takes"):
         make(value)
