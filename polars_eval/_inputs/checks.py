@@ -6,6 +6,7 @@ its own and holds no rows.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from sys import float_info
 from typing import Literal
 
@@ -116,8 +117,8 @@ def finite(column: Column) -> list[Check]:
     if not column.dtype.is_float():
         return []
     fix = f"Correct those rows, or drop them with filter({column.code}.is_finite())."
-    infinite = Check(column.expr.is_infinite(), "sum", 0, f"The {column} is infinite", fix)
-    return [*no_nan(column), infinite]
+    is_infinite = (column.expr == inf) | (column.expr == -inf)  # faster than is_infinite()
+    return [*no_nan(column), Check(is_infinite, "sum", 0, f"The {column} is infinite", fix)]
 
 
 def valid_weight(column: Column) -> list[Check]:
