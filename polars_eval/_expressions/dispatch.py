@@ -35,7 +35,12 @@ def called(
     read = [*columns.values(), *(column_of("score", part) for part in parts)]
     read += [column_of(*value) for value in needs.values.values()]
     read += [column_of("cost", price.amount) for price in prices_by_column(needs).values()]
-    return guards.folded(_answer(build, inputs, needs, how, named_classes), read)
+    answer = _answer(build, inputs, needs, how, named_classes)
+    for column in read:
+        is_label = column.argument in ("truth", "pred") and not needs.numbers
+        if not is_label and column is not columns.get("score"):  # which may be nested
+            answer = forms.of_numbers(answer, column)
+    return guards.folded(answer, read)
 
 
 def _answer(

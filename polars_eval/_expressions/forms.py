@@ -44,6 +44,15 @@ def by_form(
     return pl.when(are_lists).then(of_lists(are_lists)).otherwise(of_single(~are_lists))
 
 
+def of_numbers(value: pl.Expr, column: Column) -> pl.Expr:
+    """The value, or a refusal where a cast of the column would fail before the value's checks."""
+    if not column.expr.meta.is_column():
+        return value
+    name, unfit = cs.by_name(column.name), guards.UNLIKE_NUMBERS | NESTED
+    refusal = guards.guarded(pl.lit(None, pl.Float64), [guards.refuse_text(column)])
+    return pl.coalesce(_only_if(name - unfit, value), _only_if(name & unfit, refusal))
+
+
 def as_single(column: Column, applies: pl.Expr) -> pl.Expr:
     """A column that plans as single labels, whatever it is."""
     return pl.when(applies).then(pl.concat_list(column.expr).list.first()).alias(column.name)

@@ -17,6 +17,8 @@ from polars_eval._inputs.columns import GIVE_NULL_VALUES, OTHER_LENGTH, Column, 
 
 TEXT = cs.string() | cs.categorical() | cs.enum()
 NUMBER = cs.numeric() | cs.boolean()
+# Polars refuses to cast or compare these before any refusal of ours can run.
+UNLIKE_NUMBERS = cs.categorical() | cs.enum() | cs.temporal() | cs.binary()
 _WHOLE = cs.integer() | cs.decimal()
 
 
@@ -81,9 +83,9 @@ def refuse_dtype(column: Column, allowed: cs.Selector, fix: str) -> pl.Expr:
     return refuse(bad, f"The {column} is ", pl.dtype_of(column.expr).display(), f". {fix}")
 
 
-def refuse_text(column: Column) -> pl.Expr:
+def refuse_text(column: Column, allowed: cs.Selector = NUMBER) -> pl.Expr:
     fix = f"It must hold numbers. {GIVE_NULL_VALUES}, or decimal_comma=True for numbers like 0,5."
-    return refuse_dtype(column, NUMBER, fix)
+    return refuse_dtype(column, allowed, fix)
 
 
 def refuse_too_large(column: Column) -> pl.Expr:

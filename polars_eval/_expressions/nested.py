@@ -14,6 +14,7 @@ from polars_eval._errors import listing
 from polars_eval._expressions.binding import field
 from polars_eval._expressions.guards import (
     NUMBER,
+    UNLIKE_NUMBERS,
     as_float,
     has_dtype,
     label_text,
@@ -60,7 +61,8 @@ def score_of_class(column: Column, label: Label | None, classes: Sequence[Label]
     misfits += [] if label is None else [_refuse_vector(column)]
     if column.expr.meta.is_column():
         # Not `name & cs.numeric()`, which would skip a column that is also a key of the group_by.
-        branches = [(cs.by_name(column.name) - NESTED).as_expr()]
+        branches = [(cs.by_name(column.name) - NESTED - UNLIKE_NUMBERS).as_expr()]
+        misfits.append(refuse_text(column, ~UNLIKE_NUMBERS))
         lists = [] if index is None else _lists(column, classes, misfits)
         if label is not None:
             branches.append(_field(column, label, misfits))

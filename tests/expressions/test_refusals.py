@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+from datetime import date
 from decimal import Decimal
 from math import inf, nan
 
@@ -14,6 +15,7 @@ import polars_eval as pe
 ABC = ["a", "b", "c"]
 LISTS = [[0.5, 0.3, 0.2], [0.1, 0.9]]
 TEXT_DTYPES = [pl.String, pl.Categorical, pl.Enum(["b", "a"])]
+NO_NUMBERS = [*(pl.Series(["a", "b"], dtype=d) for d in TEXT_DTYPES), [date(2025, 1, 1)] * 2]
 
 BAD_DATA = [
     (pe.roc_auc("y", "s"), {"s": [nan, 0.1]}, "score column 's' holds NaN"),
@@ -66,6 +68,24 @@ BAD_DATA = [
     (pe.cost({(1, 2): 1})("y", score="s"), {}, "'2' is in"),
     (pe.cost({("A", "b"): 1})("y", "p"), {"y": ["a", "b"], "p": ["b"] * 2}, "'A', 'a'"),
     (pe.cost({("1", "0"): 1})("y", "p"), {}, "given as text"),
+    *(
+        (expression, {"x": values}, "column 'x' is .*must hold numbers")
+        for expression in (
+            pe.mae("y", "x"),
+            pe.r2("x", "s"),
+            pe.mean("x")(),
+            pe.f1("y", "p", weight="x"),
+            pe.f1("y", score="s", threshold="x"),
+            pe.cost({(1, 0): "x"})("y", "p"),
+            pe.log_loss("y", {0: "s", 1: "x"}),
+        )
+        for values in (*NO_NUMBERS, LISTS, [{"a": 1}] * 2)
+    ),
+    *(
+        (metric("y", score="s"), {"s": values}, "column 's' is .*must hold numbers")
+        for metric in (pe.roc_auc, pe.f1, pe.log_loss)
+        for values in NO_NUMBERS
+    ),
 ]
 
 
@@ -110,6 +130,13 @@ def test_bad_arguments_raise_at_the_call(call, message):
 def test_the_score_may_be_a_key():
     log = frame().lazy().group_by("s", maintain_order=True)
     assert log.agg(pe.brier("y", "s")).collect()["brier"].to_list() == pytest.approx([0.04, 0.01])
+
+
+def test_a_number_may_be_a_key():
+    log = frame().lazy().group_by("s", maintain_order=True)
+    assert log.agg(pe.mae("y", "s", weight="s")).collect()["mae"].to_list() == pytest.approx(
+        [0.2, 0.1]
+    )
 
 
 def test_an_unknown_score_column_is_an_error():
