@@ -26,12 +26,18 @@ class Job:
     budget_mb: int | None = None
 
 
+def by_user(log):
+    return pe.group_metrics(log, by="user", metrics="f1")
+
+
 JOBS = {
     "scan": Job("a bare scan, the floor", lambda log: log.select(pl.all().max())),
     "labels_by_day": Job(
         "label metrics by day",
         lambda log: pe.group_metrics(log, by="day", metrics="confusion"),
     ),
+    "many_groups": Job("F1 in 100,000 groups", by_user),
+    "many_groups_budget": Job("the same, with a budget of 300 MB", by_user, 300),
     "compact": Job(
         "`compact`, then `group_metrics`", lambda log: pe.group_metrics(pe.compact(log))
     ),
@@ -77,6 +83,7 @@ def with_every_column(log, day):
     truth = pl.col("y_true")
     return log.with_columns(
         day=date(2026, 1, day),
+        user=pl.col("y_score").hash() % 100_000,
         integer=truth.cast(pl.Int64),
         text=pl.when(truth).then(pl.lit("yes")).otherwise(pl.lit("no")),
         rare=truth & (pl.int_range(pl.len()) % 20 == 0),
