@@ -12,7 +12,7 @@ from polars_eval._curves.mean_curves import mean_pr, mean_roc
 from polars_eval._curves.thinning import thin
 from polars_eval._errors import EvalError, check_fraction, check_option, check_size, check_whole
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
-from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.columns import IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
@@ -136,9 +136,8 @@ def _curves(
 ) -> pl.LazyFrame:
     if max_points is not None:
         check_whole("max_points", max_points, at_least=2)
-    averaged = [] if across is None else across if isinstance(across, list | tuple) else [across]
     schema, result = frame.collect_schema(), curve.result
-    within = [resolve_column(schema, "across", column) for column in averaged]
+    within = [resolve_column(schema, "across", column) for column in one_or_more(across)]
     log = resolve_log(schema, inputs, Needs(scores=result.verb), within=within)
     if not within:
         columns = result.schema() | (_BAND if curve.has_band else {})

@@ -10,7 +10,7 @@ from polars_eval._diagnosis.segments.request import Request
 from polars_eval._engine.measures import Measures
 from polars_eval._errors import EvalError, check_whole
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
-from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.columns import IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.thresholds import IntoThreshold
@@ -138,8 +138,7 @@ def _default_metric(schema: pl.Schema, inputs: Inputs) -> str:
     pred = "y_pred" if inputs.pred is None and "y_pred" in schema else inputs.pred
     if pred is None or any(value is not None for value in of_classes) or inputs.has_score(schema):
         return "error_rate"
-    preds = pred if isinstance(pred, list | tuple) else [pred]
-    given = [("truth", inputs.truth), *(("pred", one) for one in preds)]
+    given = [("truth", inputs.truth), *(("pred", one) for one in one_or_more(pred))]
     dtypes = [resolve_column(schema, *pair).dtype for pair in given]
     return (
         "mae" if any(dtype.is_float() or dtype.is_decimal() for dtype in dtypes) else "error_rate"

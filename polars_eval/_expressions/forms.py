@@ -33,7 +33,7 @@ def by_form(
         name, refused = cs.by_name(named.name), NESTED - cs.list() if of_lists else NESTED
         branches = [
             _only_if(name - NESTED, of_single(None)),
-            _only_if(name & refused, _refusal(named, fix)),
+            _only_if(name & refused, _failing(guards.refuse_dtype(named, ~NESTED, fix))),
         ]
         if of_lists is not None:
             branches.append(_only_if(name & cs.list(), of_lists(None)))
@@ -49,7 +49,7 @@ def of_numbers(value: pl.Expr, column: Column) -> pl.Expr:
     if not column.expr.meta.is_column():
         return value
     name, unfit = cs.by_name(column.name), guards.UNLIKE_NUMBERS | NESTED
-    refusal = guards.guarded(pl.lit(None, pl.Float64), [guards.refuse_text(column)])
+    refusal = _failing(guards.refuse_text(column))
     return pl.coalesce(_only_if(name - unfit, value), _only_if(name & unfit, refusal))
 
 
@@ -77,5 +77,5 @@ def _only_if(selector: cs.Selector, value: pl.Expr) -> pl.Expr:
     return pl.when(selector.as_expr().len() >= 0).then(value)
 
 
-def _refusal(column: Column, fix: str) -> pl.Expr:
-    return guards.guarded(pl.lit(None, pl.Float64), [guards.refuse_dtype(column, ~NESTED, fix)])
+def _failing(refusal: pl.Expr) -> pl.Expr:
+    return guards.guarded(pl.lit(None, pl.Float64), [refusal])

@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval._errors import bounded_list
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
 from polars_eval._inputs.averages import Average
-from polars_eval._inputs.columns import IntoColumn, named
+from polars_eval._inputs.columns import IntoColumn, named, one_or_more
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.projection import columns_read
@@ -91,7 +91,7 @@ def report(
     headline = subject.ask(intervals)
     lines = _pooled_lines(subject, offer, headline)
     by = "fold" if by is None and _has_folds(rows, headline) else by
-    if by is not None and not (isinstance(by, list | tuple) and not by):
+    if by is not None and one_or_more(by):
         lines += panels.breakdown(subject, by)
     return alt.vconcat(
         *(alt.hconcat(*x, spacing=36).resolve_scale(color="independent") for x in lines if x),

@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 
 from polars_eval import charts
 from polars_eval._errors import EvalError, check_whole, suggestion
+from polars_eval._inputs.columns import one_or_more
 from polars_eval._verb import Frame
 from polars_eval.charts._table import Key, Table, read
 from polars_eval.charts._theme import PALETTE
@@ -68,10 +69,10 @@ def _names(options: Options, option: Literal["color", "facet"]) -> list[str] | N
     value = options.get(option)
     if value is None:
         return None
-    names = list(value) if isinstance(value, list | tuple) else [value]
+    names = one_or_more(value)
     if not all(isinstance(name, str) for name in names):
         raise EvalError(f"{option}= takes the name of a key of the result, or a list of names.")
-    return names  # type: ignore[return-value]
+    return names
 
 
 def asked(table: Table, options: Options, option: Literal["color", "facet"]) -> list[Key] | None:
