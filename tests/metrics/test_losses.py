@@ -77,9 +77,14 @@ def test_edges(route):
 
 
 @pytest.mark.parametrize(
-    ("make", "value"),
-    [(pe.pinball, 90), (pe.pinball, "0.9"), (pe.tweedie_deviance, 0.5), (pe.pinball, np.nan)],
+    ("make", "value", "message"),
+    [
+        (pe.pinball, 90, "quantile=90 .* a share"),
+        (pe.pinball, "0.9", "quantile='0.9' .* a share"),
+        (pe.pinball, np.nan, "quantile=nan .* a share"),
+        (pe.tweedie_deviance, 0.5, "tweedie_deviance takes"),
+    ],
 )
-def test_a_bad_parameter_raises(make, value):
-    with pytest.raises(pe.EvalError, match=r"quantile=.* a share|tweedie_deviance takes"):
+def test_a_bad_parameter_raises(make, value, message):
+    with pytest.raises(pe.EvalError, match=message):
         make(value)
