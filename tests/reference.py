@@ -13,12 +13,13 @@ import pytest
 
 _BESIDE_THE_CHECKOUT = Path(__file__).absolute().parents[2] / "shared" / "reference"
 FOLDER = Path(os.environ.get("POLARS_EVAL_REFERENCE", _BESIDE_THE_CHECKOUT))
+_ABSENT = "no reference data: set POLARS_EVAL_REFERENCE to its folder"
 
 
 def _require_folder():
     if not FOLDER.is_dir():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("no reference data: set POLARS_EVAL_REFERENCE to its folder")
+        stop(_ABSENT)
 
 
 def dataset(name):
@@ -39,13 +40,14 @@ def expected_in_more(name, where=lambda entry: True):
 
 
 def expected(*quantities, where=lambda entry: True):
-    """The entries for these quantities, for `parametrize`. Load each one's `dataset` first."""
+    """The entries for these quantities, for `parametrize`."""
     return _entries(FOLDER, lambda entry: entry["quantity"] in quantities and where(entry))
 
 
 def _entries(folder, where):
     if not FOLDER.is_dir():
-        return [pytest.param({"dataset": None}, id="absent")]
+        skip = pytest.mark.skipif(not os.environ.get("CI"), reason=_ABSENT)
+        return [pytest.param({"dataset": None}, id="absent", marks=skip)]
     entries = json.loads((folder / "expected.json").read_text())
     chosen = [e for e in entries if where(e)]
     assert chosen, "no such reference value"

@@ -1,11 +1,12 @@
 """The manual's examples run, its printed results are today's, and its links lead somewhere."""
 
-import os
 import re
 import runpy
 from pathlib import Path
 
 import pytest
+
+from tests.extras import from_dev_extra
 
 ROOT = Path(__file__).parents[1]
 
@@ -46,11 +47,7 @@ def test_first_example_prints_tables_and_saves_charts(capsys):
 
 
 def test_notebook_runs_and_draws():
-    if not os.environ.get("CI"):
-        pytest.importorskip("nbclient", reason="needs the dev extra")
-    import nbclient
-    import nbformat
-
+    nbclient, nbformat = from_dev_extra("nbclient"), from_dev_extra("nbformat")
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
     nbclient.execute(notebook, cwd=ROOT / "examples", timeout=300)
     shown = [
@@ -61,5 +58,7 @@ def test_notebook_runs_and_draws():
 
 @pytest.mark.parametrize("name", ["metric_tables", "api_page"])
 def test_a_written_page_matches_the_code(name):
+    if name == "api_page":
+        from_dev_extra("pyspark")  # the page covers polars_eval.spark
     writer = script(name)
     assert writer["PAGE"].read_text("utf-8") == writer["current_page"]()

@@ -2,7 +2,6 @@
 
 import gc
 import inspect
-import os
 import subprocess
 import sys
 import weakref
@@ -12,6 +11,7 @@ import polars as pl
 import pytest
 
 import polars_eval as pe
+from tests.extras import from_dev_extra
 
 ROOT = Path(__file__).parents[1]
 VERBS = [name for name in dir(pl.DataFrame().eval) if not name.startswith("_")]
@@ -63,8 +63,7 @@ def test_the_namespace_does_not_keep_a_frame_alive():
 
 
 def test_verbs_keep_eager_and_lazy_under_mypy(tmp_path):
-    if not os.environ.get("CI"):
-        pytest.importorskip("mypy", reason="needs the dev extra")
+    from_dev_extra("mypy")
     lines = [TYPED]
     for name in VERBS:
         signature = inspect.signature(getattr(pe, name))

@@ -1,8 +1,5 @@
 """Real LightGBM, XGBoost and CatBoost models, on categorical and missing features."""
 
-import os
-from importlib import import_module
-
 import numpy as np
 import polars as pl
 import pytest
@@ -13,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import polars_eval as pe
+from tests.extras import from_dev_extra
 from tests.protocols.models import splits
 
 SETTINGS = {
@@ -24,7 +22,7 @@ FEATURES = ["amount", "visits", "member", "shop"]
 
 
 def booster(library, kind="Classifier", **settings):
-    module = (import_module if os.environ.get("CI") else pytest.importorskip)(library)
+    module = from_dev_extra(library)
     prefix, quiet = SETTINGS[library]
     return getattr(module, prefix + kind)(n_estimators=10, learning_rate=0.5, **quiet, **settings)
 
