@@ -167,6 +167,11 @@ class Inputs:
         return pred, score
 
 
+def lists_models(pred: IntoPreds, score: IntoScores) -> bool:
+    """Whether the models are columns."""
+    return any(isinstance(value, list | tuple) for value in (pred, score))
+
+
 def pair_models(pred: IntoPreds, score: IntoScores) -> list[tuple[Any, Any]]:
     """Each model's (pred, score)."""
     lists = [value for value in (pred, score) if isinstance(value, list | tuple)]

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import Inputs, Needs, pair_models
+from polars_eval._inputs.arguments import Inputs, Needs, lists_models, pair_models
 from polars_eval._inputs.classes import Classes, declare, resolve_classes, resolve_labels
 from polars_eval._inputs.columns import Column, resolve_column
 from polars_eval._inputs.label_sets import LabelSets, as_set, is_label_set
@@ -58,7 +58,7 @@ def resolve_predictions(
     schema: pl.Schema, inputs: Inputs, needs: Needs, threshold: Threshold
 ) -> Predictions:
     pred, score = inputs.predictions(schema, needs)
-    side_by_side = any(isinstance(value, list | tuple) for value in (pred, score))
+    side_by_side = lists_models(pred, score)
     models = pair_models(pred, score)
     has_truth = needs.without_truth != "all"
     truth = resolve_column(schema, "truth", inputs.truth) if has_truth else _NO_TRUTH

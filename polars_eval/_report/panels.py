@@ -13,6 +13,7 @@ from polars_eval._curves.calibration import calibration
 from polars_eval._curves.roc_and_pr import pr, roc
 from polars_eval._diagnosis.residuals import residuals
 from polars_eval._errors import EvalError
+from polars_eval._inputs.arguments import lists_models
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._measure.confusion import confusion
 from polars_eval._measure.group_metrics import group_metrics
@@ -55,7 +56,7 @@ def differences(subject: Subject, headline: pl.DataFrame) -> Lines:
     if len(models) < 2:
         return []
     title, given = "Paired differences", subject.arguments
-    is_stacked = not any(isinstance(given[name], list | tuple) for name in ("pred", "score"))
+    is_stacked = not lists_models(given["pred"], given["score"])
     if is_stacked and given["id"] is None and "row" not in subject.rows:
         return [[_reason(title, "Pass id=, the column that names the same row for every model.")]]
     try:

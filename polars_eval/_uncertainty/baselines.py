@@ -3,18 +3,12 @@
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import Inputs
+from polars_eval._inputs.arguments import Inputs, lists_models
 from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._plans import in_order, join, run
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.matching import (
-    IntoIds,
-    id_inputs,
-    id_or_row,
-    lists_models,
-    shared_columns,
-)
+from polars_eval._uncertainty.matching import IntoIds, id_inputs, id_or_row, shared_columns
 from polars_eval._uncertainty.pairings import model_names, pair_up, require_names
 
 
@@ -22,7 +16,7 @@ def pairing_id(
     schema: pl.Schema, inputs: Inputs, id: IntoIds | None, *, may_be_unpaired: bool = False
 ) -> IntoColumn | None:
     """What names the same row for every model. Models in columns need nothing."""
-    if lists_models(inputs):
+    if lists_models(inputs.pred, inputs.score):
         if id is not None:
             raise EvalError(
                 "id= is for models in rows, but pred= or score= lists models in columns. "

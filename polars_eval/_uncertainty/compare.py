@@ -10,7 +10,7 @@ import polars as pl
 from polars_eval._engine.measures import Measures, resolve_measures
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._errors import EvalError, check_option, check_size
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, lists_models
 from polars_eval._inputs.columns import IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys, Keys
 from polars_eval._inputs.labels import Label
@@ -29,7 +29,6 @@ from polars_eval._uncertainty.matching import (
     from_columns,
     id_inputs,
     id_or_row,
-    lists_models,
     merged,
     outcome_columns,
 )
@@ -162,7 +161,7 @@ def _model_and_id(
     paired: bool,
 ) -> tuple[IntoColumn | None, dict[str, IntoColumn]]:
     """With the defaults filled in. Neither is used for models in columns, nor `id` unpaired."""
-    if lists_models(inputs):
+    if lists_models(inputs.pred, inputs.score):
         if model is not None or id is not None:
             raise EvalError(
                 "model= and id= are for models in rows, but pred= or score= lists models in "

@@ -11,8 +11,7 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import Inputs
-from polars_eval._inputs.columns import Column, IntoColumn
+from polars_eval._inputs.columns import Column, IntoColumn, one_or_more
 from polars_eval._inputs.keys import Keys
 from polars_eval._inputs.log import Log
 from polars_eval._resampling.units import design_columns, row_count
@@ -43,11 +42,6 @@ def _own(log: Log, model: int) -> list[pl.Expr]:
     ]
 
 
-def lists_models(inputs: Inputs) -> bool:
-    """Whether the models are columns."""
-    return any(isinstance(value, list | tuple) for value in (inputs.pred, inputs.score))
-
-
 def id_or_row(schema: pl.Schema, id: IntoIds | None, *, may_be_unpaired: bool) -> IntoIds:
     """What pairs models that are rows."""
     if id is None and "row" not in schema:
@@ -61,7 +55,7 @@ def id_or_row(schema: pl.Schema, id: IntoIds | None, *, may_be_unpaired: bool) -
 
 def id_inputs(id: IntoIds) -> dict[str, IntoColumn]:
     """The columns that pair the rows, by the name that each gets in them."""
-    given = id if isinstance(id, list | tuple) else [id]
+    given = one_or_more(id)
     if not given:
         raise EvalError("id= is empty. Name the columns that tell one row from another.")
     return dict(zip(_id_names(len(given)), given, strict=True))

@@ -12,6 +12,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import polars_eval as pe
 from tests.charts.drawing import LOG, MARKUP, ODD_NAME, ONE_MODEL, WINE, WINE_SCORES, Drawing
+from tests.extras import from_dev_extra
 
 HEADLINE, MATRIX = "Metrics with 95% intervals", "Confusion matrix"
 CURVES = ["ROC curve", "Precision-recall curve"]
@@ -186,13 +187,10 @@ def test_a_bad_log_raises_as_in_any_verb():
 
 @pytest.fixture
 def page():
+    sync_playwright = from_dev_extra("playwright.sync_api").sync_playwright
     chromium = shutil.which("chromium")
-    if not os.environ.get("CI"):
-        pytest.importorskip("playwright", reason="needs the dev extra")
-        if chromium is None:
-            pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("needs Chromium")
     assert chromium is not None
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
