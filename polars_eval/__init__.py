@@ -109,6 +109,8 @@ from polars_eval._uncertainty.intervals import intervals
 from polars_eval._uncertainty.rank_models import rank_models
 from polars_eval.charts import plot
 
+__version__ = "0.2.0"
+
 __all__ = [
     "ConfusionMetric",
     "EvalError",
@@ -226,4 +228,3 @@ __all__ = [
 ]
 
 _namespace.register()
-charts.report = report  # type: ignore[attr-defined]  # its released place

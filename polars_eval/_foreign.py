@@ -12,22 +12,21 @@ _UNREADABLE = (pl.exceptions.PolarsError, TypeError, ValueError, NotImplementedE
 
 
 def from_foreign(table: Any) -> pl.DataFrame:
-    library = type(table).__module__.partition(".")[0]
+    import pyarrow as pa
+
+    is_pandas = any(kind.__module__.startswith("pandas") for kind in type(table).__mro__)
     try:
-        if library == "pandas" and table.ndim == 2:
+        if is_pandas and table.ndim == 2:
             return pl.DataFrame([_of_pandas(c).alias(str(name)) for name, c in table.items()])
-        frame = pl.DataFrame(table)
-        if library == "pyarrow" and hasattr(table, "column"):
-            ordered = [
-                field.name for field in table.schema if getattr(field.type, "ordered", False)
-            ]
-            return frame.with_columns(_in_order(frame[n], table.column(n)) for n in ordered)
+        arrow = pa.table(table)
+        frame = pl.DataFrame(arrow)
+        ordered = [field.name for field in arrow.schema if getattr(field.type, "ordered", False)]
+        return frame.with_columns(_in_order(frame[name], arrow.column(name)) for name in ordered)
     except _UNREADABLE as error:
         raise EvalError(
             f"Polars cannot read this {type(table).__name__} as a table: {error}. Pass a frame of "
             "only the columns to evaluate, each with a name of its own and values of one type."
         ) from error
-    return frame
 
 
 def _of_pandas(column: Any) -> pl.Series:
@@ -54,6 +53,5 @@ def _in_order(column: pl.Series, arrow: Any) -> pl.Series:
     """An ordered dictionary of text as an Enum."""
     if column.dtype != pl.Categorical:
         return column
-    chunks = getattr(arrow, "chunks", [arrow])
-    categories = dict.fromkeys(x for chunk in chunks for x in chunk.dictionary.to_pylist())
+    categories = dict.fromkeys(x for chunk in arrow.chunks for x in chunk.dictionary.to_pylist())
     return column.cast(pl.String).cast(pl.Enum(list(categories)))

@@ -1,7 +1,8 @@
 """Pieces of lazy plans that work alike with and without keys."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from functools import partial, reduce
+from typing import Literal, TypeAlias
 
 import polars as pl
 
@@ -14,8 +15,7 @@ def aggregate(table: pl.LazyFrame, keys: Sequence[str], values: Iterable[pl.Expr
     """A row per group in no particular order; without keys, exactly one row."""
     if keys:
         return table.group_by(keys).agg(values)
-    # Polars 1.44 gives no row for an empty table where a formula uses each of its sums twice.
-    return table.select(value.first() for value in values)
+    return table.select(values)
 
 
 def over(value: pl.Expr, keys: Sequence[str]) -> pl.Expr:
@@ -31,7 +31,7 @@ def join(
     """Join in the order of `left`, with null as a key like any other."""
     if not keys:
         return left.join(right, how="cross", maintain_order="left_right")
-    return _on_keys(left, right, keys, how=how, maintain_order="left")
+    return left.join(right, on=keys, how=how, nulls_equal=True, maintain_order="left")
 
 
 def look_up(
@@ -41,23 +41,8 @@ def look_up(
     maintain_order: Literal["none", "left"] = "none",
 ) -> pl.LazyFrame:
     """Left-join a small table. Unless told which is small, Polars buffers both."""
-    if not keys:
-        return rows.join(
-            small, how="cross", build_side="force_right", maintain_order=maintain_order
-        )
-    return _on_keys(
-        rows, small, keys, how="left", build_side="force_right", maintain_order=maintain_order
-    )
-
-
-def _on_keys(
-    left: pl.LazyFrame, right: pl.LazyFrame, keys: Sequence[str], **options: Any
-) -> pl.LazyFrame:
-    if len(keys) == 1 and right.collect_schema()[keys[0]].is_float():
-        # On one sorted key, Polars 1.44 does not match NaN with NaN.
-        left, right = (table.with_columns(second_key=True) for table in (left, right))
-        return _on_keys(left, right, [*keys, "second_key"], **options).drop("second_key")
-    return left.join(right, on=keys, nulls_equal=True, **options)
+    join_small = partial(rows.join, small, build_side="force_right", maintain_order=maintain_order)
+    return join_small(on=keys, how="left", nulls_equal=True) if keys else join_small(how="cross")
 
 
 def in_order(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
@@ -120,3 +105,36 @@ def deferred(
 def run(plan: pl.LazyFrame, rows: int = 0) -> pl.DataFrame:
     """Collect a plan over so many rows in memory. Streaming pays for its start only on many."""
     return plan.collect(engine="streaming" if rows > FEW_ROWS else "in-memory")
+
+
+def made_once(
+    function: Callable[[pl.DataFrame], pl.DataFrame], table: pl.LazyFrame, *, schema: Schema
+) -> pl.LazyFrame:
+    """`deferred`, but the plan keeps its first result, and gives that whenever it is collected."""
+    return deferred(
+        partial(_first_result, function, table, {}), pl.LazyFrame({"": [0]}), schema=schema
+    )
+
+
+def _first_result(
+    function: Callable[[pl.DataFrame], pl.DataFrame],
+    table: pl.LazyFrame,
+    kept: dict[None, pl.DataFrame],
+    _: pl.DataFrame,
+) -> pl.DataFrame:
+    if not kept:  # no lock, since a thread of Polars that waits here may take up the other branch
+        kept.setdefault(None, function(table.collect()))
+    return kept[None].clone()
+
+
+def with_dtypes(
+    inputs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr]
+) -> pl.Expr:
+    """What `build` makes of the inputs, once Polars has expanded them and knows their dtypes."""
+    return pl.pipe_with_dtype(inputs, build)  # marked unstable, so this is its only use
+
+
+def row_hash(names: Iterable[str]) -> pl.Expr:
+    """The last hash keeps values from trading places between rows unseen."""
+    hashes = (pl.col(name).hash() for name in names)
+    return reduce(lambda so_far, value: so_far * 31 + value, hashes).hash()

@@ -141,7 +141,7 @@ RANK_MODELS = Result(
 )
 LEARNING_CURVE = Result(
     "learning_curve",
-    _counts("n_train") | _texts("metric") | _floats("mean std") | _counts("n_folds"),
+    _counts("n_train") | _texts("metric") | _floats("mean std") | _counts("n_folds n_missing"),
     needs=("n_train", "metric", "mean"),
 )
 BOOTSTRAP_632 = Result(

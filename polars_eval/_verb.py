@@ -53,6 +53,10 @@ SHARED_ARGUMENTS = {
     "classes": "All classes, in order. Any other label raises.",
     "threshold": "Predict positive where `score >= threshold`: a number, a column, or a result "
     "of `best_threshold`, matched on its keys. Default: 0.5.",
+    "unanswered": "A row with a truth and a null predicted class raises, unless it is to count as "
+    '"wrong", or to be left out with "drop".',
+    "cluster": "What makes rows depend on each other, such as the user: a column, or a list. "
+    "Default: the item, where `row` repeats.",
     "metrics": "Metrics, their names or aliases, or the name of a family.",
     "average": '"auto", "binary", "micro", "macro", "weighted", "none" for a row per class, or for '
     'a multilabel log "samples".',
@@ -65,8 +69,6 @@ SHARED_ARGUMENTS = {
     "group": "Keep rows that share this column's value, such as a patient, in one part.",
     "id": "A unique column, or a list of them, that makes the assignment ignore row order.",
     "seed": "The same seed gives the same assignment in every release.",
-    "version": "The stored format of the assignment. 2 places groups more evenly; 1 is the first "
-    "release's, in which a seed keeps its test set.",
     "as_pandas": "Give the models a pandas frame, as LightGBM and CatBoost need for categories.",
     "fit_params": 'Columns for keywords of `fit`, such as `{"sample_weight": "w"}`, cut to each '
     "fit's rows. For one model only, nest such a mapping under its name.",

@@ -1,6 +1,5 @@
 """The two ways to a metric's value, which must agree."""
 
-import polars as pl
 import pytest
 
 import polars_eval as pe
@@ -18,9 +17,7 @@ both_routes = pytest.mark.parametrize("route", [by_verb, by_expression])
 
 
 def raises(route, message):
-    """An expression raises Polars' own exception, whose later lines echo every message it has."""
-    errors = pe.EvalError if route is by_verb else (pe.EvalError, pl.exceptions.PolarsError)
-    return pytest.raises(errors, match=f"^.*{message}")
+    return pytest.raises(pe.EvalError, match=f"^.*{message}")
 
 
 def close_to(value):

@@ -15,8 +15,8 @@ LAYERS = [
 ]
 
 
-def _imports(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+def _imports(path, nodes=ast.walk):
+    for node in nodes(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("polars_eval"):
             for name in node.names:
                 inner = f"{node.module}.{name.name}"
@@ -43,5 +43,6 @@ def test_no_package_imports_from_a_later_one():
 
 def test_no_modules_import_each_other():
     # `plot` looks its charts up in their package, which also exports it.
-    graph = {name: imported - {"polars_eval.charts"} for name, imported in IMPORTS.items()}
+    at_the_top = {name: set(_imports(MODULES[name], ast.iter_child_nodes)) for name in IMPORTS}
+    graph = {name: imported - {"polars_eval.charts"} for name, imported in at_the_top.items()}
     assert set(TopologicalSorter(graph).static_order()) >= set(graph)

@@ -9,7 +9,8 @@ from functools import partial
 
 import polars as pl
 
-from polars_eval._errors import check_size
+from polars_eval._errors import EvalError, check_size
+from polars_eval._inputs.arguments import OUTPUTS
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._plans import Schema, run
@@ -19,7 +20,8 @@ from polars_eval._tables.against_rest import (
     positive_against_rest,
 )
 from polars_eval._tables.passes import own_pass, same_rows
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.sweep import Formulas, group_values, spilled_sweep, sweep
 
@@ -51,16 +53,25 @@ class Trace:
 
 def along_sweep(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
     keys = log.keys.without_last(len(log.within))
-    if log.low_memory and not log.keys.ids and log.positive is not None:
+    if log.low_memory and not (log.keys.ids or log.has("item")) and log.positive is not None:
         return _spilled(frame, log, trace)
     schema = {**keys.schema, **label_column(log), **trace.columns}
-    result = read(frame, log, partial(traced, trace), Wanted(rows=True), schema=schema)
+    result = read(frame, log, partial(traced, trace), swept_rows, schema=schema)
     return keys.restore(result)
+
+
+def swept_rows(log: Log) -> Wanted:
+    return Wanted(rows=True).of(log, log.part(OUTPUTS))
 
 
 def traced(trace: Trace, reading: Reading) -> pl.DataFrame:
     """The result, with the keys under their working names."""
-    reading = reading.with_unlabelled or reading
+    reading = reading.part(OUTPUTS)
+    if reading.log.has("cluster"):
+        raise EvalError(
+            "The band takes the rows as independent, but the column 'row' repeats. Leave out "
+            'level=, and use intervals with a metric like "recall_at_fpr_0.1" for single points.'
+        )
     curves = len(reading.groups) * (len(reading.classes) if reading.positive is None else 1)
     check_size(
         curves * trace.grid,
@@ -123,15 +134,15 @@ def _spilled(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
     """One curve as a plan that streams its result, so that it can be sunk without being held."""
     values = dict.fromkeys(["positives", "negatives", *trace.formulas], pl.Float64())
     step, schema = partial(_totals, trace), {**values, "mark": pl.Int64()}
-    totals = own_pass(read(frame, log, step, Wanted(rows=True), schema=schema)).cache()
-    source, log = same_rows(log.source(frame), totals), log.with_unlabelled or log
+    totals = own_pass(read(frame, log, step, swept_rows, schema=schema)).cache()
+    source, log = same_rows(log.source(frame), totals), log.part(OUTPUTS)
     rows = log.models[0].rows(source).filter(~pl.col("missing"))
     scored = positive_against_rest(log, rows).with_columns(**trace.sums)
     return trace.build(spilled_sweep(scored, [], list(trace.sums), totals.drop("mark")), [])
 
 
 def _totals(trace: Trace, reading: Reading) -> pl.DataFrame:
-    swept = reading.with_unlabelled or reading
+    swept = reading.part(OUTPUTS)
     [(_, rows)] = swept.rows
     values = group_values(positive_against_rest(swept.log, rows), [], trace.formulas)
     return values.hstack(reading.joint["marks"].sum())

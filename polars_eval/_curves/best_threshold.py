@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_eval._curves.along_sweep import Trace, label_column, traced
+from polars_eval._curves.along_sweep import Trace, label_column, swept_rows, traced
 from polars_eval._curves.costs import Costs, IntoCost, resolve_costs
 from polars_eval._curves.operating_points import (
     at_thresholds,
@@ -23,13 +23,13 @@ from polars_eval._curves.operating_points import (
 from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
 from polars_eval._inputs.columns import IntoColumn, named
-from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.keys import IntoKeys, parts_of
 from polars_eval._inputs.labels import Label
 from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.registry import IntoMetric, IntoMetrics
 from polars_eval._plans import join, over, run
 from polars_eval._results import BEST_THRESHOLD
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
 
@@ -67,6 +67,9 @@ def best_threshold(
     or a limit is undefined does not qualify, and a tie goes to the highest threshold. It holds the
     scores in memory.
 
+    In a log with `split`, it chooses on the validation rows, or lacking those on the training rows,
+    and reports every split at that threshold.
+
     Args:
         metrics: Further metrics to report. Default: as for `thresholds`.
         maximize: The aim: a metric of the confusion family, or one's own. Default: "f1".
@@ -100,11 +103,11 @@ def best_threshold(
     merit = aim.of(values)
     if limits:
         merit = pl.when(limit.is_met(values) for limit in limits).then(merit)
-    search = partial(_search, costs, merit, values)
+    search = partial(_search, costs, merit, values, log.keys.id_of("split"))
     trace = Trace(search, at_thresholds(values), swept_amounts(log, costs), from_below=True)
     schema = {**log.keys.schema, **label_column(log), **trace.columns, **BEST_THRESHOLD.schema()}
     step = partial(_for_every_group, trace)
-    return log.keys.restore(read(frame, log, step, Wanted(rows=True), schema=schema))
+    return log.keys.restore(read(frame, log, step, swept_rows, schema=schema))
 
 
 @dataclass(frozen=True)
@@ -164,6 +167,7 @@ def _search(
     costs: Costs,
     merit: pl.Expr,
     values: Mapping[str, pl.Expr],
+    split: str | None,
     table: pl.LazyFrame,
     keys: Sequence[str],
 ) -> pl.LazyFrame:
@@ -175,7 +179,31 @@ def _search(
     short = with_nothing_flagged(short, keys, costs).with_columns(merit=merit)
     best = short.filter(over(_is_best(), keys))
     best = best.unique(keys, keep="first") if keys else best.head(1)
+    if split is not None:
+        best = _at_the_chosen(with_nothing_flagged(table, keys, costs), best, keys, split)
     return best.select(*keys, "threshold", *(value.alias(name) for name, value in values.items()))
+
+
+def _at_the_chosen(
+    table: pl.LazyFrame, best: pl.LazyFrame, keys: Sequence[str], split: str
+) -> pl.LazyFrame:
+    """Each split's row at the threshold that is best for the rows which may choose."""
+    others, part = [key for key in keys if key != split], pl.col(split).cast(pl.String)
+    splits = table.select(keys).unique().filter(part != "test")
+    choosers = splits.filter(part == over(part.max(), others))  # "validation" sorts after "train"
+    chosen = join(choosers, best, keys, "inner").select(*others, chosen="threshold")
+    flagged = join(table, chosen, others, "inner").filter(pl.col("threshold") >= pl.col("chosen"))
+    return flagged.unique(keys, keep="last").with_columns(threshold="chosen")
+
+
+def _require_rows_to_choose_on(reading: Reading) -> None:
+    if (split := reading.log.keys.id_of("split")) is None:
+        return
+    if set(parts_of(reading.groups.select(split=split))) == {"test"}:
+        raise EvalError(
+            "Every row's `split` is 'test', and a threshold that is chosen on test rows flatters "
+            "them. Add the validation or the training rows, or drop the column to choose on these."
+        )
 
 
 def _is_best() -> pl.Expr:
@@ -187,6 +215,7 @@ def _is_best() -> pl.Expr:
 
 
 def _for_every_group(trace: Trace, reading: Reading) -> pl.DataFrame:
+    _require_rows_to_choose_on(reading)
     found, classes = traced(trace, reading), reading.log.classes
     keys, groups = list(reading.keys), reading.groups.lazy().drop("weight")
     if classes is not None and label_column(reading.log):

@@ -9,10 +9,13 @@ import polars as pl
 
 from polars_eval._curves.along_sweep import columns_for, label_column, with_labels
 from polars_eval._errors import EvalError, as_number, bounded_list, check_size
+from polars_eval._inputs.arguments import OUTPUTS
 from polars_eval._inputs.log import Log
 from polars_eval._plans import Schema, in_order, join, run
 from polars_eval._tables.against_rest import each_against_rest, positive_against_rest
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.bins import cluster_of
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 
@@ -39,27 +42,30 @@ def in_buckets(
     amounts: Mapping[str, pl.Expr],
     build: Build,
     columns: Schema,
-    by: Sequence[str] = (),
 ) -> pl.LazyFrame:
     """Sum the scored rows' `amounts` by `bucket`: how many of the rising `edges` the score reaches.
 
     `build` takes those sums, which have `weight` too, and their keys. It gives the keys and
-    `columns`, in order. Classes are as in `along_sweep`. The sums are apart for each value of the
-    rows' columns `by`.
+    `columns`, in order. Classes are as in `along_sweep`. Each cluster has sums of its own.
     """
-    swept = log.with_unlabelled or log
     by_class = [] if log.positive is not None else ["class"]
-    keep = [*columns_for(log, amounts), *by]
-    sums = Sums(
-        {name: Total("sum", amount) for name, amount in amounts.items()},
-        [*by_class, *by, "bucket"],
-        partial(_with_buckets, swept, pl.Series(edges, dtype=pl.Float64), keep),
-        log.n_scored if by_class else 1,
-    )
     schema = {**log.keys.schema, **label_column(log), **columns}
     step = partial(_finish, build, [*log.keys.ids, *by_class])
-    wanted = Wanted({"buckets": sums}).of(log, swept)
+    wanted = partial(_wanted, pl.Series(edges, dtype=pl.Float64), amounts, by_class)
     return log.keys.restore(read(frame, log, step, wanted, schema=schema))
+
+
+def _wanted(
+    edges: pl.Series, amounts: Mapping[str, pl.Expr], by_class: Sequence[str], log: Log
+) -> Wanted:
+    swept, cluster = log.part(OUTPUTS), cluster_of(log)
+    sums = Sums(
+        {name: Total("sum", amount) for name, amount in amounts.items()},
+        [*by_class, *cluster, "bucket"],
+        partial(_with_buckets, swept, edges, [*columns_for(log, amounts), *cluster]),
+        log.n_scored if by_class else 1,
+    )
+    return Wanted({"buckets": sums}).of(log, swept)
 
 
 def every_bucket(
@@ -100,5 +106,5 @@ def _as_thresholds(edges: pl.Series, score: pl.DataType) -> pl.Series:
 
 
 def _finish(build: Build, keys: Sequence[str], reading: Reading) -> pl.DataFrame:
-    reading = reading.with_unlabelled or reading
+    reading = reading.part(OUTPUTS)
     return with_labels(reading, run(build(run(reading.sums["buckets"]), keys)))

@@ -13,8 +13,8 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.units import resolve_units
 from polars_eval._plans import in_order, run, share
-from polars_eval._resampling.units import resolve_with
 from polars_eval._results import CALIBRATION
 from polars_eval._tables.bins import (
     LOGIT_BINS,
@@ -28,7 +28,8 @@ from polars_eval._tables.bins import (
     keys_of,
     summed,
 )
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
 
@@ -50,7 +51,7 @@ def calibration(
     strategy: Literal["uniform", "quantile", "smooth"] = "uniform",
     top_label: bool = False,
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,
@@ -70,7 +71,6 @@ def calibration(
             scores share a bin, so there may be fewer. "smooth" fits a spline by logistic
             regression, and reads it at the mean score of each of many uniform bins.
         top_label: Judge each row's highest score by whether that class is right, in one table.
-        cluster: What makes rows depend on each other, such as the hospital. It widens the interval.
 
     Returns:
         A row per bin, rising: the keys, `bin_lower`, `bin_upper`, `n`, `mean_score`, the `observed`
@@ -87,13 +87,11 @@ def calibration(
     needs = Needs(scores="calibration", probabilities="calibration")
     if top_label:
         needs |= Needs(all_classes=True, one_label="top_label=True")
-    log = resolve_with(
-        frame.collect_schema(), inputs, needs, {"cluster": cluster}, single_rows=None
-    )
+    log = resolve_units(frame.collect_schema(), inputs, needs)
     question: Question = "classes" if log.positive is None else "positive"
     diagram = _Diagram("top_label" if top_label else question, strategy, int(bins), refines, level)
     schema = {**log.keys.schema, **({} if top_label else label_column(log)), **CALIBRATION.schema()}
-    return log.keys.restore(read(frame, log, diagram.table, diagram.wanted(log), schema=schema))
+    return log.keys.restore(read(frame, log, diagram.table, diagram.wanted, schema=schema))
 
 
 @dataclass(frozen=True, eq=False)

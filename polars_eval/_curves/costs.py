@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, Warn, as_number
+from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.checks import Check, finite
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.log import Log
@@ -28,7 +28,7 @@ _OF_UNFLAGGED = ("cost_fn", "cost_tn")
 class _Somewhere(Check):
     """Fails when `values` is false wherever it is not null."""
 
-    def judge(self, found: float | None, warn: Warn) -> None:
+    def judge(self, found: float | None) -> None:
         if found == 0:
             raise EvalError(f"{self.problem}. {self.fix}")
 

@@ -12,10 +12,9 @@ from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.units import resolve_units
 from polars_eval._plans import join, over
-from polars_eval._resampling.units import resolve_with
 from polars_eval._results import DECISION_CURVE
-from polars_eval._tables.bins import cluster_of
 from polars_eval._verb import verb
 
 _PERCENTS = [percent / 100 for percent in range(1, 100)]
@@ -30,7 +29,7 @@ def decision_curve(
     by: IntoKeys = None,
     at: float | Iterable[float] | None = None,
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
     weight: IntoColumn | None = None,
@@ -44,7 +43,6 @@ def decision_curve(
 
     Args:
         at: The risks at which one might act, from 0 to below 1. Default: 0.01, 0.02, ..., 0.99.
-        cluster: What makes rows depend on each other, such as the hospital. It widens the interval.
 
     Returns:
         A row per threshold, rising: the keys, `threshold`, `net_benefit` with `lower` and `upper`,
@@ -59,16 +57,14 @@ def decision_curve(
             f"at= takes risks from 0 to below 1, not {listing(outside)}. For 20%, write 0.2."
         )
     needs = Needs(scores="decision_curve", probabilities="decision_curve")
-    log = resolve_with(
-        frame.collect_schema(), inputs, needs, {"cluster": cluster}, single_rows=None
-    )
+    log = resolve_units(frame.collect_schema(), inputs, needs)
     amounts = {}
     for name, side in (("positive", pl.col("is_positive")), ("negative", ~pl.col("is_positive"))):
         amounts[f"{name}s"] = log.weighed(side)
         if log.has("importance"):
             amounts[f"{name}_squares"] = log.weighed(side * pl.col("importance").cast(pl.Float64))
     build = partial(_at_edges, edges, level)
-    return in_buckets(frame, log, edges, amounts, build, DECISION_CURVE.schema(), cluster_of(log))
+    return in_buckets(frame, log, edges, amounts, build, DECISION_CURVE.schema())
 
 
 def _at_edges(

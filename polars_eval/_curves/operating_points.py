@@ -8,9 +8,9 @@ import polars as pl
 
 from polars_eval._curves.costs import COST_COLUMNS, Costs
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import Inputs, Needs
-from polars_eval._inputs.doubts import lost_beside_heavy_rows
+from polars_eval._inputs.arguments import OUTPUTS, Inputs, Needs
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.patterns import lost_beside_heavy_rows
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metric, resolve_metrics
@@ -35,10 +35,15 @@ def resolve_costed_log(
     all_need_truth = all(metric.needs_truth for metric in metrics)
     needs = Needs(scores=verb, without_truth=None if all_need_truth else "some")
     log = resolve_log(
-        schema, inputs, needs, extra=costs.per_row, extra_checks=costs.checks, with_truth=costs.sums
+        schema,
+        inputs,
+        needs,
+        extra=costs.per_row,
+        extra_checks=costs.checks,
+        roles=dict.fromkeys(costs.sums, "truth"),
     )
     if log.low_memory and log.has("importance"):
-        log = log.with_doubts(lost_beside_heavy_rows())
+        log = log.with_patterns(lost_beside_heavy_rows())
     return (
         log if log.positive is None else log.with_checks(*costs.lost_class_checks(log.is_positive))
     )
@@ -46,11 +51,11 @@ def resolve_costed_log(
 
 def swept_amounts(log: Log, costs: Costs) -> dict[str, pl.Expr]:
     """What the sweep is to accumulate besides its counts."""
-    if log.with_unlabelled is None:
+    if log.part(OUTPUTS) is log:
         return costs.amounts(log)
     sides = map(log.weighed, (pl.col("is_positive"), ~pl.col("is_positive")))
     amounts = costs.amounts(log) | dict(zip(_LABELLED.values(), sides, strict=True))
-    return {name: pl.when("unlabelled").then(0.0).otherwise(x) for name, x in amounts.items()}
+    return {name: pl.when("incomplete").then(0.0).otherwise(x) for name, x in amounts.items()}
 
 
 def with_totals(table: pl.LazyFrame, keys: Sequence[str], costs: Costs) -> pl.LazyFrame:

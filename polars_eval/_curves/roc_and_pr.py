@@ -16,6 +16,7 @@ from polars_eval._inputs.columns import IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.units import resolve_units
 from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import average_precision, roc_auc
 from polars_eval._plans import share
@@ -138,7 +139,8 @@ def _curves(
         check_whole("max_points", max_points, at_least=2)
     schema, result = frame.collect_schema(), curve.result
     within = [resolve_column(schema, "across", column) for column in one_or_more(across)]
-    log = resolve_log(schema, inputs, Needs(scores=result.verb), within=within)
+    resolve = resolve_units if curve.has_band else resolve_log
+    log = resolve(schema, inputs, Needs(scores=result.verb), within=within)
     if not within:
         columns = result.schema() | (_BAND if curve.has_band else {})
         sums = squared_weights(log) if curve.has_band else {}

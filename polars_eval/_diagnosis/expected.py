@@ -58,7 +58,7 @@ def _of_two(
     is_positive = rows["actual"] == evaluator.reading.positive
     chance = _calibrated(predicted, rows["score"], is_positive)
     for side, share in ((is_positive, chance), (~is_positive, 1 - chance)):
-        example = rows.select("actual", "truth").filter(side & ~rows["unlabelled"]).head(1)
+        example = rows.select("actual", "truth").filter(side & ~rows["incomplete"]).head(1)
         yield example["actual"].sum(), example["truth"], share  # type: ignore[misc]
 
 
@@ -85,7 +85,7 @@ def _calibrated(predicted: Predicted, score: pl.Series, is_class: pl.Series) -> 
     # A line from an infinite score has no slope.
     scores = score.cast(pl.Float64).clip(-1e300, 1e300).to_numpy()
     hits, chance = weight * is_class.to_numpy(), np.full(len(rows), np.nan)
-    for own, known in predicted.by_group(rows["in_reference"] & ~rows["unlabelled"]):
+    for own, known in predicted.by_group(rows["in_reference"] & ~rows["incomplete"]):
         distinct, total, positive = at_each_score(scores[known], weight[known], hits[known])
         fit = isotonic_regression(positive / total, weights=total)
         corners = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)

@@ -8,16 +8,16 @@ import polars as pl
 
 from polars_eval._engine.measures import resolve_measures
 from polars_eval._errors import EvalError, check_option, listing
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import ONE_CLASS, Average
 from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._plans import Schema, over
 from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import resolve_with
 from polars_eval._results import GAPS
 from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading
@@ -42,10 +42,11 @@ def gaps(
     average: Average = "auto",
     labels: IntoClasses = None,
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -64,7 +65,6 @@ def gaps(
             the most rows, for each value of the keys.
         metrics: Default: recall, fpr and precision, after selection_rate unless they are averaged
             over classes.
-        cluster: What makes rows depend on each other, such as the user.
         n_resamples: How many resamples to draw, for a metric whose interval needs them.
         seed: Fixes those draws.
 
@@ -82,11 +82,8 @@ def gaps(
     groups = _resolve_across(schema, across, resolve_keys(schema, by, implicit=()).names, average)
     inputs = replace(inputs, by=[*one_or_more(by), *one_or_more(across)])
     chosen = _DEFAULTS if metrics is None else metrics
-    measures = resolve_measures(schema, inputs, chosen, average, skip_undefined)
-    single_rows = None if cluster is None else "cluster="
-    log = resolve_with(
-        schema, inputs, measures.needs(inputs), {"cluster": cluster}, single_rows=single_rows
-    )
+    measures = resolve_measures(schema, inputs, chosen, average, skip_undefined, decides=True)
+    log = resolve_units(schema, inputs, measures.needs(inputs))
     label = {name: dtype for name, dtype in measures.leading(log).items() if name == "label"}
     request = _Request(
         Intervals(measures, settings),
@@ -95,7 +92,7 @@ def gaps(
         _resolve_baseline(baseline, groups),
         log.keys.schema | label | GAPS.schema(),
     )
-    wanted = request.intervals.wanted(log)
+    wanted = request.intervals.wanted
     return log.keys.restore(read(frame, log, request.table, wanted, schema=request.schema))
 
 

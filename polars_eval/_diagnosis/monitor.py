@@ -10,20 +10,27 @@ from polars_eval._diagnosis.limits import Risk
 from polars_eval._diagnosis.watch import PSI, Watch
 from polars_eval._engine.measures import Measures
 from polars_eval._errors import EvalError, check_option, check_share, check_whole
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
+from polars_eval._inputs.arguments import (
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Needs,
+    Unanswered,
+)
 from polars_eval._inputs.averages import resolve_averages
 from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._kinds.metric import DECLARED, Metric, needs_of
+from polars_eval._inputs.units import resolve_units
+from polars_eval._kinds.metric import Metric, needs_of
 from polars_eval._measure.slots import slot_column
 from polars_eval._measure.windows import IntoDuration, resolve_time, resolve_windows
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import resolve_with
 from polars_eval._results import MONITOR
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
 from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._uncertainty.compare import OneAverage
 from polars_eval._verb import verb
@@ -46,10 +53,11 @@ def monitor(
     min_labelled: float = 0.9,
     horizon: int = 52,
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -89,7 +97,7 @@ def monitor(
     check_share("min_labelled", min_labelled, example=0.9)
     check_whole("horizon", horizon, at_least=1)
     settings = Settings(level=level, n_resamples=n_resamples, seed=seed, progress=progress)
-    inputs = Inputs.among(locals())
+    inputs = replace(Inputs.among(locals()), paired=False)  # a missing answer is news, not an error
     schema = frame.collect_schema()
     clock = resolve_time(schema, time)
     windows = resolve_windows(clock, every, None)
@@ -97,13 +105,13 @@ def monitor(
     has_score = inputs.has_score(schema)
     chosen = _resolve_metrics(metrics, has_score, by_class=labels is not None)
     measured = [metric for metric in chosen if metric is not PSI]
-    measures = Measures(measured, resolve_averages(average, labels), skip_undefined)
-    log = resolve_with(
+    measures = Measures(
+        measured, resolve_averages(average, labels), skip_undefined, metrics is None, True
+    )
+    log = resolve_units(
         schema,
         inputs,
         _needs(chosen, measures, inputs, has_score),
-        {"cluster": cluster},
-        single_rows=None if cluster is None else "cluster=",
         within=[marked, slot_column(clock, windows)],
         # As a key, it would part the reference from the rows that are to be judged against it.
         consumed=[name for name in marked.expr.meta.root_names() if name == "split"],
@@ -116,8 +124,7 @@ def monitor(
     keys, intervals = log.keys.without_last(2), Intervals(measures, settings)
     columns = keys.schema | MONITOR.schema(clock.dtype)
     watch = Watch(chosen, intervals, Risk(level, horizon), min_labelled, windows, clock, columns)
-    wanted = intervals.wanted(log) | Wanted(rows=PSI in chosen or log.scoring is not None)
-    return keys.restore(read(frame, log, watch.table, wanted, schema=columns))
+    return keys.restore(read(frame, log, watch.table, watch.wanted, schema=columns))
 
 
 def _resolve_reference(schema: pl.Schema, reference: object, clock: Column) -> Column:
@@ -142,12 +149,8 @@ def _resolve_metrics(value: IntoMetrics, has_score: bool, *, by_class: bool) -> 
     if value is None:
         value = ["accuracy"] * (not by_class) + ["precision", "recall"] + ["roc_auc"] * has_score
     items = value if isinstance(value, Iterable) and not isinstance(value, str | dict) else [value]
-    chosen = [PSI if _is_psi(item) else item for item in items]
+    chosen = [PSI if isinstance(item, str) and item == "psi" else item for item in items]
     return resolve_metrics(chosen, has_score=has_score, by_class=by_class)
-
-
-def _is_psi(item: object) -> bool:
-    return isinstance(item, str) and item == "psi" and item not in DECLARED
 
 
 def _needs(chosen: Sequence[Metric], measures: Measures, inputs: Inputs, has_score: bool) -> Needs:

@@ -12,12 +12,14 @@ from polars_eval._inputs.columns import Column, IntoColumn, is_text, resolve_col
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.scores import as_float
+from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.regression import mean_error
 from polars_eval._plans import in_order, join, over, run
-from polars_eval._resampling.units import design_columns, has_weight, resolve_with, row_count
+from polars_eval._resampling.units import design_columns, has_weight, row_count
 from polars_eval._results import RESIDUALS
 from polars_eval._tables.bins import check_bins
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.intervals import intervals
 from polars_eval._verb import verb
@@ -36,7 +38,7 @@ def residuals(
     by: IntoKeys = None,
     bins: int = 20,
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
 ) -> pl.LazyFrame:
@@ -48,7 +50,6 @@ def residuals(
         along: A number, Date or Datetime to bin by. Default: the prediction. Rows where it is
             null make a last bin, without bounds.
         bins: How many bins to make. Equal values share a bin, so there may be fewer.
-        cluster: What makes rows depend on each other, such as the user.
 
     Returns:
         A row per bin, rising: the keys, its lowest and highest value (`bin_lower`, `bin_upper`),
@@ -60,9 +61,12 @@ def residuals(
     check_bins(bins)
     axis = None if along is None else _resolve_along(schema, along)
     # In a Struct, a null leaves its row in.
-    extra = {"cluster": cluster, "along": None if axis is None else pl.struct(along=axis.expr)}
-    single_rows = None if cluster is None else "cluster="
-    log = resolve_with(schema, inputs, Needs(numbers=True), extra, single_rows=single_rows)
+    extra = (
+        {}
+        if axis is None
+        else {"along": resolve_column(schema, "along", pl.struct(along=axis.expr))}
+    )
+    log = resolve_units(schema, inputs, Needs(numbers=True), extra)
     if axis is not None:
         log = log.with_checks(*checks.finite(replace(axis, expr=_ALONG.struct.field("along"))))
     columns = log.keys.schema | RESIDUALS.schema(pl.Float64() if axis is None else axis.dtype)
@@ -97,7 +101,9 @@ class _Bins:
                 "and low at the high end",
                 "Leave out along= to bin by the prediction.",
             )
-        return reading.per_model(self._of_model).select(list(self.columns))
+        return reading.per_model(replace(self, log=reading.log)._of_model).select(
+            list(self.columns)
+        )
 
     def _of_model(self, rows: pl.LazyFrame) -> pl.DataFrame:
         keys = [*self.log.row_keys, "bin"]

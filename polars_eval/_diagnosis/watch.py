@@ -10,13 +10,15 @@ import polars as pl
 from polars_eval._diagnosis.limits import Risk, prediction_limits
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._errors import EvalError, Warn, check_size, listing
-from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.arguments import OUTPUTS, Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import Column
+from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric
 from polars_eval._measure.slots import windows_of, with_every_window
 from polars_eval._measure.windows import Windows
 from polars_eval._plans import Schema, join, run
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.bounds import Intervals
 
@@ -49,6 +51,10 @@ class Watch:
     windows: Windows
     clock: Column
     schema: Schema
+
+    def wanted(self, log: Log) -> Wanted:
+        rows = Wanted(rows=PSI in self.metrics or log.scoring is not None)
+        return self.intervals.wanted(log) | rows.of(log, log.part(OUTPUTS))
 
     def table(self, reading: Reading) -> pl.DataFrame:
         *outer, _, last = reading.keys
@@ -170,7 +176,7 @@ class Watch:
 
 
 def _all_rows(reading: Reading) -> Reading:
-    return reading.with_unlabelled or reading
+    return reading.part(OUTPUTS)
 
 
 def _numbered(starts: pl.Series, slot: str, table: pl.LazyFrame) -> pl.LazyFrame:

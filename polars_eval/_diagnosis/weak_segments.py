@@ -5,12 +5,20 @@ from numbers import Real
 
 import polars as pl
 
-from polars_eval._diagnosis.segments.features import IntoFeatures, carrying, resolve_features
+from polars_eval._diagnosis.segments.features import carrying, resolve_features
 from polars_eval._diagnosis.segments.request import Request
 from polars_eval._engine.measures import Measures
 from polars_eval._errors import EvalError, check_whole
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
+from polars_eval._inputs.arguments import (
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Needs,
+    Unanswered,
+)
 from polars_eval._inputs.columns import IntoColumn, one_or_more, resolve_column
+from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.thresholds import IntoThreshold
@@ -21,7 +29,8 @@ from polars_eval._metrics.registry import IntoMetric, resolve_metric
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.units import resolve_with
 from polars_eval._results import WEAK_SEGMENTS
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.baselines import pairing_id, require_baseline
 from polars_eval._uncertainty.matching import IntoIds
@@ -45,8 +54,9 @@ def weak_segments(
     min_share: float = 0.01,
     top: int = 10,
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     seed: int = 0,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,

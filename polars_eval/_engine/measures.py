@@ -6,6 +6,11 @@ from typing import TypeVar
 
 import polars as pl
 
+from polars_eval._engine.questions import (
+    require_few_invented,
+    require_no_regression,
+    require_positive,
+)
 from polars_eval._errors import EvalError, listing
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging, resolve_averages
@@ -16,7 +21,7 @@ from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._plans import join, nan_to_null, run
 from polars_eval._results import GROUP_METRICS
 from polars_eval._tables.counts import group_table
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 
 Part = TypeVar("Part", Log, Reading)
@@ -24,11 +29,18 @@ Part = TypeVar("Part", Log, Reading)
 
 @dataclass(frozen=True, eq=False)
 class Measures:
-    """What a verb is to measure."""
+    """What a verb is to measure.
+
+    Attributes:
+        are_defaults: Whether the user named no metric, and so has not said that it classifies.
+        decides: Whether a verdict rests on them.
+    """
 
     metrics: Sequence[Metric]
     averages: Sequence[Average]
     skip_undefined: bool = False
+    are_defaults: bool = False
+    decides: bool = False
 
     def needs(self, inputs: Inputs) -> Needs:
         return needs_of(self.metrics, self.averages, inputs.labels)
@@ -36,6 +48,7 @@ class Measures:
     def wanted(self, log: Log) -> Wanted:
         wanted = Wanted()
         for measures, part in self.parts(log):
+            wanted |= Wanted(checks=(measures._require_meant,)).of(log, part)
             for kind, metrics in measures._by_kind():
                 for metric in metrics.values():
                     metric.require_fit(part)
@@ -44,13 +57,10 @@ class Measures:
 
     def parts(self, whole: Part) -> list[tuple["Measures", Part]]:
         """The metrics that count the same rows, each set with the log or reading of those rows."""
-        if whole.with_unlabelled is None:
-            return [(self, whole)]
-        shares = (
-            (replace(self, metrics=[m for m in self.metrics if m.needs_truth is labelled]), part)
-            for labelled, part in ((True, whole), (False, whole.with_unlabelled))
-        )
-        return [(measures, part) for measures, part in shares if measures.metrics]
+        shares: dict[Part, list[Metric]] = {}
+        for metric in self.metrics:
+            shares.setdefault(whole.part(metric.reads), []).append(metric)
+        return [(replace(self, metrics=metrics), part) for part, metrics in shares.items()]
 
     def long(
         self, step: Callable[["Measures", Reading], pl.DataFrame], reading: Reading
@@ -129,6 +139,17 @@ class Measures:
                 "or compare, give the truth and the prediction as Booleans of one class.",
             )
 
+    def _require_meant(self, reading: Reading) -> None:
+        classes = reading.log.classes
+        if classes is None or classes.multilabel or not reading.log.has_truth:
+            return
+        if self.are_defaults:
+            require_no_regression(reading)
+        if self.decides and "auto" in self.averages:
+            require_positive(self.metrics, classes.truth, reading.classes, reading.positive)
+        if any(how.average == "macro" for how in self.settled(reading)):
+            require_few_invented(self.metrics, reading)
+
     def _by_kind(self) -> Iterator[tuple[type[Metric], Mapping[str, Metric]]]:
         kinds: dict[type[Metric], dict[str, Metric]] = {}
         for metric in self.metrics:
@@ -152,7 +173,10 @@ def resolve_measures(
     metrics: IntoMetrics,
     average: Average | Sequence[Average],
     skip_undefined: bool,
+    *,
+    decides: bool = False,
 ) -> Measures:
     has_score, by_class = inputs.has_score(schema), inputs.labels is not None
     chosen = resolve_metrics(metrics, has_score=has_score, by_class=by_class)
-    return Measures(chosen, resolve_averages(average, inputs.labels), skip_undefined)
+    averages = resolve_averages(average, inputs.labels)
+    return Measures(chosen, averages, skip_undefined, metrics is None, decides)

@@ -25,7 +25,7 @@ class Evaluator:
     def __init__(self, reading: Reading, how: Averaging) -> None:
         self.reading, self.how = reading, how
         # Whatever the log had, the rows given here are in memory and have weights.
-        self.log = replace(reading.log, weighted=True, low_memory=False, with_unlabelled=None)
+        self.log = replace(reading.log, weighted=True, low_memory=False, parts={})
         if self.log.multilabel:
             self.log = _by_position(self.log, reading)
 
@@ -81,7 +81,7 @@ class Evaluator:
     def _with(self, **tables: Any) -> Reading:
         if self.log.multilabel:
             tables["classes"] = range(len(self.reading.classes))
-        return replace(self.reading, log=self.log, keys=[_KEY], with_unlabelled=None, **tables)
+        return replace(self.reading, log=self.log, keys=[_KEY], parts={}, **tables)
 
     def reweighted(
         self, rows: pl.DataFrame, count: int, wanted: Mapping[str, Sums] | None = None

@@ -1,1 +1,1 @@
-"""A called metric: the same tables and formulas as in the verbs, as one pure expression."""
+"""A called metric: the verbs' resolver, checks and formulas as one Polars expression."""

@@ -1,264 +1,110 @@
-"""The arguments of a called metric, resolved without a schema."""
+"""The value of a metric as a plain Polars aggregation, for one score or one predicted number."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
-import polars.selectors as cs
 
-from polars_eval._errors import as_number
-from polars_eval._expressions import forms, guards, nested
-from polars_eval._expressions.binding import field, record, with_table
-from polars_eval._expressions.guards import as_float
-from polars_eval._expressions.stand_ins import column_of, prices_by_column, stand_ins
-from polars_eval._inputs import checks
-from polars_eval._inputs.arguments import Inputs, Needs
-from polars_eval._inputs.averages import Average, Averaging
-from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column
-from polars_eval._inputs.labels import Label, text_of
-from polars_eval._inputs.resolve import resolve_log
-from polars_eval._inputs.thresholds import resolve_table
+from polars_eval._inputs.log import Log
+from polars_eval._results import COUNTS
+from polars_eval._tables.counts import Counts, corners
+from polars_eval._tables.row_sums import Rows
+from polars_eval._tables.sweep import Sweep
 
-_EXACT_IN_FLOAT = 2**53
+_ITEM = pl.element().struct
 
 
+@dataclass(frozen=True, eq=False)
 class Call:
-    """What one call of a metric asks.
+    """One model of a log that was resolved `inline`, whose columns are the user's expressions."""
 
-    The verbs' own rules settle the classes, the average and the source of the prediction, on
-    stand-ins for the columns. Whether the real dtypes fit is left to `refusals`.
+    log: Log
 
-    Args:
-        per_class: Whether to read the score as one for each class.
-        applies: Whether the columns have the form that is assumed, where that is not certain.
-        lists: Whether to read the truth and the prediction as Lists of labels.
+    def column(self, name: str) -> pl.Expr:
+        return {**self.log.source.selected, **self.log.source.derived}[name]
 
-    Attributes:
-        score: The positive class's score in its own dtype, if there is a single one.
-        scores: A List of Float64 with a score per class, if there is one.
-        values: The further numbers that the metric reads, as Float64.
-        complete: Whether a row has all its inputs.
-        weight: Null where the row is not complete. None where every row counts once.
-        refusals: The checks so far.
-    """
-
-    def __init__(
-        self,
-        inputs: Inputs,
-        needs: Needs,
-        how: Averaging,
-        named_classes: Sequence[Label],
-        *,
-        per_class: bool,
-        applies: pl.Expr | None,
-        lists: bool = False,
-    ) -> None:
-        self.inputs, self.named, self._applies = inputs, named_classes, applies
-        self._unlisted = (
-            per_class and inputs.classes is None and not isinstance(inputs.score, Mapping)
-        )
-        assumed = stand_ins(
-            inputs, named_classes, per_class=per_class, unlisted=self._unlisted, lists=lists
-        )
-        numbers = dict.fromkeys(needs.values, ("value", pl.lit(None, pl.Float64)))
-        self.log = log = resolve_log(
-            pl.Schema(), assumed, replace(needs, values=numbers, prices={})
-        )
-        settled: Average = "macro" if log.positive is None else "binary"
-        self.how = replace(how, average=settled) if how.average == "auto" else how
-        self.refusals: list[pl.Expr] = []
-        self._misfits: list[pl.Expr] = []
-        self._bound: dict[str, pl.Expr] = {}
-        self.one_of_many: bool | pl.Expr = log.classes is None or not log.classes.two_only
-
-        self.truth = self._read(column_of("truth", inputs.truth))
-        read = [self.truth]
-        if log.decision == "given":
-            self.pred = self._read(column_of("pred", inputs.pred))
-            read.append(self.pred)
-        if lists:
-            self._misfits.append(guards.refuse_other_lists(*read))
-            self.truth, self.pred = read = [forms.as_lists(column, applies) for column in read]
-        if needs.numbers:
-            self.truth, self.pred = (self._finite(column) for column in read)
-        for domain in needs.domains:
-            self.refusals += map(guards.refuse_failed, domain(self.truth, self.pred))
-        given = {name: self._read(column_of(*value), name) for name, value in needs.values.items()}
-        self.values = {name: self._finite(c).expr for name, c in given.items()}
-        read += given.values()
-        present = [column.expr.is_not_null() for column in read]
-        if log.scoring == "single" or log.decision == "threshold":
-            self.score = self._single_score(needs)
-            present.append(self.score.is_not_null())
-        if log.decision == "threshold":
-            self._limit = self._threshold()
-            present += [self._limit.is_not_null()] if isinstance(self._limit, pl.Expr) else []
-        if log.scoring == "matrix":
-            self.scores = self._matrix(needs)
-            present.append(self.scores.list.eval(pl.element().is_not_null()).list.all())
-        for name, price in prices_by_column(needs).items():
-            amount = self._finite(self._read(column_of("cost", price.amount), name))
-            self.values[name] = amount.expr
-            present.append(amount.expr.is_not_null() | ~self.is_among(self.truth, [price.truth]))
-        factors = [
-            self._number(self._read(column_of(argument, value)), valid).expr
-            for argument, value, valid in (
-                ("weight", inputs.weight, checks.valid_weight),
-                ("count", inputs.count, checks.valid_count),
-            )
-            if value is not None
-        ]
-        self.complete = pl.all_horizontal(*present, *(factor.is_not_null() for factor in factors))
-        self.weight = None
-        if factors:
-            self.weight = self.masked(factors[0] if len(factors) == 1 else factors[0] * factors[1])
-        if self._unlisted:
-            self.refusals.append(nested.refuse_unscored(self.truth, self.position, self.complete))
+    @cached_property
+    def complete(self) -> pl.Expr:
+        required = self.log.source.flags[0]["missing"]
+        return pl.all_horizontal(self.column(name).is_not_null() for name in sorted(required))
 
     @property
-    def classes(self) -> Classes:
-        classes = self.log.classes
-        assert classes is not None
-        if not self._unlisted:
-            return classes
-        chosen = self.inputs.labels
-        return replace(classes, declared=None, chosen=None if chosen is None else tuple(chosen))
+    def weight(self) -> pl.Expr | None:
+        return self._masked(self.column("weight")) if self.log.weighted else None
 
     @property
-    def position(self) -> pl.Expr:
-        """Where the actual class is among `scores`. Null for any other label."""
-        declared = self.classes.declared
-        if declared is None:
-            number = self.labels(self.truth)
-            is_scored = (number % 1 == 0) & (number >= 0) & (number < self.scores.list.len())
-            return pl.when(is_scored).then(number).cast(pl.Int64)
-        labels, listed = self._comparable(self.truth, declared)
-        places = pl.int_range(len(listed), eager=True)
-        return labels.replace_strict(listed, places, default=None, return_dtype=pl.Int64)
+    def is_positive(self) -> pl.Expr:
+        """Without a truth, no row is."""
+        assert self.log.classes is not None
+        if not self.log.has_truth:
+            return pl.repeat(False, pl.len())
+        return self._is_positive(self.log.classes.truth)
 
-    def masked(self, values: pl.Expr) -> pl.Expr:
+    def of_rows(self, formula: Callable[[Rows], pl.Expr], truth: pl.Expr, pred: pl.Expr) -> pl.Expr:
+        """A formula over two numbers of each row. It streams."""
+        numbers = (self._masked(values.cast(pl.Float64)) for values in (truth, pred))
+        rows = Rows(*numbers, weight=self.weight)
+        return pl.when(rows.total > 0).then(formula(rows))
+
+    def of_counts(self, formula: Callable[[Counts], pl.Expr]) -> pl.Expr:
+        """A formula over TP, FP, FN and TN. It streams."""
+        pred, actual = self.log.models[0].pred, self.is_positive
+        flagged = (
+            self.column("pred") if pred is None else self._is_positive(pred).fill_null(~actual)
+        )
+        amounts = (
+            self.complete & corner if self.weight is None else self.weight * corner
+            for corner in corners(actual, flagged)
+        )
+        sums = {name: x.sum().cast(pl.Float64) for name, x in zip(COUNTS, amounts, strict=True)}
+        counts = Counts(*map(_ITEM.field, COUNTS), weighted=self.log.weighted)
+        return _with_scalars(sums, pl.when(counts.total > 0).then(formula(counts)).first())
+
+    def of_sweep(self, formula: Callable[[Sweep], pl.Expr]) -> pl.Expr:
+        """A formula over the sweep. It holds the scores."""
+        actual, score, weight = self._masked(self.is_positive), self.column("score"), self.weight
+        if weight is None:
+            # Sorting each class's scores as values is much faster than sorting rows.
+            sides = {"positives": actual, "negatives": ~actual}
+            ordered = {name: score.filter(side).sort().implode() for name, side in sides.items()}
+            return _with_scalars(ordered, formula(_sweep_of_sorted()))
+        rows = pl.struct(score=score, tp=weight * actual, fp=weight * ~actual).filter(weight > 0)
+        score, tp, fp = map(_ITEM.field, ("score", "tp", "fp"))
+        entries = pl.struct(tp.cum_sum(), fp.cum_sum()).filter(score.ne_missing(score.shift(-1)))
+        tp_above, fp_above = tp.shift(fill_value=0.0), fp.shift(fill_value=0.0)
+        value = formula(Sweep(tp - tp_above, tp, fp, tp_above, fp_above, tp.max(), fp.max()))
+        for table in (entries, pl.element().sort_by(score, descending=True), rows):
+            value = table.implode().list.agg(value)
+        return value
+
+    def _masked(self, values: pl.Expr) -> pl.Expr:
         """Null on the rows that are left out. Unlike a filter, this streams."""
         return pl.when(self.complete).then(values)
 
-    def total(self, chosen: pl.Expr) -> pl.Expr:
-        """The weight of the chosen rows."""
-        amounts = self.complete & chosen if self.weight is None else self.weight * chosen
-        return amounts.sum().cast(pl.Float64)
+    def _is_positive(self, labels: Column) -> pl.Expr:
+        assert self.log.classes is not None
+        return self.log.classes.is_positive(labels)
 
-    def labels(self, column: Column) -> pl.Expr:
-        """Labels as text or as floats, whichever the arguments' classes compare with."""
-        if self.classes.truth.dtype == pl.String:
-            return column.expr.cast(pl.String)
-        return as_float(column.expr.to_physical())  # casting an Enum would fail before our check
 
-    def is_among(self, column: Column, classes: Sequence[Any]) -> pl.Expr:
-        labels, listed = self._comparable(column, classes)
-        if len(listed) > 2:
-            return labels.is_in(listed.implode())
-        return pl.any_horizontal(labels == label for label in listed)
+def _with_scalars(values: Mapping[str, pl.Expr], body: pl.Expr) -> pl.Expr:
+    """In an aggregation Polars evaluates a part anew wherever it appears, but not a list."""
+    return pl.concat_list(pl.struct(**values)).list.agg(body)
 
-    def reaches_threshold(self) -> pl.Expr:
-        if isinstance(self._limit, pl.Expr):
-            limit = self._limit
-        elif abs(self._limit) >= _EXACT_IN_FLOAT:
-            return self.score >= (
-                self._limit if abs(self._limit) < 2**64 else as_number(self._limit)
-            )
-        else:
-            limit = pl.lit(self._limit, pl.Float64)
-        own = as_float(limit.cast(pl.dtype_of(self.score), strict=False))
-        is_float = guards.has_dtype(self.score, cs.float())
-        return as_float(self.score) >= pl.when(is_float).then(own).otherwise(limit)
 
-    def guarded(self, value: pl.Expr) -> pl.Expr:
-        """The value, or a failure that says what is wrong with the input."""
-        if not self._bound:
-            return guards.guarded(value, self._misfits + self.refusals, self._applies)
-        rows = record(self._bound)
-        if self._applies is not None:
-            rows = rows.filter(self._applies)
-            self.refusals = [pl.when(field("truth").len() > 0).then(pl.coalesce(self.refusals))]
-        value = with_table(rows, guards.guarded(value, self.refusals))
-        return guards.guarded(value, self._misfits, self._applies)
-
-    def _comparable(self, column: Column, classes: Sequence[Label]) -> tuple[pl.Expr, pl.Series]:
-        if any(isinstance(x, str) or abs(x) >= _EXACT_IN_FLOAT for x in classes):
-            return column.expr.cast(pl.String), pl.Series(map(text_of, classes), dtype=pl.String)
-        return self.labels(column), pl.Series(map(float, classes), dtype=pl.Float64)
-
-    def _threshold(self) -> float | pl.Expr:
-        value = self.inputs.threshold
-        if isinstance(value, str | pl.Expr):
-            return self._number(self._read(column_of("threshold", value)), checks.no_nan).expr
-        if not isinstance(value, pl.DataFrame | pl.LazyFrame):
-            return 0.5 if value is None else value
-        table = resolve_table(value)
-        if "label" in table.keys and self.inputs.positive is not None:
-            table = table.only("label", self.classes.positive)
-        keys = (self._read(column_of("threshold", k), f"key_{i}") for i, k in enumerate(table.keys))
-        return table.look_up(self.score, [key.expr for key in keys])
-
-    def _read(self, column: Column, name: str | None = None) -> Column:
-        """With a matrix, the inputs are packed once, lest every use of it repeat K columns."""
-        if self.log.scoring != "matrix":
-            return column
-        self._bound[name or column.argument] = column.expr
-        return replace(column, expr=field(name or column.argument))
-
-    def _finite(self, column: Column) -> Column:
-        number = self._number(column, checks.no_nan)
-        self.refusals.append(guards.refuse_too_large(column))
-        return number
-
-    def _number(self, column: Column, valid: Callable[[Column], list[checks.Check]]) -> Column:
-        self.refusals.append(guards.refuse_text(column))
-        column = replace(column, expr=as_float(column.expr))
-        self.refusals += map(guards.refuse_failed, valid(column))
-        return column
-
-    def _single_score(self, needs: Needs) -> pl.Expr:
-        value = self.inputs.score
-        if isinstance(value, Mapping):
-            column = self._read(column_of("score", value[self.classes.positive]))
-        else:
-            column = self._picked(column_of("score", value), needs)
-        checked = self._number(column, checks.no_nan)
-        complement = None if isinstance(value, Mapping) else needs.complement
-        if needed_by := needs.probabilities or complement:
-            self.refusals += map(guards.refuse_failed, checks.probabilities(checked, needed_by))
-        if self.log.decision == "threshold" and self.inputs.threshold is None:
-            self.refusals += map(guards.refuse_failed, checks.fit_default_threshold(checked))
-        return pl.coalesce(column.expr, nested.NO_SCORE)
-
-    def _picked(self, column: Column, needs: Needs) -> Column:
-        """The positive class's score, from a column that may hold one for each class."""
-        inputs, label = self.inputs, self.classes.positive
-        if inputs.classes is None and inputs.positive is None:
-            fix = "An expression cannot see which classes it holds. Pass classes= or positive=, "
-            fix += 'or for an Array of the classes 0 to K − 1, average="macro".'
-            self._misfits.append(guards.refuse_dtype(column, ~nested.NESTED, fix))
-            label = None
-        score, misfits = nested.score_of_class(column, label, self.classes.declared)
-        self._misfits += misfits
-        if label is not None:
-            self.one_of_many = guards.has_dtype(column.expr, nested.NESTED)
-        picks_one = inputs.positive is not None or inputs.threshold is not None
-        if needs.all_classes or (needs.labels and not picks_one):
-            fix = "Pass a mapping, score={class: expression}."
-            self._misfits.append(guards.refuse_dtype(column, ~nested.NESTED, fix))
-        return replace(column, expr=score)
-
-    def _matrix(self, needs: Needs) -> pl.Expr:
-        value, declared = self.inputs.score, self.classes.declared
-        if isinstance(value, Mapping):
-            parts = [column_of("score", value[label]) for label in declared or ()]
-            matrix, misfits = nested.matrix_of_columns(parts)
-        else:
-            may_be_single = self._applies is not None
-            matrix, misfits = nested.matrix(column_of("score", value), declared, may_be_single)
-        self._misfits += misfits
-        matrix = self._read(matrix, "scores")
-        self.refusals += nested.refuse_bad_scores(matrix, needs)
-        return matrix.expr
+def _sweep_of_sorted() -> Sweep:
+    """An entry per positive row."""
+    lists = _ITEM.field("positives"), _ITEM.field("negatives")
+    positives, negatives = (scores.explode(empty_as_null=False) for scores in lists)
+    n_positives, n_negatives = (scores.list.len().first().cast(pl.Float64) for scores in lists)
+    return Sweep(
+        weight=positives.is_not_null().cast(pl.Float64),
+        tp=n_positives - positives.search_sorted(positives, "left"),
+        fp=n_negatives - negatives.search_sorted(positives, "left"),
+        tp_above=n_positives - positives.search_sorted(positives, "right"),
+        fp_above=n_negatives - negatives.search_sorted(positives, "right"),
+        positives=n_positives,
+        negatives=n_negatives,
+        weighted=False,
+    )

@@ -7,7 +7,14 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs import checks
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
+from polars_eval._inputs.arguments import (
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Needs,
+    Unanswered,
+)
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
@@ -16,7 +23,8 @@ from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._plans import aggregate, in_order, join, over, ratio, run, unit_of
 from polars_eval._results import BOOTSTRAP_632
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
 
@@ -34,6 +42,7 @@ def bootstrap_632(
     replicate: IntoColumn = "replicate",
     in_bag: IntoColumn = "in_bag",
     id: IntoColumn = "row",
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_eval._engine.questions import require_positive
 from polars_eval._errors import EvalError
 from polars_eval._fitting.fits import Dataset, Fit
 from polars_eval._inputs.arguments import IntoClasses, Needs
@@ -26,6 +27,8 @@ class Criterion:
         metric: IntoMetric | None,
         average: Average,
         labels: IntoClasses,
+        *,
+        decides: bool = False,
     ) -> None:
         averages = resolve_averages(average, labels)
         if len(averages) > 1 or "none" in averages:
@@ -40,6 +43,8 @@ class Criterion:
         read = {"y_weight", *self._own_columns()} - {"y_true", "y_pred", "y_score"}
         self._carried = [column for column in table if column.name in read]
         self._tried: set[str] = set()
+        if decides and self._metric and self._average == "auto" and not self.needs.numbers:
+            require_positive([self._metric], dataset.column, *dataset.settled)
 
     @property
     def metric(self) -> Metric:

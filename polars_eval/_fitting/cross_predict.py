@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_size, warn
+from polars_eval._errors import EvalError, check_size
 from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
-from polars_eval._fitting.features import IntoFeatures
 from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.columns import IntoColumn, one_or_more, output_schema, require_column
-from polars_eval._inputs.keys import IntoKeys
-from polars_eval._splits.constraints import parts_of
+from polars_eval._inputs.features import IntoFeatures
+from polars_eval._inputs.keys import IntoKeys, parts_of
 from polars_eval._verb import Frame, method, to_lazy
 
 if TYPE_CHECKING:
@@ -61,7 +60,7 @@ def cross_predict(
     )
     rounds = read_rounds(table)
     if "repeat" in table.columns:
-        _warn_unless_copies(table, dataset)
+        _require_copies(table["repeat"], dataset.truth)
     add_train = include_train and "in_bag" not in table.columns
     context = _context(table, dataset, keep, add_train=add_train)
     if add_train:
@@ -85,13 +84,11 @@ def cross_predict(
     return each_fit(named, rounds, predict, progress=progress)
 
 
-def _warn_unless_copies(table: pl.DataFrame, dataset: "Dataset") -> None:
+def _require_copies(repeat: pl.Series, truth: pl.Series) -> None:
     """Repeats hold the same rows. A column that only shares the name, as of customers, does not."""
-    inputs = [c for c in table if c.name in dataset.features.schema and not c.dtype.is_object()]
-    rows = pl.DataFrame({str(i): c for i, c in enumerate([dataset.truth, *inputs])})
-    marks = pl.DataFrame({"repeat": table["repeat"], "mark": rows.hash_rows() // 2**32})
+    marks = pl.DataFrame({"repeat": repeat, "mark": truth.hash() // 2**32})
     if marks.group_by("repeat").agg(pl.col("mark").sum())["mark"].n_unique() > 1:
-        warn(
+        raise EvalError(
             "The column 'repeat' is read as repetitions of the protocol, so each fit gets only the "
             "rows with one of its values, but they are not the same rows. If it means something "
             "else, rename it: rename({'repeat': 'is_repeat'})."
@@ -147,9 +144,12 @@ def _row_ids(table: pl.DataFrame, given: pl.Series | None) -> pl.Series:
     if given is None:
         position = pl.int_range(pl.len(), dtype=pl.Int64)
         return table.select(position.over(copies) if copies else position).to_series()
-    if given.has_nulls() or table.select(*copies, "row").is_duplicated().any():
+    parts = [name for name in ("fold", "split", "in_bag") if name in table.columns]
+    places = table.select(*copies, "row", *parts).unique()
+    if given.has_nulls() or places.select(*copies, "row").is_duplicated().any():
         raise EvalError(
-            "The frame has a column 'row' with nulls or duplicates, and in the log that name "
-            "identifies each row. Drop it, or keep it with rename({'row': 'old_row'})."
+            "The frame has a column 'row' with nulls, or with a value in several parts, and that "
+            "name identifies an item, which no model may be both fitted and scored on. Assign the "
+            "rows with group='row', or rename it: rename({'row': 'old_row'})."
         )
     return given

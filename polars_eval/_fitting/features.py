@@ -1,47 +1,45 @@
 """The `features=` argument, which must never hand a model the answer."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Collection
+from typing import Any
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.columns import Column, IntoColumn, output_schema, resolve_column
+from polars_eval._errors import EvalError
+from polars_eval._inputs.columns import Column, output_schema, resolve_column, sources_of
+from polars_eval._inputs.features import (
+    IntoFeatures,
+    feature_items,
+    require_features,
+    require_no_truth,
+)
 from polars_eval._splits.constraints import ASSIGNED, column_values
-
-IntoFeatures: TypeAlias = IntoColumn | Iterable[IntoColumn]
 
 _AS_FLOATS = (pl.Decimal, pl.Int128, pl.UInt128, pl.Null)
 
 
 def read_features(
-    table: pl.DataFrame, features: IntoFeatures, truth: Column, fit_params: Collection[str]
+    table: pl.DataFrame, features: IntoFeatures, truth: Column, skipped: Collection[str]
 ) -> pl.DataFrame:
-    """A selector skips the truth and the protocol's columns. Naming one of those is an error."""
+    """A selector skips what says more than a model may know. Naming the worst of it is an error."""
     schema = table.schema
-    has_row = "in_bag" in schema or "backtest_start" in schema
-    reserved = dict.fromkeys([*ASSIGNED, *["row"] * has_row], "set by the protocol")
-    sources = truth.expr.meta.root_names() or [truth.name]
-    if len(set(sources)) == 1:
-        reserved[sources[0]] = "the truth"
-    skipped = {*reserved, *sources, *fit_params, "y_weight", "y_count"}
-
+    answer = sources_of(schema, truth.expr)
+    protocol = {*ASSIGNED, *["row"] * ("in_bag" in schema or "backtest_start" in schema)}
+    skipped = {*skipped, *answer, *protocol, "row", "y_weight", "y_count"}
     columns: list[pl.Series] = []
-    for item in _items(features):
+    for item in feature_items(features):
         if isinstance(item, pl.Expr) and item.meta.has_multiple_outputs():
             columns += _selected(table, item, skipped)
             continue
         column = resolve_column(schema, "features", item)
-        bare = column.expr.meta.undo_aliases()
-        name = item if isinstance(item, str) else bare.meta.is_column() and bare.meta.output_name()
-        if isinstance(name, str) and name in reserved:
+        require_no_truth(schema, column, answer)
+        if column.expr.meta.undo_aliases().meta.is_column() and column.source in protocol:
             raise EvalError(
-                f"features= includes {name!r}, which is {reserved[name]}, so the models would "
-                "be given what they cannot know. Leave it out of features=."
+                f"features= includes {column.source!r}, which is set by the protocol, so the "
+                "models would be given what they cannot know. Leave it out of features=."
             )
         columns.append(table[item] if isinstance(item, str) else column_values(table, column))
-    _require_distinct([column.name for column in columns])
+    require_features([column.name for column in columns])
     return pl.DataFrame(columns)
 
 
@@ -63,27 +61,9 @@ def to_pandas(features: pl.DataFrame) -> Any:
     return frame
 
 
-def _items(features: IntoFeatures) -> list[IntoColumn]:
-    """Names also come as a NumPy array or a pandas Index."""
-    if isinstance(features, set):
-        raise EvalError("features= is a set, whose order changes between runs. Pass a list.")
-    if isinstance(features, str | pl.Expr) or not isinstance(features, Iterable):
-        return [features]
-    return list(features)
-
-
 def _selected(table: pl.DataFrame, item: pl.Expr, skipped: Collection[str]) -> list[pl.Series]:
     if not item.meta.is_column_selection():
         # Its outputs may be renamed, so the truth has to be gone before it is computed.
         table = pl.DataFrame([column for column in table if column.name not in skipped])
     output_schema(table.schema, "features", item)
     return [column for column in table.select(item) if column.name not in skipped]
-
-
-def _require_distinct(names: Sequence[str]) -> None:
-    if not names:
-        raise EvalError("features= selects no column besides the truth. Name the models' inputs.")
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise EvalError(
-            f"features= has {listing(twice)} more than once. Drop one, or rename it with alias()."
-        )

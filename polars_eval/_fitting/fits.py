@@ -1,6 +1,6 @@
 """Fitting a model on some rows, and turning its answers on others into rows of a log."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,15 @@ import polars as pl
 from polars_eval._errors import EvalError, listing
 from polars_eval._fitting import pitfalls
 from polars_eval._fitting.estimators import Estimator, fresh_copy
-from polars_eval._fitting.features import IntoFeatures, read_features, to_pandas
+from polars_eval._fitting.features import read_features, to_pandas
 from polars_eval._fitting.fit_params import FitParams, IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.classes import declare, resolve_classes
 from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.features import IntoFeatures
+from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label, distinct_labels, kind_of
+from polars_eval._inputs.projection import columns_named
 from polars_eval._splits.constraints import column_values, require_single_rows
 from polars_eval._splits.seeded_random import Indices
 
@@ -44,12 +47,14 @@ class Dataset:
         fit_params: IntoFitParams,
         classes: IntoClasses = None,
         positive: Label | None = None,
+        assigned_by: Sequence[IntoKeys] = (),
     ) -> None:
         require_single_rows(table)
         self.column = resolve_column(table.schema, "truth", truth)
         self.truth = column_values(table, self.column).alias("y_true")
         self._params = FitParams(table, fit_params, models, self.truth.is_not_null())
-        self.features = read_features(table, features, self.column, self._params.sources)
+        skipped = {*self._params.sources, *columns_named(table.schema, assigned_by)}
+        self.features = read_features(table, features, self.column, skipped)
         self._pandas = to_pandas(self.features) if as_pandas else None
         for name, model in () if as_pandas else models.items():
             pitfalls.require_readable(name, model, self.features.schema)
@@ -74,11 +79,14 @@ class Dataset:
             _ = self.classes
 
     @cached_property
-    def classes(self) -> list[Label]:
-        """Every class in order. Numbers are read as classes only once a model does so."""
+    def settled(self) -> tuple[list[Label | None], Label | None]:
+        """The classes and the positive one. Numbers are read so only once a model does."""
         seen = distinct_labels(self.column, self.truth.drop_nulls())
-        classes, _ = self._declared.settle({self.column: seen})
-        return [label for label in classes if label is not None]
+        return self._declared.settle({self.column: seen})
+
+    @property
+    def classes(self) -> list[Label]:
+        return [label for label in self.settled[0] if label is not None]
 
     def fit(self, name: str, model: Estimator, rows: Indices, where: str) -> "Fit":
         """Fit a fresh copy on those of `rows` that have a truth."""
@@ -137,7 +145,7 @@ class Fit:
         classes = self.dataset.classes if classifies else []
         with self.dataset.blame(self.name, "predict", self.where):
             pred = _one_per_row(self.model.predict(features), len(rows))
-            columns = [truth, _as_labels(pred, truth.dtype) if classifies else pred]
+            columns = [truth, _as_labels(pred, truth.dtype, classes) if classifies else pred]
             if scorer is not None:
                 columns.append(self._scores(scorer, features, classes))
         return pl.DataFrame(columns)
@@ -188,11 +196,12 @@ def _one_per_row(answer: Any, rows: int) -> pl.Series:
     return pred
 
 
-def _as_labels(pred: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """In the truth's dtype, refusing what a cast would quietly turn into another class."""
-    if pred.dtype == pl.String or pred.dtype == pl.Null:
-        return pred.cast(dtype)
-    numeric = dtype.is_numeric() or dtype == pl.Boolean
-    if not numeric or (pred.cast(dtype).cast(pl.Float64) != pred.cast(pl.Float64)).any():
-        raise ValueError(f"predict gave {listing(pred.head(3))}, but the classes are {dtype}")
-    return pred.cast(dtype)
+def _as_labels(pred: pl.Series, dtype: pl.DataType, classes: Sequence[Label]) -> pl.Series:
+    """In the truth's dtype, refusing what is no class, such as an outlier detector's -1."""
+    labels = pred.cast(dtype) if pred.dtype == pl.String else pred
+    if strangers := set(labels.unique().drop_nulls()).difference(classes):
+        raise ValueError(
+            f"predict gave {listing(sorted(strangers))}, but the classes are {listing(classes)}. "
+            "Wrap the model so that it predicts those, and scores the positive class higher"
+        )
+    return labels.cast(dtype)

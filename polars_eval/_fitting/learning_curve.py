@@ -8,18 +8,18 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
-from polars_eval._fitting.features import IntoFeatures
 from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._metrics.registry import IntoMetric
 from polars_eval._results import LEARNING_CURVE
 from polars_eval._splits.assignments import folds
-from polars_eval._splits.constraints import Version, outside_quarantine, resolve_constraints
+from polars_eval._splits.constraints import outside_quarantine, resolve_constraints
 from polars_eval._verb import Frame, method, to_lazy
 
 if TYPE_CHECKING:
@@ -42,7 +42,6 @@ def learning_curve(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
-    version: Version = 1,
     positive: Label | None = None,
     classes: IntoClasses = None,
     as_pandas: bool = False,
@@ -62,7 +61,8 @@ def learning_curve(
 
     Returns:
         A row per model, size and side: `model`, `n_train`, `split` ("train" or "validation"),
-        `metric`, and its `mean` and `std` over the `n_folds` folds where it is defined.
+        `metric`, its `mean` and `std` over the `n_folds` folds where it is defined, and the
+        predictions that were left out, `n_missing`.
     """
     from polars_eval._fitting.criterion import Criterion
     from polars_eval._fitting.fits import Dataset
@@ -79,9 +79,10 @@ def learning_curve(
         fit_params=fit_params,
         classes=classes,
         positive=positive,
+        assigned_by=[group, id],
     )
     criterion = Criterion(table, dataset, metric, average, labels)
-    assigned = folds(table, k, stratify=stratify, group=group, id=id, seed=seed, version=version)
+    assigned = folds(table, k, stratify=stratify, group=group, id=id, seed=seed)
     rounds = read_rounds(assigned)
     counts = _row_counts(sizes, min(int(dataset.labelled[r.train].sum()) for r in rounds))
     constraints = resolve_constraints(table.schema, stratify=stratify, id=id, seed=seed)
@@ -99,6 +100,7 @@ def learning_curve(
             "split",
             metric=pl.lit(criterion.metric.name),
             value=values[criterion.metric.name],
+            n_missing="n_missing",
         )
 
     steps = subsets(table, constraints, usable, rounds, counts)
@@ -106,7 +108,9 @@ def learning_curve(
     return (
         each_fit(named, steps, score, progress=progress)
         .group_by("model", "n_train", "split", "metric", maintain_order=True)
-        .agg(mean=value.mean(), std=value.std(), n_folds=value.count())
+        .agg(
+            mean=value.mean(), std=value.std(), n_folds=value.count(), n_missing=pl.sum("n_missing")
+        )
         .cast(pl.Schema(LEARNING_CURVE.schema()))
     )
 

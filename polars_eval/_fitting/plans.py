@@ -13,6 +13,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._measure.windows import IntoDuration, resolve_time
 from polars_eval._splits.assignments import folds, split
 from polars_eval._splits.constraints import (
+    column_values,
     outside_quarantine,
     require_unassigned,
     resolve_constraints,
@@ -31,14 +32,14 @@ class Plan:
         places: The `row` of the data at each position, and the columns that name its fold.
         final: The rows that the winner is refitted on.
         test: The rows that it is then scored on.
-        clusters: The group of each row of the data, if there are groups.
+        items: The group or the time of each row of the data. Rows that share it are one unit.
     """
 
     rounds: list[Round]
     places: pl.DataFrame
     final: Indices
     test: Indices
-    clusters: pl.Series | None = None
+    items: pl.Series | None
 
 
 def shuffled_plan(
@@ -51,7 +52,9 @@ def shuffled_plan(
     if test_size is not None and "split" not in table.columns:
         table = split(table, test_size, **constraints)
     kept = outside_quarantine(table)
-    groups = group_numbers(table, resolve_constraints(table.schema, **constraints), kept)
+    groups = group_numbers(
+        table, resolve_constraints(table.schema, **constraints).keeping_items(table), kept
+    )
     assigned = folds(table, k, repeats=repeats, **constraints)
     row = pl.int_range(pl.len()) % len(table)
     places = assigned.select("fold", *["repeat"] * (repeats > 1), row=row)
@@ -104,7 +107,8 @@ def ordered_plan(
         rounds.append(Round(f"fold {fold}", scope, (scope >= start).astype(np.int64), 1))
     period = np.searchsorted(starts, np.arange(usable), "right")
     places = pl.DataFrame({"backtest_start": period, "row": timeline.rows[:usable]})
-    return Plan(rounds, places, timeline.rows[:usable], timeline.rows[tested:])
+    times = column_values(table, timeline.clock)
+    return Plan(rounds, places, timeline.rows[:usable], timeline.rows[tested:], times)
 
 
 def _first_test_place(

@@ -4,21 +4,21 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_fraction, listing, warn
+from polars_eval._errors import EvalError, check_fraction, listing
 from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
-from polars_eval._fitting.features import IntoFeatures
 from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._fitting.selection import Selection
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
+from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._kinds.metric import Metric
 from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._measure.windows import IntoDuration
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
-from polars_eval._splits.constraints import Version, outside_quarantine
+from polars_eval._splits.constraints import outside_quarantine
 from polars_eval._uncertainty.compare_folds import compare_folds
 from polars_eval._uncertainty.cv_metrics import cv_metrics
 from polars_eval._uncertainty.intervals import intervals
@@ -50,7 +50,6 @@ def select_model(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
-    version: Version = 1,
     level: float = 0.95,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -97,8 +96,9 @@ def select_model(
         fit_params=fit_params,
         classes=classes,
         positive=positive,
+        assigned_by=[group, id, time],
     )
-    criterion = Criterion(table, dataset, metric, average, labels)
+    criterion = Criterion(table, dataset, metric, average, labels, decides=True)
     _require_test_rows(table, test_size)
     constraints: dict[str, Any] = {"stratify": stratify, "group": group, "id": id}
     if time is not None:
@@ -107,7 +107,7 @@ def select_model(
     elif gap is not None:
         raise EvalError("gap= is a stretch of time before each period. Name the column in time=.")
     else:
-        constraints |= {"seed": seed, "version": version}
+        constraints |= {"seed": seed}
         plan = shuffled_plan(table, test_size, k, repeats, constraints)
     rows, places = plan.places["row"].to_numpy(), plan.places.drop("row")
 
@@ -130,15 +130,9 @@ def select_model(
     fit, test = dataset.fit(best, named[best], plan.final, "the final fit"), None
     if test_size is not None:
         test_log = criterion.log(fit, plan.test).with_columns(model=pl.lit(best))
-        cluster = None if plan.clusters is None else pl.lit(plan.clusters.gather(plan.test))
-        test = intervals(
-            test_log,
-            level=level,
-            cluster=cluster,
-            seed=seed,
-            progress=progress,
-            **criterion.arguments,
-        )
+        if plan.items is not None:
+            test_log = test_log.with_columns(row=plan.items.gather(plan.test))
+        test = intervals(test_log, level=level, seed=seed, progress=progress, **criterion.arguments)
     return Selection(
         best, fit.model, validation, comparison, test, level, no_better_than, time is not None
     )
@@ -185,10 +179,10 @@ def _check_choice(validation: pl.DataFrame, *, by_scores: bool) -> None:
             "none can be chosen. Stratify by the truth, use fewer folds or choose another metric."
         )
     if by_scores and values.name == "pooled":
-        warn(
-            f"No fold has a {metric} of its own, so the scores of different fits are pooled. That "
-            "is biased against strongly regularised models, since holding a row out lowers the "
-            "score of its own class. Use k=5 or k=10, with stratify= on the truth."
+        raise EvalError(
+            f"No fold has a {metric} of its own, and the scores of different fits cannot be "
+            "pooled: holding a row out lowers the score of its own class. Use k=5 or k=10, with "
+            "stratify= on the truth."
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError
+from polars_eval._errors import EvalError, check_option
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.classes import class_list
 from polars_eval._inputs.columns import Column, IntoColumn, advice, has_default
@@ -17,6 +17,10 @@ from polars_eval._inputs.thresholds import IntoThreshold
 
 IntoPreds: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
 IntoScores: TypeAlias = IntoScore | Sequence[IntoScore] | None
+Unanswered: TypeAlias = Literal["wrong", "drop"] | None
+# Of a row's inputs, those that a metric reads: "truth", "pred", "score", or a column of its own.
+Reads: TypeAlias = frozenset[str]
+OUTPUTS: Reads = frozenset({"pred", "score"})
 IntoClasses: TypeAlias = Iterable[Label] | None
 # From the actual and the predicted number to the checks that keep a metric defined.
 Domain: TypeAlias = Callable[[Column, Column], list[Check]]
@@ -42,14 +46,14 @@ class Needs:
         probabilities: What needs scores within [0, 1], likewise.
         complement: What needs 1 - score for the negative class of a single score, likewise.
         unit_sum: What is wrong where a row's scores per class sum to more than 1, likewise.
-        near_unit_sum: What is only doubtful there, likewise.
+        logits: Scores strictly between 0 and 1.
         per_row: The columns of `class_scores.summarise` to derive from a score per class.
         numbers: Truth and prediction as numbers, not classes.
         domains: Further checks on those numbers.
         values: Further numbers that metrics read, by their name in the rows: what a message calls
             each, and the column.
         prices: Likewise, the costs of each row, and what they are made of.
-        every_row: What is meant to count every scored row, by the name for a message.
+        parts: Sets of these inputs whose complete rows are wanted apart, as by a metric.
         without_truth: Whether "some" or "all" of the metrics need no truth.
         binary: A positive class, even where the arguments do not ask for one.
         all_classes: Every class, so `positive=` alone does not make the question binary.
@@ -64,13 +68,13 @@ class Needs:
     probabilities: str | None = None
     complement: str | None = None
     unit_sum: str | None = None
-    near_unit_sum: str | None = None
+    logits: bool = False
     per_row: frozenset[str] = frozenset()
     numbers: bool = False
     domains: tuple[Domain, ...] = ()
     values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
     prices: Mapping[str, Sequence[Price]] = field(default_factory=dict)
-    every_row: str | None = None
+    parts: frozenset[Reads] = frozenset()
     without_truth: Literal["some", "all"] | None = None
     binary: bool = False
     all_classes: bool = False
@@ -81,6 +85,7 @@ class Needs:
     def __or__(self, other: "Needs") -> "Needs":
         either = {name: value or getattr(other, name) for name, value in vars(self).items()}
         either["per_row"] = self.per_row | other.per_row
+        either["parts"] = self.parts | other.parts
         either["domains"] = self.domains + other.domains
         either["values"] = {**self.values, **other.values}
         either["prices"] = {**self.prices, **other.prices}
@@ -115,8 +120,14 @@ class Inputs:
     threshold: IntoThreshold = None
     low_memory: bool = False
     level: float | None = None
+    id: IntoKeys = None
+    cluster: IntoKeys = None
+    paired: bool = True
+    unanswered: Unanswered = None
 
     def __post_init__(self) -> None:
+        if self.unanswered is not None:
+            check_option("unanswered", self.unanswered, ("wrong", "drop"))
         for name in ("classes", "labels"):
             if not isinstance(values := getattr(self, name), list | None):
                 object.__setattr__(self, name, class_list(name, values))

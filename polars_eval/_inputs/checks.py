@@ -12,9 +12,10 @@ from typing import Literal
 
 import polars as pl
 
-from polars_eval._errors import EvalError, Warn
+from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column
 
+MANY_ROWS = 30  # with fewer, a pattern that sound logs can show too may well be chance
 _EXACT = 2**53 - 1  # Float64 holds every integer up to here
 _MOST_ROWS = 9e18  # what an Int64 holds, less room for the rounding of a sum
 
@@ -48,26 +49,23 @@ class Check(Aggregate):
     limit: float
     problem: str
     fix: str
-    only_warns: bool = False
     detail: str | None = None
 
-    def judge(self, found: float | None, warn: Warn) -> None:
+    def judge(self, found: float | None) -> None:
         if found is None or not (
             found < self.limit if self.reduce == "min" else found > self.limit
         ):
-            return None
-        if self.only_warns:  # without the detail, which would make each panel's warning a new one
-            return warn(self.problem, self.fix)
+            return
         usual = "in {:,.0f} of its rows" if self.reduce == "sum" else "such as {!r}"
         raise EvalError(f"{self.problem}, {(self.detail or usual).format(found)}. {self.fix}")
 
 
 @dataclass(frozen=True, eq=False)
-class Doubt:
-    """`judge` gets the number of rows and the aggregates, unless one of them is null."""
+class Pattern:
+    """A check on several aggregates. `judge` gets the row count and them, if none is null."""
 
     aggregates: Sequence[Aggregate]
-    judge: Callable[[int, list[float], Warn], None]
+    judge: Callable[[int, list[float]], None]
 
 
 def no_nan(column: Column) -> list[Check]:
@@ -153,20 +151,31 @@ def valid_score(column: Column) -> list[Check]:
 def probabilities(column: Column, needed_by: str) -> list[Check]:
     fix = (
         f"But {needed_by} needs probabilities. Convert logits with "
-        f"pe.softmax({column.name!r}), and percentages with {column.code} / 100."
+        f"pe.softmax({column.name!r}), and percentages with {column.code} / 100. Mend a rounding "
+        f"error with {column.code}.clip(0, 1)."
     )
     return within(column, 0, 1, "has values outside [0, 1]", fix)
 
 
 def fit_default_threshold(column: Column) -> list[Check]:
-    fix = "The default threshold, 0.5, is for probabilities. Pass threshold=, such as 0 for logits."
+    fix = (
+        "The default threshold, 0.5, is for probabilities. Pass threshold=, such as 0 for logits, "
+        f"or mend a rounding error with {column.code}.clip(0, 1)."
+    )
     return within(column, 0, 1, "has values outside [0, 1]", fix)
 
 
-def unit_sum(excessive: pl.Expr, score: Column, needed_by: str, *, only_warns: bool) -> Check:
+def unit_sum(excessive: pl.Expr, score: Column, needed_by: str) -> Check:
     problem = f"The {score} sums to more than 1 over the classes"
     fix = (
         f"But {needed_by} takes the classes as exclusive. Turn each row of logits into "
         "probabilities with pe.softmax(), not with a sigmoid for each class."
     )
-    return Check(excessive, "sum", 0, problem, fix, only_warns)
+    return Check(excessive, "sum", 0, problem, fix)
+
+
+def answered(pred: Column, is_asked: pl.Expr) -> Check:
+    """A model that skips its hard rows would look better than one that tries them."""
+    fix = 'Pass unanswered="wrong" to count them as misses, or unanswered="drop" to leave them out.'
+    problem = f"The {pred} has no answer where there is a truth"
+    return Check(pred.expr.is_null() & is_asked, "sum", 0, problem, fix)

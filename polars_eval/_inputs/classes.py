@@ -1,13 +1,19 @@
 """The classes of a log and its positive class: what the arguments say, then what the data adds."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from polars_eval._errors import EvalError, bounded_list, listing
 from polars_eval._inputs.columns import GIVE_NULL_VALUES, Column
-from polars_eval._inputs.labels import Label, as_label, as_labels, fits, kind_of, require_clean
+from polars_eval._inputs.labels import Label, as_label, as_labels, fits, kind_of
+from polars_eval._inputs.slips import (
+    Seen,
+    require_clean,
+    require_no_markers,
+    require_no_printed_lists,
+)
 
 EVERY_CLASS = 'evaluate every class with average="macro" and pred= or a score per class'
 
@@ -22,6 +28,7 @@ class Classes:
         positive: The positive class, where the arguments or the dtype give one.
         assumed: Whether `positive` is 1 on condition that the labels are 0/1 or -1/1.
         two_only: Whether a third class is an error.
+        binary: Whether the question is about the positive class against the rest.
         chosen: The classes in `labels=`.
         multilabel: Whether a row has a List of them. `truth` then has the dtype of one.
     """
@@ -32,6 +39,7 @@ class Classes:
     positive: Label | None
     assumed: bool
     two_only: bool
+    binary: bool
     chosen: tuple[Label, ...] | None = None
     multilabel: bool = False
 
@@ -66,10 +74,8 @@ class Classes:
         positions = pl.int_range(count, dtype=pl.UInt32, eager=True)
         return labels.replace_strict(self.series(self.declared), positions, default=None)
 
-    def settle(
-        self, seen: Mapping[Column, Collection[Label]]
-    ) -> tuple[list[Label | None], Label | None]:
-        """All classes in order and the positive one, given the labels in each column.
+    def settle(self, seen: Seen, rows: int = 0) -> tuple[list[Label | None], Label | None]:
+        """All classes in order and the positive one, given the labels in so many rows.
 
         A binary question always has two classes. If no row names the negative one, it is None.
         """
@@ -78,6 +84,9 @@ class Classes:
             also = None if self.positive is None else str(self.positive)
             require_clean({str(label) for label in labels}, list(seen), also=also)
         self._require_known(seen)
+        if self.declared is None:
+            require_no_markers(seen, rows)
+            require_no_printed_lists(self.truth, seen.get(self.truth, ()))
         if self.multilabel:
             return list(sorted(labels) if self.order is None else self.order), None
         if self.declared is not None and len(self.declared) > 1:
@@ -100,7 +109,7 @@ class Classes:
             return [-1 if positive == -1 else 0, 1], positive
         return [None, positive], positive
 
-    def _require_known(self, seen: Mapping[Column, Collection[Label]]) -> None:
+    def _require_known(self, seen: Seen) -> None:
         for column, labels in seen.items():
             if self.order is not None:
                 if unknown := sorted(set(labels) - set(self.order)):
@@ -158,7 +167,7 @@ def resolve_classes(
     labels = _list_of(truth, "labels", chosen, at_least=1)
     if declared is not None:
         require_chosen(labels, declared)
-    return Classes(truth, declared, listed is not None, positive, assumed, two_only, labels)
+    return Classes(truth, declared, listed is not None, positive, assumed, two_only, binary, labels)
 
 
 def resolve_labels(
@@ -169,7 +178,7 @@ def resolve_labels(
     if declared is not None:
         require_chosen(labels, declared)
     order = None if declared is None else tuple(declared)
-    return Classes(label, order, listed, None, False, False, labels, multilabel=True)
+    return Classes(label, order, listed, None, False, False, False, labels, multilabel=True)
 
 
 def declare(truth: Column, classes: Iterable[Label] | None) -> tuple[Label, ...] | None:
@@ -230,7 +239,8 @@ def _too_many(
     return EvalError(
         f"This is a binary question, but there are at least {len(labels):,} classes in {where}: "
         f"{listing(labels)}. Ask one against the rest with truth={truth.code} == {example!r} (and "
-        f"the same for pred=), or {EVERY_CLASS}."
+        f"the same for pred=), or {EVERY_CLASS}. If the score is the confidence in the predicted "
+        f"class, judge it with truth={truth.code} == pl.col(<pred>) and score= alone."
     )
 
 

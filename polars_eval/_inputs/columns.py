@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
+from polars_eval._plans import with_dtypes
 
 IntoColumn: TypeAlias = str | pl.Expr
 
@@ -70,17 +71,11 @@ def named(name: str) -> pl.Expr:
     return pl.col(f"^{pl.escape_regex(name)}$") if is_pattern(name) else pl.col(name)
 
 
-def may_change_length(value: pl.Expr, schema: pl.Schema | None = None) -> bool:
-    """Polars 1.44 cannot tell, and leaves a length that differs to its own ShapeError."""
+def may_change_length(value: pl.Expr, schema: pl.Schema) -> bool:
     meta = value.meta
-    if meta.is_column() or not hasattr(meta, "is_length_preserving"):
+    if meta.is_column() or (not meta.root_names() and "len()" in str(value)):  # as row numbers are
         return False
-    if not meta.root_names() and "len()" in str(value):  # made to measure, as row numbers are
-        return False
-    try:
-        return not (meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema))
-    except pl.exceptions.PolarsError:  # without a schema, some expressions cannot be resolved
-        return False
+    return not (meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema))
 
 
 def fields_of(struct: pl.Expr, count: int) -> list[pl.Expr]:
@@ -94,8 +89,9 @@ def resolve_column(schema: pl.Schema, argument: str, value: object) -> Column:
         require_column(schema, argument, value)
         if schema[value] == pl.Object:
             raise EvalError(
-                f"The {argument} column {value!r} holds Python objects, or values of mixed types. "
-                "Convert them to text or numbers first, in pandas with astype()."
+                f"The {argument} column {value!r} holds Python objects, values of mixed types, or "
+                "times at a fixed offset such as +05:30, which Polars has no time zone for. "
+                "Convert them first: in pandas with astype(), or dt.tz_convert() to a named zone."
             )
         return Column(argument, value, named(value), schema[value])
     if not isinstance(value, pl.Expr):
@@ -107,9 +103,6 @@ def resolve_column(schema: pl.Schema, argument: str, value: object) -> Column:
     if len(outputs) != 1:
         raise EvalError(f"{argument}= must select one column, but {value} selects {len(outputs)}.")
     [(name, dtype)] = outputs.items()
-    if dtype == pl.Unknown:  # Polars 1.44 settles the dtype of some literals only as it runs
-        dtype = pl.DataFrame(schema=schema).select(value).dtypes[0]
-        value = value.cast(dtype)
     return Column(argument, name, value, dtype)
 
 
@@ -120,6 +113,20 @@ def output_schema(schema: pl.Schema, argument: str, expr: pl.Expr) -> pl.Schema:
         for name in expr.meta.root_names():
             require_column(schema, argument, name)
         raise EvalError(f"{argument}= does not fit the frame: {error}") from error
+
+
+def sources_of(schema: pl.Schema, expr: pl.Expr) -> set[str]:
+    """The frame's columns that an expression reads, through selectors and patterns too."""
+    names: set[str] = set()
+
+    def note(expanded: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+        names.update(expanded[0][0].meta.root_names())
+        return pl.len()
+
+    pl.LazyFrame(schema=schema).select(
+        with_dtypes([pl.struct(pl.len().alias(" "), expr)], note)
+    ).collect_schema()
+    return names
 
 
 def require_column(schema: pl.Schema, argument: str, name: str) -> None:

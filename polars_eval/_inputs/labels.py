@@ -1,10 +1,8 @@
-"""Class labels: which values can be equal, and which look like mistakes."""
+"""Class labels: which values can be one, and which can be equal."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal, TypeAlias
-from unicodedata import category, normalize
 
 import polars as pl
 
@@ -12,9 +10,6 @@ from polars_eval._errors import EvalError, listing, suggestion
 from polars_eval._inputs.columns import GIVE_NULL_VALUES, Column, is_text
 
 Label: TypeAlias = str | int | float | bool
-
-# How R, spreadsheets and databases write a missing value. read_csv keeps these as text.
-MISSING_MARKERS = ("NA", "<NA>", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "#VALUE!", "#REF!")
 
 
 def kind_of(column: Column) -> Literal["text", "number"]:
@@ -100,7 +95,7 @@ def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
     if kind_of(column) == "text":
         return values.to_list()
     if values.dtype.is_float():
-        _require_no_nan(column, values)
+        require_no_nan(column, values)
     if values.dtype.is_float() or values.dtype.is_decimal():
         fractions = values.filter(values.cast(pl.Float64) % 1 != 0)
         if len(fractions):
@@ -112,63 +107,9 @@ def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
     return [int(value) for value in values]
 
 
-def require_distinct_folds(column: Column, values: pl.Series) -> None:
-    """Refuse values that would make a fold of their own by accident."""
-    if is_text(column.dtype):
-        require_clean(values.drop_nulls().unique().to_list(), [column], also=None, or_list="")
-    elif column.dtype.is_float():
-        _require_no_nan(column, values)
-
-
-def _require_no_nan(column: Column, values: pl.Series) -> None:
+def require_no_nan(column: Column, values: pl.Series) -> None:
     if values.is_nan().any():
         raise EvalError(
             f"The {column} holds NaN. To leave those rows out, pass "
             f"{column.argument}={column.code}.fill_nan(None)."
-        )
-
-
-def as_seen(label: str) -> str:
-    if label.isascii() and label.isprintable():
-        return label
-    return "".join(c for c in normalize("NFC", label) if category(c) not in ("Cc", "Cf"))
-
-
-def require_clean(
-    labels: Collection[str],
-    columns: Sequence[Column],
-    *,
-    also: str | None,
-    or_list: str = " If they are real classes, list them in classes=.",
-) -> None:
-    """Refuse text that is more likely a slip than a class. `also` joins the comparison."""
-    where = " or ".join(f"the {column}" for column in columns)
-    if blank := sorted(x for x in labels if not x.strip() or x.strip() in MISSING_MARKERS):
-        raise EvalError(
-            f"{listing(blank)} in {where} is empty or marks a missing value. Make it null, with "
-            f"read_csv(null_values={blank!r}) or {columns[0].code}.replace({blank!r}, None)."
-            f"{or_list}"
-        )
-    spellings = defaultdict(set)
-    for label in labels if also is None else (*labels, also):
-        spellings[as_seen(label).strip().casefold()].add(label)
-    for alike in sorted(sorted(group) for group in spellings.values() if len(group) > 1):
-        if also in alike and also not in labels:
-            raise EvalError(f"positive={also!r} is not in {where}. {suggestion(also, labels)}")
-        if len({as_seen(label).strip() for label in alike}) < len({x.strip() for x in alike}):
-            raise EvalError(
-                f"The labels {alike!a} in {where} differ only in invisible characters or Unicode "
-                f"form. Clean each column, as in {columns[0].code}.str.normalize()"
-                f'.str.replace_all(r"[\\p{{Cc}}\\p{{Cf}}]", "").{or_list}'
-            )
-        # Only upper case makes one of "Straße" and "STRASSE".
-        case = "lower" if len({label.strip().lower() for label in alike}) == 1 else "upper"
-        raise EvalError(
-            f"The labels {listing(alike)} in {where} differ only in case or spaces. Clean each "
-            f"column, as in {columns[0].code}.str.strip_chars().str.to_{case}case().{or_list}"
-        )
-    if len(labels) > 2 and all(column.name in labels for column in columns):
-        raise EvalError(
-            f"The name {columns[0].name!r} is also a label in {where}, as when a header row is "
-            f"repeated. Filter those rows out.{or_list}"
         )

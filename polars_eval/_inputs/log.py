@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from polars_eval._errors import Warn, warner
-from polars_eval._inputs.checks import Aggregate, Check, Doubt
+from polars_eval._inputs.arguments import Reads
+from polars_eval._inputs.checks import Aggregate, Check, Pattern
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.keys import Keys
 from polars_eval._inputs.label_sets import LabelSets
-from polars_eval._inputs.labels import Label, require_distinct_folds
+from polars_eval._inputs.labels import Label
 from polars_eval._inputs.predictions import Decision, Scoring
-from polars_eval._inputs.row_builder import Source
+from polars_eval._inputs.source import Source
+
+SCORE_COLUMNS = ("score", "scores", "own", "above", "tied", "squared_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +36,16 @@ class Model:
     pred: Column | None
     checks: tuple[Check, ...]
     columns: Mapping[str, str]
-    doubts: tuple[Doubt, ...] = ()
+    patterns: tuple[Pattern, ...] = ()
 
     @property
     def aggregates(self) -> dict[str, Aggregate]:
-        """What a reduction must gather for the checks and the doubts, by its column."""
-        every = [*self.checks, *(one for doubt in self.doubts for one in doubt.aggregates)]
+        """What a reduction must gather for the checks and the patterns, by its column."""
+        every = [*self.checks, *(one for pattern in self.patterns for one in pattern.aggregates)]
         return {f"check_{index}": aggregate for index, aggregate in enumerate(every)}
 
     def rows(self, source: pl.LazyFrame) -> pl.LazyFrame:
-        is_renamed = any(name != own for name, own in self.columns.items())
-        return source.select(**self.columns) if self.name is not None or is_renamed else source
+        return source.select(**self.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +64,11 @@ class Log:
         has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
         value_columns: The further numbers that its metrics read.
         judges_scores: Whether they read the score itself, and not only the class it predicts.
-        with_unlabelled: The same log for the metrics that need no truth, where others need one.
+        parts: The same log for what reads fewer of the inputs, and so may have more rows.
+        flag: For such a part, the column of the whole log's rows that marks its missing ones.
+        keeps_unanswered: Whether a null predicted class is a miss, and not a missing row.
         has_intervals: Whether the verb was given a level.
+        has_threshold: Whether it was given a threshold.
         warn: Tells of a problem, unless the call has done so already.
     """
 
@@ -81,8 +86,11 @@ class Log:
     has_truth: bool = True
     value_columns: tuple[str, ...] = ()
     judges_scores: bool = True
-    with_unlabelled: "Log | None" = None
+    parts: Mapping[Reads, "Log"] = field(default_factory=dict)
+    flag: str = "missing"
+    keeps_unanswered: bool = False
     has_intervals: bool = False
+    has_threshold: bool = False
     warn: Warn = field(default_factory=warner)
 
     @property
@@ -109,8 +117,7 @@ class Log:
     @property
     def score_columns(self) -> list[str]:
         """All that a metric may read of a model, but for `pred`."""
-        names = ("score", "scores", "own", "above", "tied", "squared_error", *self.value_columns)
-        return [name for name in names if self.has(name)]
+        return [name for name in (*SCORE_COLUMNS, *self.value_columns) if self.has(name)]
 
     @property
     def positive(self) -> Label | None:
@@ -149,25 +156,25 @@ class Log:
     def with_checks(self, *more: Check) -> "Log":
         return replace(self, models=tuple(replace(m, checks=m.checks + more) for m in self.models))
 
-    def with_doubts(self, *more: Doubt) -> "Log":
-        return replace(self, models=tuple(replace(m, doubts=m.doubts + more) for m in self.models))
+    def with_patterns(self, *more: Pattern) -> "Log":
+        models = (replace(model, patterns=model.patterns + more) for model in self.models)
+        return replace(self, models=tuple(models))
 
-    def counting_unlabelled(self) -> "Log":
-        """With its twin, whose rows say in `unlabelled` whether they are missing here."""
-        twins = []
-        for model in self.models:
-            moved = {"missing": model.columns["unusable"], "unlabelled": model.columns["missing"]}
-            twins.append(replace(model, checks=(), doubts=(), columns={**model.columns, **moved}))
-        return replace(self, with_unlabelled=replace(self, models=tuple(twins), has_truth=False))
+    def with_columns(self, **sources: str) -> "Log":
+        """With more of the source's columns in every model's rows."""
+        models = tuple(replace(m, columns={**m.columns, **sources}) for m in self.models)
+        parts = {reads: part.with_columns(**sources) for reads, part in self.parts.items()}
+        return replace(self, models=models, parts=parts)
+
+    def part(self, reads: Reads) -> "Log":
+        return self.parts.get(reads, self)
+
+    @property
+    def distinct_parts(self) -> dict[str, "Log"]:
+        return {part.flag: part for part in self.parts.values()}
 
     def model_key(self, model: Model) -> list[pl.Expr]:
         """The key that tells this model's table from the others', if there are others."""
         if model.name is None:
             return []
         return [pl.lit(model.name, dtype=self.keys.columns[0].dtype).alias(self.keys.ids[0])]
-
-    def check_keys(self, groups: pl.DataFrame) -> None:
-        """The verb's own keys do not show in the result, so a slip in one would go unseen."""
-        for key, id_ in zip(self.keys.columns, self.keys.ids, strict=True):
-            if key in self.within:
-                require_distinct_folds(key, groups[id_])

@@ -15,8 +15,12 @@ def marked_labels(column: Column, labels: pl.Series, marks: pl.Series) -> pl.Ser
     items = marks.arr.explode(empty_as_null=False, keep_nulls=False)
     if items.dtype != pl.Boolean and len(odd := items.filter((items != 0) & (items != 1))):
         as_list = f"{column.code}.arr.to_list()" if column.dtype == pl.Array else "a List"
+        where = f"The {column}"
+        if column.dtype == pl.Struct:  # which is named after its first field only
+            place = ((items != 0) & (items != 1)).arg_true()[0] % len(labels)
+            where = f"The field {str(labels[place])!r} of the {column.argument}"
         raise EvalError(
-            f"The {column} holds {odd[0]!r}, but an Array or a Struct is multi-hot, of Booleans or "
+            f"{where} holds {odd[0]!r}, but an Array or a Struct is multi-hot, of Booleans or "
             f"0/1. Scores go in score=. For the labels themselves, pass {as_list}."
         )
     return _lists(labels, marks, items.cast(pl.Boolean))

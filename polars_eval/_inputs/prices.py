@@ -22,12 +22,9 @@ def add_cost(
     model: int,
     name: str,
     prices: Sequence[Price],
-) -> list[str]:
-    """Add the column `name`. A row needs only the amounts that its truth can incur.
-
-    Returns the names of the amounts that it reads.
-    """
-    classes, parts, read = given.classes, [], []
+) -> None:
+    """Add the column `name`. A row needs only the amounts that its truth can incur."""
+    classes, parts = given.classes, []
     assert classes is not None
     truth = replace(given.truth, expr=rows.own("truth"))
     for index, price in enumerate(prices):
@@ -37,13 +34,13 @@ def add_cost(
         else:
             column = as_float(resolve_column(schema, "cost", price.amount))
             owed = pl.when(_holds(classes, given.truth, actual)).then(column.expr).otherwise(0.0)
-            read.append(f"{name}_{index}")
-            rows.checks += checks.finite(rows.add(read[-1], replace(column, expr=owed)))
-            amount = rows.own(read[-1])
-        is_pair = _holds(classes, truth, actual) & _predicts(rows, given, model, predicted)
+            owed_column = rows.add(f"{name}_{index}", replace(column, expr=owed), name)
+            rows.checks += checks.finite(owed_column)
+            amount = rows.own(f"{name}_{index}")
+        is_predicted = _predicts(rows, given, model, predicted).fill_null(predicted != actual)
+        is_pair = _holds(classes, truth, actual) & is_predicted
         parts.append(pl.when(is_pair).then(amount).otherwise(0.0))
     rows.derive(name, pl.sum_horizontal(parts))
-    return read
 
 
 def _holds(classes: Classes, column: Column, label: Label) -> pl.Expr:

@@ -1,30 +1,37 @@
 """The columns that a call may read, for whatever must fetch them before it calls a verb."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.columns import OTHER_LENGTH, may_change_length, named
+from polars_eval._inputs.columns import OTHER_LENGTH, may_change_length, named, sources_of
 from polars_eval._inputs.keys import IMPLICIT_KEYS
 from polars_eval._plans import deferred
 
-_READ_UNASKED = ("y_pred", "y_score", "y_weight", "y_count", "in_bag", *IMPLICIT_KEYS)
+_READ_UNASKED = ("y_pred", "y_score", "y_weight", "y_count", "row", "in_bag", *IMPLICIT_KEYS)
 
 
-def columns_read(schema: pl.Schema, *arguments: object) -> list[str]:
-    """In the frame's order. All of them where an argument has a selector, or is wrong."""
+def columns_named(schema: pl.Schema, *arguments: object) -> set[str]:
+    """The columns that these arguments read. What is wrong with one is for its own check to say."""
     names = set()
-    for value in _flattened(arguments):
-        # An expression names its roots, but a selector in it shows only in its text.
-        if isinstance(value, pl.Expr) and "cs." not in str(value):
+    for value in flattened(arguments):
+        if isinstance(value, pl.Expr):
+            with suppress(pl.exceptions.PolarsError):
+                names |= sources_of(schema, value)
             names.update(value.meta.root_names())
         elif isinstance(value, str):
             names.add(value)
-        else:
-            return schema.names()
-    if not names.issubset(schema):
+    return names
+
+
+def columns_read(schema: pl.Schema, *arguments: object) -> list[str]:
+    """With the defaults, in the frame's order. All of them where an argument may read any."""
+    names = columns_named(schema, *arguments)
+    has_table = any(isinstance(x, pl.DataFrame | pl.LazyFrame) for x in flattened(arguments))
+    if has_table or not names.issubset(schema):
         return schema.names()  # so that the message can suggest the right one
     # Misspelt defaults too, so that they are refused and not passed over.
     return [name for name in schema if name in names or name.strip().casefold() in _READ_UNASKED]
@@ -50,9 +57,9 @@ def _select(inputs: Mapping[str, pl.Expr], suspect: str, rows: pl.DataFrame) -> 
         raise EvalError(f"The expression {problem}. {OTHER_LENGTH}") from error
 
 
-def _flattened(value: object) -> Iterator[object]:
+def flattened(value: object) -> Iterator[object]:
     if isinstance(value, list | tuple | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _flattened(item)
+            yield from flattened(item)
     elif value is not None:
         yield value

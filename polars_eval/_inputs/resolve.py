@@ -1,22 +1,22 @@
 """From a schema and a verb's arguments to a `Log`."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs import checks, doubts
-from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs import checks
+from polars_eval._inputs.arguments import OUTPUTS, Inputs, Needs
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column, resolve_column
 from polars_eval._inputs.keys import Keys, resolve_keys
-from polars_eval._inputs.label_rows import add_label_decision, add_label_scores
 from polars_eval._inputs.log import Log, Model
+from polars_eval._inputs.model_rows import rows_of_model
+from polars_eval._inputs.parts import with_parts
 from polars_eval._inputs.predictions import Predictions, resolve_predictions
-from polars_eval._inputs.prices import add_cost
-from polars_eval._inputs.row_builder import RowBuilder, Source
+from polars_eval._inputs.row_builder import RowBuilder
 from polars_eval._inputs.scores import as_float
+from polars_eval._inputs.source import Source
 from polars_eval._inputs.thresholds import Threshold, ThresholdTable, resolve_threshold
 
 
@@ -28,8 +28,9 @@ def resolve_log(
     within: Sequence[Column] = (),
     extra: Mapping[str, Column] | None = None,
     extra_checks: Sequence[Check] = (),
-    with_truth: Collection[str] = (),
+    roles: Mapping[str, str | None] | None = None,
     consumed: Collection[str] = (),
+    inline: bool = False,
 ) -> Log:
     """Resolve and check all that the schema can show.
 
@@ -37,8 +38,9 @@ def resolve_log(
         within: The verb's own keys, such as the fold. They come last, and a null one is missing.
         extra: The verb's own inputs, by the name each gets in the rows. A null one is missing.
         extra_checks: Checks on those, by the same names.
-        with_truth: Those of them that a row needs only where it needs a truth.
+        roles: For some of them, the input that they are needed with, or None if never.
         consumed: Columns that the verb reads itself, which are therefore not keys unasked.
+        inline: As for `RowBuilder`.
     """
     if "in_bag" in schema and "in_bag" not in consumed:
         raise EvalError(
@@ -52,40 +54,32 @@ def resolve_log(
     keys = resolve_keys(schema, inputs.by, consumed=consumed)
     keys = _with_own_keys(keys, within, given.names if given.side_by_side else None)
 
-    shared = RowBuilder()
+    shared = RowBuilder(inline=inline)
     for id_, key in list(zip(keys.ids, keys.columns, strict=True))[given.side_by_side :]:
-        shared.add(id_, key, required=key in within)
-    truth = shared.add("truth", given.truth, required=needs.without_truth != "all")
+        shared.add(id_, key, "always" if key in within else None)
+    has_truth = needs.without_truth != "all"
+    truth = shared.add("truth", given.truth, "truth" if has_truth else None)
     for name, (argument, value) in needs.values.items():
-        column = as_float(resolve_column(schema, argument, value))
-        column = shared.add(name, column)
+        column = shared.add(name, as_float(resolve_column(schema, argument, value)), name)
         shared.checks += checks.finite(column)
-        shared.checks += [_lost_to(column, needs.every_row)] if needs.every_row else []
     for name, column in extra.items():
-        shared.add(name, column)
+        shared.add(name, column, (roles or {}).get(name, "always"))
     shared.checks += extra_checks
     shared.add_weights(schema, inputs.weight, inputs.count)
     if needs.numbers:
         shared.checks += checks.finite(truth)
 
-    builders = [
-        _rows_of_model(shared, given, index, needs, _own(threshold, schema, keys, given, index))
-        for index in range(len(given.names))
-    ]
-    for index, rows in enumerate(builders):
-        spared = ["truth", *with_truth]
-        for name, prices in needs.prices.items():
-            spared += add_cost(rows, schema, given, index, name, prices)
-        rows.mark_missing()
-        if needs.without_truth == "some":
-            rows.mark_unusable(but_for=spared)
+    builders = []
+    for index in range(len(given.names)):
+        own = _own(threshold, schema, keys, given, index)
+        builders.append(rows_of_model(shared, schema, inputs, given, index, needs, own))
     models = (
         Model(
             name if given.side_by_side else None,
             given.preds[index] if given.decision == "given" else None,
             tuple(rows.checks),
             rows.names,
-            tuple(rows.doubts),
+            tuple(rows.patterns),
         )
         for index, (name, rows) in enumerate(zip(given.names, builders, strict=True))
     )
@@ -95,55 +89,29 @@ def resolve_log(
         tuple(models),
         given.decision,
         given.scoring,
-        Source.of(shared, builders),
+        Source(
+            {name: value for rows in builders for name, value in rows.selected.items()},
+            {name: value for rows in builders for name, value in rows.packed.items()},
+            {name: value for rows in builders for name, value in rows.derived.items()},
+            flags=[],
+            held_checks=[check for rows in builders for check in rows.held_checks],
+            is_shared=inputs.paired and len(builders) > 1,
+        ),
         weighted="weight" in shared.names,
         counted="count" in shared.names,
         low_memory=inputs.low_memory,
         label_sets=given.label_sets,
         within=tuple(within),
         has_intervals=inputs.level is not None,
-        has_truth=needs.without_truth != "all",
+        has_threshold=threshold is not None,
+        has_truth=has_truth,
         value_columns=(*needs.values, *needs.prices),
         judges_scores=needs.scores is not None,
+        keeps_unanswered=inputs.unanswered == "wrong" and given.decision == "given",
     )
-    return log.counting_unlabelled() if needs.without_truth == "some" else log
-
-
-def _lost_to(value: Column, metric: str) -> Check:
-    problem = f"The {value} is null, which leaves a row out of {metric} too"
-    fix = "Ask for the two in separate calls, or fill the nulls."
-    return Check(value.expr.is_null(), "sum", 0, problem, fix, only_warns=True)
-
-
-def _rows_of_model(
-    shared: RowBuilder, given: Predictions, index: int, needs: Needs, threshold: Threshold
-) -> RowBuilder:
-    rows = shared.branch(f"{index}:" if len(given.names) > 1 else "")
-    if given.label_sets is not None and given.scoring:
-        assert given.classes is not None
-        at_default = given.decision == "threshold" and threshold is None
-        add_label_scores(rows, given.scores[index], given.classes, needs, at_default=at_default)
-    elif given.scoring == "matrix":
-        assert given.classes is not None
-        rows.add_matrix(given.scores[index], given.classes, needs, given.decision == "highest")
-    elif given.scoring == "single":
-        rows.add_score(given.scores[index], needs)
-    if given.decision == "given":
-        pred = rows.add("pred", given.preds[index])
-        rows.checks += checks.finite(pred) if needs.numbers else []
-        for domain in needs.domains:
-            rows.checks += domain(replace(given.truth, expr=pl.col("truth")), pred)
-        if given.scoring == "single" and not given.scores[index].is_picked:
-            assert given.classes is not None
-            flagged = given.classes.is_positive(pred)
-            rows.doubts.append(doubts.score_against_pred(given.scores[index].column, pred, flagged))
-    elif given.decision == "threshold":
-        assert given.classes is not None
-        if given.classes.multilabel:
-            add_label_decision(rows, given.scores[index], given.classes, threshold)
-        else:
-            rows.add_decision(given.scores[index], given.classes.positive, threshold)
-    return rows
+    return with_parts(
+        log, builders, needs.parts | ({OUTPUTS} if needs.without_truth == "some" else set())
+    )
 
 
 def _own(

@@ -1,19 +1,17 @@
 """Gathers the columns that a call reads or derives, and the checks on them."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
 
 from polars_eval._errors import as_number
-from polars_eval._inputs import checks, doubts
+from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.checks import Check, Doubt
+from polars_eval._inputs.checks import Check, Pattern
 from polars_eval._inputs.classes import Classes
 from polars_eval._inputs.columns import Column, IntoColumn, has_default, instance, resolve_column
 from polars_eval._inputs.labels import Label
-from polars_eval._inputs.projection import select_aligned
 from polars_eval._inputs.scores import Score, item_of, sortable
 from polars_eval._inputs.thresholds import Threshold, ThresholdTable, least_reaching, reaches
 
@@ -27,29 +25,37 @@ class RowBuilder:
     Attributes:
         prefix: What sets a model's own columns apart in the source.
         names: The source's name for each column of the rows.
-        required: The source's columns in which a null makes the row missing.
+        inline: Whether checks and derived columns hold the user's expressions, not names.
+        required: For each input, the source's columns in which a null means that a row lacks it.
+            Every metric needs those of "always".
         held_checks: Checks on the source that need all rows, so only a verb that sorts has them.
     """
 
     prefix: str = ""
+    inline: bool = False
     names: dict[str, str] = field(default_factory=dict)
-    required: list[str] = field(default_factory=list)
+    required: dict[str, list[str]] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
     held_checks: list[Check] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    patterns: list[Pattern] = field(default_factory=list)
     selected: dict[str, pl.Expr] = field(default_factory=dict)
     packed: dict[str, pl.Expr] = field(default_factory=dict)
     derived: dict[str, pl.Expr] = field(default_factory=dict)
 
     def branch(self, prefix: str) -> "RowBuilder":
-        return RowBuilder(prefix, dict(self.names), list(self.required), list(self.checks))
+        required = {role: list(names) for role, names in self.required.items()}
+        own = RowBuilder(prefix, self.inline, dict(self.names), required, list(self.checks))
+        return replace(own, selected=dict(self.selected), derived=dict(self.derived))
 
-    def add(self, name: str, column: Column, *, required: bool = True) -> Column:
+    def add(self, name: str, column: Column, role: str | None = "always") -> Column:
         """Read an input, and return it as the rows hold it."""
         self.selected[self._claim(name)] = column.expr
-        if required:
-            self.required.append(self.names[name])
-        return replace(column, expr=pl.col(name))
+        if role is not None:
+            self.require(role, name)
+        return replace(column, expr=self.col(name))
+
+    def require(self, role: str, name: str) -> None:
+        self.required.setdefault(role, []).append(self.names[name])
 
     def add_weights(
         self, schema: pl.Schema, weight: IntoColumn | None, count: IntoColumn | None
@@ -71,23 +77,25 @@ class RowBuilder:
 
     def add_score(self, score: Score, needs: Needs) -> None:
         self._check_form(score)
-        column = self.add("score", score.column)
+        column = self.add("score", score.column, "score")
         self.checks += checks.valid_score(column)
         if needed_by := needs.probabilities or (None if score.is_picked else needs.complement):
             self.checks += checks.probabilities(column, needed_by)
+        if needs.logits:
+            self.derive("has_logit", pl.when(self.own("score").is_between(0, 1, "none")).then(True))
+            self.require("logit", "has_logit")
 
     def add_matrix(self, score: Score, classes: Classes, needs: Needs, highest_wins: bool) -> None:
         """Add `scores`, the position of the `actual` class, and what is asked of each row."""
         from polars_eval._inputs.class_scores import summarise
 
         self._check_form(score)
-        matrix = self.add("scores", score.column, required=False)
+        matrix = self.add("scores", score.column, role=None)
         assert isinstance(matrix.dtype, pl.Array)
-        summed_for = needs.unit_sum or needs.near_unit_sum
         wanted = {
             "highest": True,
             "lowest": needs.probabilities or matrix.narrowed,
-            "excessive": summed_for,
+            "excessive": needs.unit_sum,
             "pred": highest_wins,
         }
         summaries = [*sorted(needs.per_row), *(name for name in wanted if wanted[name])]
@@ -101,7 +109,7 @@ class RowBuilder:
         self.packed[f"{self.prefix}summaries"] = pl.struct(self.own("scores"), actual).map_batches(
             partial(summarise, names, dtype), dtype, is_elementwise=True
         )
-        self.required.append(names["highest"])
+        self.require("score", "highest")
 
         item = replace(matrix, dtype=instance(matrix.dtype.inner))
         self.checks += checks.no_nan_among(replace(item, expr=pl.col("highest")))
@@ -109,9 +117,8 @@ class RowBuilder:
             self.checks += checks.valid_score(end) if matrix.narrowed else []
             if needs.probabilities:
                 self.checks += checks.probabilities(end, needs.probabilities)
-        if summed_for:
-            excessive, only_warns = pl.col("excessive"), not needs.unit_sum
-            self.checks.append(checks.unit_sum(excessive, item, summed_for, only_warns=only_warns))
+        if needs.unit_sum:
+            self.checks.append(checks.unit_sum(pl.col("excessive"), item, needs.unit_sum))
 
     def add_decision(self, score: Score, positive: Label | None, threshold: Threshold) -> None:
         """Add `pred`: whether the positive class's score reaches the threshold."""
@@ -121,8 +128,7 @@ class RowBuilder:
             matrix = replace(score.column, expr=self.own("scores"))
             column = item_of(matrix, score.classes.index(positive))
         if threshold is None:
-            self.checks += checks.fit_default_threshold(replace(column, expr=pl.col("score")))
-            self.doubts += [] if score.is_picked else [doubts.all_flagged(column)]
+            self.checks += checks.fit_default_threshold(replace(column, expr=self.col("score")))
         if isinstance(threshold, Column | ThresholdTable):
             limits = least_reaching(self.limits(threshold, column.expr), column.dtype)
             self.derive("pred", column.expr >= limits)
@@ -135,24 +141,15 @@ class RowBuilder:
         if isinstance(threshold, ThresholdTable):
             names = [f"threshold_key_{index}" for index in range(len(threshold.columns))]
             for name, column in zip(names, threshold.columns, strict=True):
-                self.add(name, column, required=False)
+                self.add(name, column, role=None)
             return threshold.look_up(score, [self.own(name) for name in names])
         if isinstance(threshold, Column):
-            self.checks += checks.valid_score(self.add("limit", threshold))
+            self.checks += checks.valid_score(self.add("limit", threshold, "pred"))
             return self.own("limit")
         return pl.lit(0.5 if threshold is None else as_number(threshold), pl.Float64)
 
     def derive(self, name: str, value: pl.Expr) -> None:
         self.derived[self._claim(name)] = value
-
-    def mark_missing(self) -> None:
-        self.derive("missing", _any_null(self.required))
-
-    def mark_unusable(self, but_for: Sequence[str]) -> None:
-        """Add `unusable`: whether the row is missing even for a metric that needs none of these."""
-        spared = {self.names[name] for name in but_for}
-        required = [name for name in self.required if name not in spared]
-        self.derive("unusable", _any_null(required))
 
     def _check_form(self, score: Score) -> None:
         """What is lost on the way to a number or an Array: digits, or a list of another length."""
@@ -165,41 +162,17 @@ class RowBuilder:
         self.selected[self._claim("misfit")] = score.misfit
         problem = f"The score column {score.name!r} has a list whose length differs from classes="
         fix = "Give each row one score per class, in the order of classes=."
-        self.checks.append(Check(pl.col("misfit"), "sum", 0, problem, fix))
+        self.checks.append(Check(self.col("misfit"), "sum", 0, problem, fix))
 
     def _claim(self, name: str) -> str:
         self.names[name] = self.prefix + name
         return self.names[name]
 
     def own(self, name: str) -> pl.Expr:
-        return pl.col(self.names[name])
+        """A column as the source has it, for one that is derived."""
+        stored = self.names[name]
+        return (self.selected | self.derived)[stored] if self.inline else pl.col(stored)
 
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """From the user's frame to every model's columns side by side, so that one read serves all."""
-
-    selected: Mapping[str, pl.Expr]
-    packed: Mapping[str, pl.Expr]
-    derived: Mapping[str, pl.Expr]
-    held_checks: Sequence[Check]
-
-    @classmethod
-    def of(cls, shared: RowBuilder, models: Sequence[RowBuilder]) -> "Source":
-        builders = [shared, *models]
-        return cls(
-            {name: value for b in builders for name, value in b.selected.items()},
-            {name: value for b in builders for name, value in b.packed.items()},
-            {name: value for b in builders for name, value in b.derived.items()},
-            [check for b in builders for check in b.held_checks],
-        )
-
-    def __call__(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        rows = select_aligned(frame, self.selected)
-        if self.packed:
-            rows = rows.with_columns(**self.packed).unnest(list(self.packed))
-        return rows.with_columns(**self.derived)
-
-
-def _any_null(names: Sequence[str]) -> pl.Expr:
-    return pl.any_horizontal(pl.col(name).is_null() for name in names)
+    def col(self, name: str) -> pl.Expr:
+        """A column as the model's rows have it, for a check."""
+        return self.own(name) if self.inline else pl.col(name)

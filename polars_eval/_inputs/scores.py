@@ -81,6 +81,8 @@ def resolve_score(
         return Score(column.name, sortable(column))
     if isinstance(dtype.inner, pl.Struct):
         return _of_labelled_list(column, dtype.inner.to_schema(), classes)
+    if isinstance(dtype, pl.Array) and dtype.size == 1:  # as from a network with one output
+        return Score(column.name, sortable(item_of(column, 0)))
     if isinstance(dtype, pl.Array):
         return _of_array(column, dtype, classes or _implied_classes(column, dtype.size, truth))
     if classes is None:
@@ -97,9 +99,7 @@ def resolve_score(
 
 def item_of(matrix: Column, index: int) -> Column:
     assert isinstance(matrix.dtype, pl.Array)
-    # Polars 1.44 gets whatever lies under a null Array.
-    item = pl.when(matrix.expr.is_not_null()).then(matrix.expr.arr.get(index))
-    return replace(matrix, expr=item, dtype=instance(matrix.dtype.inner))
+    return replace(matrix, expr=matrix.expr.arr.get(index), dtype=instance(matrix.dtype.inner))
 
 
 def sortable(column: Column) -> Column:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
-from polars_eval._expressions.label_lists import LabelLists
-from polars_eval._expressions.label_values import of_counts
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.labelled import LabelMetric
@@ -27,7 +25,7 @@ from polars_eval._tables.counts import (
     row_counts,
 )
 from polars_eval._tables.label_sums import row_outcomes
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 
 
@@ -93,9 +91,12 @@ class ConfusionMetric(LabelMetric):
 
     def of_row(self, how: Averaging, row: Counts) -> pl.Expr:
         """What a row of a multilabel log adds to a mean over rows, from its own counts."""
-        if self.of_label_set is None:
-            return self._counted(how, row)
-        return self.of_label_set(row).cast(pl.Float64)
+        if self.of_label_set is not None:
+            return self.of_label_set(row).cast(pl.Float64)
+        if self.undefined_as is None or how.skip_undefined:
+            return self.of(row)
+        is_empty = row.tp + row.fp + row.fn == 0  # and predicted so, which is wholly right
+        return pl.when(is_empty).then(1.0 - self.undefined_as).otherwise(self._counted(how, row))
 
     def over_rows(self, how: Averaging, rows: Counts, weight: pl.Expr) -> pl.Expr:
         return mean_of_classes(self.of_row(how, rows), weight, "weighted")
@@ -152,14 +153,7 @@ class ConfusionMetric(LabelMetric):
         return table
 
     def expression(self, call: Call) -> pl.Expr:
-        if not call.log.multilabel:
-            return of_counts(call, self.of, partial(self.averaged, call.how))
-        lists, how = LabelLists(call), call.how
-        if self.is_over_rows(how.average):
-            return lists.of_rows(partial(self.over_rows, how))
-        if how.average == "micro":
-            return lists.of_pool(self.of)
-        return lists.of_labels(partial(self.over_labels, how))
+        return call.of_counts(self.of)
 
     def denominator(self, average: Average) -> pl.Expr | None:
         if self.trials is None:

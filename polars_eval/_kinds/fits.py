@@ -16,33 +16,35 @@ from polars_eval._tables.counts import mean_of_ends
 from polars_eval._tables.reading import Reading
 
 # A function of `_tables.recalibration`, which is imported only when it is needed.
-Read: TypeAlias = Literal["slope", "intercept", "ici", "scaled_brier"]
+FitValue: TypeAlias = Literal["slope", "intercept", "ici", "scaled_brier"]
 
 _QUESTIONS: dict[Average, Question] = {"binary": "positive", "micro": "pooled"}
 
 
-def fitted(reads: Read, question: Question, reading: Reading, level: float | None) -> pl.DataFrame:
+def fitted(
+    value: FitValue, question: Question, reading: Reading, level: float | None
+) -> pl.DataFrame:
     from polars_eval._tables import recalibration
 
-    return recalibration.table(getattr(recalibration, reads), reading, question, level)
+    return recalibration.table(getattr(recalibration, value), reading, question, level)
 
 
-def fitted_interval(reads: Read, log: Log, average: Average) -> OwnInterval | None:
+def fitted_interval(value: FitValue, log: Log, average: Average) -> OwnInterval | None:
     """An average over classes is left to resampling, but that would not undo the ICI's bias."""
-    if reads != "ici" and average not in ONE_CLASS:
+    if value != "ici" and average not in ONE_CLASS:
         return None
     question = _QUESTIONS.get(average, "classes")
     wanted = LOGIT_BINS.wanted(log, question) | LOGIT_BINS.wanted(log, question, cluster_of(log))
-    method = "noise" if reads == "ici" else "sandwich"
-    return OwnInterval(method, partial(_ends, reads, question, average), wanted)
+    method = "noise" if value == "ici" else "sandwich"
+    return OwnInterval(method, partial(_ends, value, question, average), wanted)
 
 
 def _ends(
-    reads: Read, question: Question, average: Average, reading: Reading, level: float
+    value: FitValue, question: Question, average: Average, reading: Reading, level: float
 ) -> pl.DataFrame:
     if question == "pooled":
         # A row's classes depend on each other, so this level reaches √2 times as far.
         level = min(erf(normal_quantile(level)), 1 - 1e-15)
-    ends = fitted(reads, question, reading, level)
+    ends = fitted(value, question, reading, level)
     is_mean = question == "classes" and average != "none"
     return run(mean_of_ends(reading, ends.lazy(), average)) if is_mean else ends

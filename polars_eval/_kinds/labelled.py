@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_eval._inputs.arguments import IntoClasses, Needs
+from polars_eval._inputs.arguments import IntoClasses, Needs, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.labels import Label
@@ -26,6 +26,7 @@ class LabelMetric(Metric):
         average: Average | None = None,
         labels: IntoClasses = None,
         skip_undefined: bool = False,
+        unanswered: Unanswered = None,
         weight: IntoColumn | None = None,
         count: IntoColumn | None = None,
         positive: Label | None = None,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import lru_cache, partial, reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import Any, Literal, Self, SupportsIndex, TypeAlias
 
@@ -11,13 +11,11 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
-from polars_eval._expressions.dispatch import called, one_average
-from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.arguments import Needs, Reads
 from polars_eval._inputs.averages import Average, Averaging
-from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._tables.counts import Counts
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 
 Range: TypeAlias = tuple[float, float]
@@ -31,7 +29,7 @@ SHARE: Range = (0, 1)
 
 # The package's own metrics, by name. The registry fills it.
 BUILT_IN: dict[str, "Metric"] = {}
-# Every metric so far of a kind that users declare, by name and alias. The latest wins.
+# Every metric so far of a kind that users declare, by name and alias. A built-in one comes first.
 DECLARED: dict[str, "Metric"] = {}
 
 
@@ -63,6 +61,7 @@ class Metric:
         definition: Its formula, for people.
         undefined: When it is null, other than for no rows.
         is_row_mean: Whether it is the mean of a value per row.
+        is_symmetric: Whether it is the same whichever of two classes is the positive one.
         title: What charts call it, where that is more than its name in words.
         range: The least and the most that it can be, if that is known.
         resampling: The bootstrap interval that `method="auto"` uses where nothing else fits.
@@ -77,6 +76,7 @@ class Metric:
     definition: str = ""
     undefined: str = ""
     is_row_mean: bool = False
+    is_symmetric: bool = False
     title: str = ""
     range: Range | None = None
     resampling: Literal["bootstrap", "bca"] = "bootstrap"
@@ -128,15 +128,22 @@ class Metric:
         """If not, it counts the rows whose truth is null too."""
         return True
 
+    @cached_property
+    def reads(self) -> Reads:
+        """The inputs that a row must have for it to count."""
+        needs = self.needs(["auto"])
+        roles = {
+            "truth": self.needs_truth,
+            "pred": needs.labels or needs.numbers,
+            "score": needs.scores,
+            "logit": needs.logits,
+        }
+        return frozenset({*(role for role in roles if roles[role]), *needs.values, *needs.prices})
+
     @property
     def slot(self) -> str:
         """Its name, made safe for a working column."""
         return f"of_{self.name.encode().hex()}"
-
-    @property
-    def named_classes(self) -> Sequence[Label]:
-        """The classes that its formula mentions."""
-        return ()
 
     # What a kind must say. `metrics` are those of the kind, by the column that each is to get.
 
@@ -159,9 +166,9 @@ class Metric:
         """Add the metrics to a table of the groups, as `counts.group_table` makes it."""
         raise NotImplementedError
 
-    def expression(self, call: Call) -> pl.Expr:
-        """Its value as an aggregation."""
-        raise NotImplementedError
+    def expression(self, call: Call) -> pl.Expr | None:
+        """Its value as a plain aggregation, if it has one. If not, a verb's read gives it."""
+        return None
 
     # What a kind may say.
 
@@ -222,9 +229,11 @@ class Metric:
 
     def _called(self, arguments: Mapping[str, Any]) -> pl.Expr:
         """The expression, from the `locals()` of a kind's `__call__`."""
+        from polars_eval._engine.called import expression, remembered
+
         given = {name: value for name, value in arguments.items() if name != "self"}
         is_plain = all(isinstance(value, str | int | float | None) for value in given.values())
-        return (_remembered if is_plain else _expression)(self, **given)
+        return (remembered if is_plain else expression)(self, **given)
 
 
 def needs_of(
@@ -232,6 +241,7 @@ def needs_of(
 ) -> Needs:
     """What these metrics read under these averages. `labels` is the argument of that name."""
     needs = reduce(or_, (metric.needs(averages) for metric in metrics))
+    needs |= Needs(parts=frozenset(metric.reads for metric in metrics))
     if spared := sum(not metric.needs_truth for metric in metrics):
         needs = replace(needs, without_truth="all" if spared == len(metrics) else "some")
     if needs.only_values and (list(averages) != ["auto"] or labels is not None):
@@ -256,26 +266,6 @@ def needs_of(
 def shared_table(metrics: Mapping[str, Metric]) -> str:
     """The name for a table of sums whose layout depends on which metrics share it."""
     return " ".join(metrics)
-
-
-def _expression(metric: Metric, **arguments: Any) -> pl.Expr:
-    inputs = Inputs.among(arguments)
-    average = one_average(arguments.get("average"), inputs.labels)
-    needs = needs_of([metric], [average], inputs.labels)
-    if average == "auto" and not metric.overall:
-        needs |= Needs(binary=True)
-    how = Averaging(average, arguments.get("skip_undefined", False))
-    build = partial(_build, metric)
-    return called(build, inputs, needs, how, metric.named_classes).alias(metric.name)
-
-
-# In a loop over small frames, building the expression would take a third of the time.
-_remembered = lru_cache(maxsize=128, typed=True)(_expression)
-
-
-def _build(metric: Metric, call: Call) -> pl.Expr:
-    metric.require_fit(call.log)
-    return metric.expression(call)
 
 
 def _built_in(name: str) -> Metric:

@@ -1,20 +1,18 @@
 """The kind of metric for which it matters which class was mistaken for which."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._expressions.call import Call
-from polars_eval._expressions.label_values import of_mistakes
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.labels import Label, as_label, kind_of
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.labelled import LabelMetric
-from polars_eval._kinds.metric import Scarcity
+from polars_eval._kinds.metric import Metric, Scarcity
 from polars_eval._plans import aggregate, join, with_nulls
 from polars_eval._tables.counts import Counts, Mistakes
 from polars_eval._tables.reading import Reading
@@ -38,10 +36,6 @@ class MistakeMetric(LabelMetric):
     def per_class(self) -> bool:
         return False
 
-    @property
-    def named_classes(self) -> Sequence[Label]:
-        return self.labels
-
     def needs(self, averages: Sequence[Average]) -> Needs:
         return super().needs(averages) | Needs(one_label=self.name)
 
@@ -61,15 +55,11 @@ class MistakeMetric(LabelMetric):
         cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
     ) -> pl.LazyFrame:
         cells = reading.cells.filter(reading.cells["weight"] > 0)
+        require_answers(metrics.values(), reading)
         if cells.is_empty() or how.average == "none":
             return with_nulls(table, metrics)
         values = [m.formula(m._mistakes(reading)).alias(name) for name, m in metrics.items()]
         return join(table, aggregate(cells.lazy(), reading.keys, values), reading.keys)
-
-    def expression(self, call: Call) -> pl.Expr:
-        if declared := call.classes.declared:
-            self.require_among(declared)
-        return of_mistakes(call, self.formula, self.name if self.ordered else None)
 
     def of(self, counts: Counts) -> pl.Expr:
         raise EvalError(
@@ -104,3 +94,12 @@ class MistakeMetric(LabelMetric):
             return pl.col(column).replace_strict(dict(enumerate(classes)), return_dtype=pl.Float64)
 
         return Mistakes(place("truth"), place("pred"), pl.col("weight"), matches)
+
+
+def require_answers(metrics: Iterable[Metric], reading: Reading) -> None:
+    if (reading.cells["pred"] == len(reading.classes)).any():
+        raise EvalError(
+            f"{listing(metric.name for metric in metrics)} must know which class was predicted, "
+            'and unanswered="wrong" names none. Pass unanswered="drop", or fill the predictions '
+            "with a class of their own."
+        )

@@ -3,18 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Literal, Self
+from typing import Self
 
 import polars as pl
 
 from polars_eval._expressions.call import Call
-from polars_eval._expressions.score_values import (
-    of_all_classes,
-    of_classes,
-    of_pool,
-    of_positive,
-    of_sums,
-)
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
@@ -24,8 +17,7 @@ from polars_eval._kinds.scored import Scope, ScoreMetric
 from polars_eval._plans import aggregate
 from polars_eval._tables.against_rest import every_class_against_rest, in_class_order
 from polars_eval._tables.bins import FixedBins
-from polars_eval._tables.counts import mean_of_classes
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._tables.row_sums import ClassScores, Rows, TracedRows
@@ -39,7 +31,7 @@ class ProbabilityMetric(ScoreMetric):
         formula: For one class against the rest, if it has such a value.
         all_classes: What replaces averaging: a row's value from its scores for all classes.
         any_scale: Whether scores outside [0, 1] will do.
-        unit_sum: Whether a row of scores that sums to more than 1 "raises" or "warns".
+        unit_sum: Whether a row of scores that sums to more than 1 is refused.
         bins: If it is a calibration error in bins of equal width, their number.
     """
 
@@ -47,7 +39,7 @@ class ProbabilityMetric(ScoreMetric):
     _: KW_ONLY
     all_classes: Callable[[ClassScores], pl.Expr] | None = None
     any_scale: bool = False
-    unit_sum: Literal["raises", "warns"] | None = None
+    unit_sum: bool = False
     bins: int | None = None
 
     @property
@@ -69,8 +61,7 @@ class ProbabilityMetric(ScoreMetric):
             probabilities=None if self.any_scale else self.name,
             matrix=None if self.per_class else self.name,
             all_classes=not self.per_class,
-            unit_sum=self.name if together and self.unit_sum == "raises" else None,
-            near_unit_sum=self.name if together and self.unit_sum == "warns" else None,
+            unit_sum=self.name if together and self.unit_sum else None,
             per_row=frozenset(per_row.meta.root_names()),
         )
 
@@ -103,16 +94,8 @@ class ProbabilityMetric(ScoreMetric):
         values = (m._traced(reading.log, scope, name)[1].alias(name) for name, m in metrics.items())
         return aggregate(sums, [*reading.keys, *["class"] * (scope == "classes")], values)
 
-    def expression(self, call: Call) -> pl.Expr:
-        scope = self.scope(call.log, call.how.average)
-        if scope == "overall":
-            assert self.all_classes is not None
-            return of_all_classes(call, self.all_classes)
-        assert self.formula is not None
-        value = partial(of_sums, self.formula)
-        if scope == "classes":
-            return of_classes(call, value, partial(mean_of_classes, average=call.how.average))
-        return of_pool(call, value) if scope == "pooled" else of_positive(call, value)
+    def expression(self, call: Call) -> pl.Expr | None:
+        return self.formula and call.of_rows(self.formula, call.is_positive, call.column("score"))
 
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
         scope = self.scope(log, average)

@@ -8,7 +8,6 @@ from typing import Self
 import polars as pl
 
 from polars_eval._expressions.call import Call
-from polars_eval._expressions.score_values import Scored, of_classes, of_pool, of_positive, of_sweep
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.log import Log
@@ -22,7 +21,7 @@ from polars_eval._tables.against_rest import (
     positive_against_rest,
 )
 from polars_eval._tables.counts import class_support, mean_of_classes
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._tables.sweep import Formulas, Sweep, summarise
@@ -85,22 +84,7 @@ class RankingMetric(ScoreMetric):
         return in_class_order(reading, table) if scope == "classes" else table
 
     def expression(self, call: Call) -> pl.Expr:
-        value, average = partial(of_sweep, self._or_fallback), call.how.average
-        scope = self.scope(call.log, average)
-        if scope == "positive":
-            return of_positive(call, value)
-        if scope == "pooled":
-            return of_pool(call, value)
-        if scope == "classes":
-            return of_classes(
-                call, value, partial(mean_of_classes, average=average), on_scale=False
-            )
-
-        def of_pairs(rows: Scored) -> pl.Expr:
-            weight = _pair_weight(rows.weight, rows.of_own_class, rows.is_positive, average)
-            return value(rows.weighing(weight))
-
-        return of_classes(call, of_pairs, partial(_mean_of_pairs, average=average), on_scale=False)
+        return call.of_sweep(self._or_fallback)
 
     def rebuilt_from(self, average: Average) -> Rebuilt:
         return "sweep" if average == "binary" else "rows"
@@ -181,9 +165,7 @@ def _of_classes(
     for block in blocks_of_classes(reading):
         scored = each_against_rest(log, rows, block, [*keys[:-1], *kept], on_scale=False)
         if pairs is not None:
-            weight = _pair_weight(
-                pl.col("weight"), pl.col("of_own_class"), pl.col("is_positive"), pairs
-            )
+            weight = _pair_weight(pairs)
             scored = scored.with_columns(weight.over(keys) if pairs == "weighted" else weight)
         tables.append(summarise(scored, keys, formulas, low_memory=log.low_memory))
     return pl.concat(tables)
@@ -196,14 +178,13 @@ def _over_pairs(reading: Reading, formulas: Formulas, average: Average) -> pl.La
     return aggregate(present, reading.keys, means)
 
 
-def _pair_weight(
-    weight: pl.Expr | None, of_own_class: pl.Expr, is_positive: pl.Expr, average: Average
-) -> pl.Expr:
+def _pair_weight(average: Average) -> pl.Expr:
     """Within one class's rows: a pair of classes weighs 1, or if "weighted", what both do."""
-    share = ((pl.lit(1.0) if weight is None else weight) / of_own_class).fill_nan(0)
+    of_own_class = pl.col("of_own_class")
+    share = (pl.col("weight") / of_own_class).fill_nan(0)
     if average != "weighted":
         return share
-    return share * (of_own_class + (of_own_class * is_positive).max())
+    return share * (of_own_class + (of_own_class * pl.col("is_positive")).max())
 
 
 def _mean_of_pairs(values: pl.Expr, support: pl.Expr, average: Average) -> pl.Expr:

@@ -16,7 +16,7 @@ from polars_eval._tables.against_rest import (
     positive_against_rest,
 )
 from polars_eval._tables.bands import Limited, recall_bounds, squared_weights
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.sweep import sweep, with_origin
 

@@ -8,14 +8,13 @@ from typing import Self
 import polars as pl
 
 from polars_eval._expressions.call import Call
-from polars_eval._expressions.score_values import of_rows
 from polars_eval._inputs.arguments import Domain, Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric, shared_table
 from polars_eval._plans import aggregate, join
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums
 from polars_eval._tables.row_sums import Rows, TracedRows
@@ -75,7 +74,7 @@ class RegressionMetric(Metric):
         return table
 
     def expression(self, call: Call) -> pl.Expr:
-        return of_rows(call, self.formula, call.truth.expr, call.pred.expr)
+        return call.of_rows(self.formula, call.column("truth"), call.column("pred"))
 
     @classmethod
     def _traced(cls, log: Log, metrics: Mapping[str, Self]) -> tuple[TracedRows, list[pl.Expr]]:

@@ -6,17 +6,13 @@ from typing import Self
 
 import polars as pl
 
-from polars_eval._expressions.call import Call
-from polars_eval._expressions.score_values import of_rows
 from polars_eval._inputs.arguments import Needs, Price
 from polars_eval._inputs.averages import Average, Averaging
-from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric, Rebuilt
-from polars_eval._kinds.mistakes import MistakeMetric
+from polars_eval._kinds.mistakes import MistakeMetric, require_answers
 from polars_eval._kinds.row_mean import RowMean
 from polars_eval._tables.reading import Reading
-from polars_eval._tables.row_sums import Rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,31 +35,10 @@ class RowCost(RowMean, MistakeMetric):
     def add_values(
         cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
     ) -> pl.LazyFrame:
+        require_answers(metrics.values(), reading)
         for metric in metrics.values() if len(reading.cells) else ():
             metric.require_among(reading.classes)
         return super().add_values(table, reading, metrics, how)
 
     def rebuilt_from(self, average: Average) -> Rebuilt:
         return Metric.rebuilt_from(self, average)
-
-    def expression(self, call: Call) -> pl.Expr:
-        owed = pl.sum_horizontal(
-            pl.when(call.is_among(call.truth, [price.truth]), _predicts(call, price.pred))
-            .then(call.values[f"{self.slot}_{index}"])
-            .otherwise(0.0)
-            for index, price in enumerate(self.prices)
-            if not isinstance(price.amount, float)
-        )
-        return super().expression(call) + of_rows(call, self._of_pred, owed, owed)
-
-    def _of_pred(self, rows: Rows) -> pl.Expr:
-        return self.from_sums(rows.sum(rows.pred), rows.total)
-
-
-def _predicts(call: Call, label: Label) -> pl.Expr:
-    if call.log.decision == "given":
-        return call.is_among(call.pred, [label])
-    if call.log.decision == "threshold":
-        return call.reaches_threshold() == (label == call.classes.positive)
-    declared = call.classes.declared
-    return call.scores.list.arg_max() == (declared.index(label) if declared else label)

@@ -8,7 +8,6 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
-from polars_eval._expressions.score_values import of_rows
 from polars_eval._inputs.arguments import Domain, Needs
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.checks import Check
@@ -16,7 +15,7 @@ from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import DECLARED, Metric
 from polars_eval._plans import aggregate, join, ratio, with_nulls
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._tables.row_sums import Rows
@@ -104,8 +103,8 @@ class RowMetric(RowMean):
         return self._of(_TRUTH, _PRED)
 
     def expression(self, call: Call) -> pl.Expr:
-        truth, pred = call.truth.expr, call.pred.expr
-        return of_rows(call, _mean_of_pred, truth, self._of(truth, pred))
+        truth, pred = call.column("truth"), call.column("pred")
+        return call.of_rows(_mean_of_pred, truth, self._of(truth, pred))
 
     def _of(self, truth: pl.Expr, pred: pl.Expr) -> pl.Expr:
         return self.loss(truth, pred).cast(pl.Float64)
@@ -152,7 +151,7 @@ class ColumnMean(RowMean):
         self, *, weight: IntoColumn | None = None, count: IntoColumn | None = None
     ) -> pl.Expr:
         """The metric as an aggregating expression."""
-        return self._called({"truth": self.value, "weight": weight, "count": count})
+        return self._called(locals())
 
     @property
     def needs_truth(self) -> bool:
@@ -168,7 +167,7 @@ class ColumnMean(RowMean):
         return average != "none"
 
     def expression(self, call: Call) -> pl.Expr:
-        return of_rows(call, _mean_of_pred, call.values[self.slot], call.values[self.slot])
+        return call.of_rows(_mean_of_pred, call.column(self.slot), call.column(self.slot))
 
 
 def _mean_of_pred(rows: Rows) -> pl.Expr:

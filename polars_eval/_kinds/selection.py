@@ -1,11 +1,11 @@
 """The kinds of metric that describe a model's output alone, and so count unlabelled rows too."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import polars as pl
 
-from polars_eval._inputs.arguments import IntoClasses, Needs
+from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.labels import Label
@@ -16,7 +16,7 @@ from polars_eval._kinds.confusion import ConfusionMetric
 from polars_eval._kinds.probability import ProbabilityMetric
 from polars_eval._kinds.scored import Scope
 from polars_eval._plans import with_nulls
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 
 # Exclusive classes' shares sum to 1 whatever the model does, so these metrics have no average.
@@ -37,14 +37,11 @@ class SelectionMetric(ConfusionMetric):
         classes: IntoClasses = None,
     ) -> pl.Expr:
         """The metric of the positive class, as an aggregating expression."""
-        return self._called(_with_any_truth(locals()))
+        return self._called(locals())
 
     @property
     def needs_truth(self) -> bool:
         return False
-
-    def needs(self, averages: Sequence[Average]) -> Needs:
-        return super().needs(averages) | Needs(every_row=self.name)
 
     @classmethod
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
@@ -72,23 +69,12 @@ class ScoreSummary(ProbabilityMetric):
         classes: IntoClasses = None,
     ) -> pl.Expr:
         """The metric of the positive class, as an aggregating expression."""
-        return self._called(_with_any_truth(locals()))
+        return self._called(locals())
 
     @property
     def needs_truth(self) -> bool:
         return False
 
-    def needs(self, averages: Sequence[Average]) -> Needs:
-        return super().needs(averages) | Needs(every_row=self.name)
-
     def scope(self, log: Log, average: Average) -> Scope | None:
         scope = super().scope(log, average)
         return scope if scope == "positive" or average == "none" else None
-
-
-def _with_any_truth(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """An expression reads a truth, so it gets one that passes every check."""
-    if arguments.get("pred") is not None:
-        return {**arguments, "truth": arguments["pred"]}
-    positive = 1 if arguments["positive"] is None else arguments["positive"]
-    return {**arguments, "truth": pl.repeat(positive, pl.len())}

@@ -4,20 +4,29 @@
 `finish` checks the merged sums and writes them as a prediction log.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import polars as pl
 
 from polars_eval._errors import EvalError, as_number, check_whole, listing
 from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.checks import MANY_ROWS
 from polars_eval._inputs.columns import is_text
 from polars_eval._inputs.labels import distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.resolve import resolve_log
-from polars_eval._measure.compact_grid import MANTISSA_BITS, score_on_grid, weight_band
-from polars_eval._tables.judging import doubt_labels, judge_checks
+from polars_eval._measure.compact_grid import (
+    DEFAULT_BITS,
+    MANTISSA_BITS,
+    score_on_grid,
+    weight_band,
+)
+from polars_eval._plans import over
+from polars_eval._tables.judging import judge_checks, judge_coding
 from polars_eval._tables.reductions import Merge, Reduction
+
+_MOST_TIED = 0.02  # of the pairs of rows, which moves an AUC by up to half as much
 
 
 def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> list["Compactor"]:
@@ -28,6 +37,7 @@ def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> l
                 f"bits={bits} is more than Float64 has. Pass bits=None to keep the scores."
             )
     scores = "compact" if inputs.has_score(schema) else None
+    inputs = replace(inputs, unanswered="drop")  # they stay null, for the verb that reads them
     log = resolve_log(schema, inputs, Needs(labels=True, scores=scores, one_label="compact"))
     assert log.classes is not None
     if log.scoring and not log.classes.two_only:
@@ -72,6 +82,7 @@ class Compactor:
     def reduction(self) -> Reduction:
         checks = {name: one.reduce for name, one in self.model.aggregates.items()}
         own: dict[str, Merge] = {"n": "sum", "total": "sum", "lightest": "min", "heaviest": "max"}
+        own |= {"lowest": "min", "highest": "max"} if self.log.scoring else {}
         return Reduction(self._reduce, own | checks).after(self.model.rows)
 
     def _reduce(self, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -93,6 +104,9 @@ class Compactor:
             "heaviest": importance.max(),
             **{name: one.reduced(one.values) for name, one in self.model.aggregates.items()},
         }
+        if self.log.scoring:
+            score = pl.col("score").cast(pl.Float64)
+            sums |= {"lowest": score.min(), "highest": score.max()}
         # The checks read the scores as they came, so the cell's columns take other names at first.
         grouped = rows.with_columns(**{f"cell_{name}": value for name, value in cell.items()})
         return (
@@ -114,6 +128,8 @@ class Compactor:
 
     def finish(self, sums: pl.DataFrame) -> pl.DataFrame:
         judge_checks(self.log, self.model, sums)
+        if self.log.scoring and self.bits is not None and self.bits >= DEFAULT_BITS:
+            self._require_fine_grid(sums)
         # Kept within its rows' range, so that equal weights come out equal to the last bit.
         mean = (pl.col("total") / pl.col("n")).fill_nan(0).clip("lightest", "heaviest")
         columns = {
@@ -128,10 +144,30 @@ class Compactor:
 
     def _stored_score(self) -> pl.Expr:
         score = pl.col("score")
-        if self.bits is None or self.threshold is None:
+        if self.bits is None or (self.threshold is None and not self.log.counted):
             return score
-        # No flagged row moves below the threshold, so applying it again flags the same rows.
-        return pl.when("pred").then(score.clip(self.threshold)).otherwise(score)
+        # No flagged row moves below the threshold, so applying it again flags the same rows. Where
+        # compact logs are merged, their lowest flagged score stands for it.
+        assert self.log.classes is not None
+        flagged = pl.col("pred")
+        if self.model.pred is not None:
+            flagged = self.log.classes.is_positive(replace(self.model.pred, expr=flagged))
+        least = over(pl.when(flagged).then("lowest").min(), self.log.row_keys)
+        limit = least if self.threshold is None else self.threshold
+        return pl.when(flagged).then(score.clip(limit)).otherwise(score)
+
+    def _require_fine_grid(self, sums: pl.DataFrame) -> None:
+        """The grid is fine near 0 and 1. Scores that crowd elsewhere would lose their order."""
+        merges = pl.col("lowest").min() < pl.col("highest").max()
+        points = sums.drop_nulls("score").group_by("score").agg(pl.sum("n"), merges=merges)
+        n = pl.col("n").cast(pl.Float64)
+        tied = (n * (n - 1) * pl.col("merges")).sum() / n.sum() ** 2
+        if points.select((tied > _MOST_TIED) & (n.sum() >= MANY_ROWS)).item():
+            raise EvalError(
+                f"The scores lie too close together for the grid, near "
+                f"{sums['score'].median():.6g}, and would lose their order. Subtract their offset, "
+                "or pass more bits=, or bits=None to keep them."
+            )
 
     def _predicted_class(self, sums: pl.DataFrame) -> pl.Expr:
         """Check the labels, and give the prediction in the truth's dtype."""
@@ -141,8 +177,8 @@ class Compactor:
         seen = {classes.truth: distinct_labels(classes.truth, complete["truth"])}
         if self.model.pred is not None:
             seen[self.model.pred] = distinct_labels(self.model.pred, complete["pred"])
-        labels, positive = classes.settle(seen)
-        doubt_labels(self.log, self.model, complete, seen)
+        labels, positive = classes.settle(seen, int(complete["n"].sum()))
+        judge_coding(self.log, self.model, complete)
         if self.log.decision == "given":
             plain = pred.cast(
                 pl.String if is_text(classes.truth.dtype) else pl.Int128, strict=False

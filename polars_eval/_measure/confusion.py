@@ -7,7 +7,14 @@ from typing import Literal
 import polars as pl
 
 from polars_eval._errors import check_option, check_size, check_whole
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Needs
+from polars_eval._inputs.arguments import (
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Needs,
+    Unanswered,
+)
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
@@ -33,6 +40,7 @@ def confusion(
     by: IntoKeys = None,
     normalize: Literal["truth", "pred", "all"] = "truth",
     top: int | None = None,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -49,8 +57,8 @@ def confusion(
 
     Returns:
         Every cell, zeros too: the keys, `truth`, `pred`, `n`, `weight` and `rate`. A null class is
-        "not the positive class", where no single label names that. A multilabel log has four
-        cells for each `label`, whose `truth` and `pred` are Boolean.
+        "not the positive class", where no single label names that, or no answer. A multilabel
+        log has four cells for each `label`, whose `truth` and `pred` are Boolean.
     """
     check_option("normalize", normalize, ("truth", "pred", "all"))
     inputs = Inputs.among(locals())
@@ -74,7 +82,7 @@ def _cells(normalize: str, top: int | None, reading: Reading) -> pl.DataFrame:
     if top is None:
         cells = join(_grid(reading), cells, cell).with_columns(pl.col("n", "weight").fill_null(0))
     cells = _heaviest_errors(_with_rate(cells, keys, normalize), keys, ["truth", "pred"], top)
-    labels = pl.lit(reading.log.classes.series(reading.classes))
+    labels = pl.lit(reading.log.classes.series([*reading.classes, None]))
     return run(cells.with_columns(truth=labels.gather(truth), pred=labels.gather(pred)))
 
 
@@ -133,5 +141,6 @@ def _grid(reading: Reading) -> pl.LazyFrame:
         "class.",
     )
     positions = pl.int_range(size, dtype=pl.UInt32, eager=True)
-    grid = join(positions.to_frame("truth").lazy(), positions.to_frame("pred").lazy(), [])
+    predicted = pl.concat([positions, reading.cells["pred"]]).unique().sort()  # and no answer
+    grid = join(positions.to_frame("truth").lazy(), predicted.to_frame("pred").lazy(), [])
     return join(reading.groups.lazy().select(reading.keys), grid, []) if reading.keys else grid

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_eval._engine.measures import resolve_measures
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn, one_or_more
 from polars_eval._inputs.keys import IntoKeys, resolve_keys
@@ -29,6 +29,7 @@ def group_metrics(
     average: Average | Sequence[Average] = "auto",
     labels: IntoClasses = None,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,

@@ -8,17 +8,18 @@ import polars as pl
 
 from polars_eval._engine.measures import Measures, resolve_measures
 from polars_eval._errors import EvalError, check_size
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._inputs.units import resolve_units
 from polars_eval._measure.slots import in_windows, slot_column, windows_of, with_every_window
 from polars_eval._measure.windows import IntoDuration, Windows, resolve_time, resolve_windows
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import resolve_with
 from polars_eval._results import OVER_TIME
 from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading
@@ -44,8 +45,9 @@ def over_time(
     average: Average | Sequence[Average] = "auto",
     labels: IntoClasses = None,
     level: float | None = None,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -81,14 +83,8 @@ def over_time(
     if cluster is not None and level is None:
         raise EvalError("cluster= only widens the intervals. Ask for those too, as in level=0.95.")
     intervals = None if level is None else Intervals(measures, Settings(level=level))
-    log = resolve_with(
-        schema,
-        inputs,
-        measures.needs(inputs),
-        {"cluster": cluster},
-        single_rows=None if cluster is None else "cluster=",
-        within=[slot_column(clock, windows)],
-    )
+    resolve = resolve_log if level is None else resolve_units
+    log = resolve(schema, inputs, measures.needs(inputs), within=[slot_column(clock, windows)])
     ends = {m.name: [f"{m.name}_{end}" for end in _ENDS if intervals] for m in measures.metrics}
     taken = [*OVER_TIME.names, *chain(*ends.values())]
     keys = log.keys.without_last(1)
@@ -96,7 +92,7 @@ def over_time(
     for name, dtype in measures.columns(log, also_taken=taken).items():
         result |= dict.fromkeys([name, *ends.get(name, ())], dtype)
     step = partial(_by_window, measures, intervals, windows, clock)
-    wanted = (intervals or measures).wanted(log)
+    wanted = (intervals or measures).wanted
     return keys.restore(read(frame, log, step, wanted, schema=result))
 
 

@@ -66,8 +66,8 @@ def with_every_window(reading: Reading, count: int, known: pl.DataFrame | None =
         timed = join(grid, found, reading.keys).with_columns(pl.exclude(reading.keys).fill_null(0))
         return run(in_order(pl.concat([timed, found.filter(pl.col(last).is_null())]), reading.keys))
 
-    twin = reading.with_unlabelled and with_every_window(reading.with_unlabelled, count, known)
-    return replace(reading, groups=filled(reading.groups), with_unlabelled=twin)
+    parts = {flag: with_every_window(part, count, known) for flag, part in reading.parts.items()}
+    return replace(reading, groups=filled(reading.groups), parts=parts)
 
 
 def _reach(ends: pl.Series, starts: pl.Series, slots: pl.Series) -> pl.Series:

@@ -24,8 +24,9 @@ calibration_slope = FittedMetric(
     "calibration_slope",
     "slope",
     higher_is_better=None,
+    is_symmetric=True,
     doc="1 if calibrated, and less where the scores are too extreme.",
-    definition="b in the logistic regression logit P(positive) = a + b logit(p)",
+    definition="b in the logistic regression logit P(positive) = a + b logit(p), for 0 < p < 1",
     undefined="one class, or classes that the score separates",
 )
 calibration_intercept = FittedMetric(
@@ -33,8 +34,8 @@ calibration_intercept = FittedMetric(
     "intercept",
     higher_is_better=None,
     doc="0 if calibrated in the large, and less where the scores are too high.",
-    definition="a in the logistic regression logit P(positive) = a + logit(p)",
-    undefined="one class, or no score but 0 and 1",
+    definition="a in the logistic regression logit P(positive) = a + logit(p), for 0 < p < 1",
+    undefined="one class",
 )
 ici = FittedMetric(
     "ici",
@@ -42,6 +43,7 @@ ici = FittedMetric(
     higher_is_better=False,
     title="ICI",
     range=SHARE,
+    is_symmetric=True,
     doc="Integrated calibration index.",
     definition="mean of abs(the smooth calibration curve at p − p)",
     undefined="one class",
@@ -62,6 +64,7 @@ scaled_brier = ProbabilityMetric(
     interval=partial(fitted_interval, "scaled_brier"),
     title="Scaled Brier",
     range=(-inf, 1),
+    is_symmetric=True,
     doc="The Brier score's gain over always predicting the prevalence.",
     definition="1 − brier / (prevalence × (1 − prevalence))",
     undefined="one class",

@@ -252,6 +252,7 @@ dor = ConfusionMetric(
     _of_products(lambda c: c.tp * c.tn / (c.fp * c.fn)),
     title="DOR",
     range=_AMOUNT,
+    is_symmetric=True,
     doc="Diagnostic odds ratio.",
     definition="(TP × TN) / (FP × FN)",
     undefined="both products are 0",
@@ -289,6 +290,7 @@ youden_j = ConfusionMetric(
     lambda c: recall.formula(c) - fpr.formula(c),
     title="Youden's J",
     range=_SIGNED,
+    is_symmetric=True,
     doc="Height above the chance diagonal of the ROC plot.",
     definition="recall − fpr",
     undefined="one class",
@@ -334,6 +336,7 @@ ovr_accuracy = _proportion(
     _total,
     is_row_mean=True,
     title="OVR accuracy",
+    is_symmetric=True,
     doc="Accuracy of one class against the rest, under the average.",
     definition="(TP + TN) / n",
 )

@@ -42,7 +42,7 @@ log_loss = ScoreLoss(
     "log_loss",
     _log_loss,
     all_classes=lambda row: _surprise(row.own),
-    unit_sum="raises",
+    unit_sum=True,
     range=(0, inf),
     resampling="bca",
     doc="Mean surprise at the actual class.",
@@ -53,7 +53,7 @@ brier = ScoreLoss(
     lambda outcome, p: (p - outcome) ** 2,
     all_classes=_multiclass_brier,
     range=(0, 2),
-    unit_sum="warns",
+    unit_sum=True,
     doc="Mean squared error of the probabilities.",
     definition="mean of (p − outcome)², summed over the classes if there are three or more",
 )
@@ -64,7 +64,8 @@ ece = ProbabilityMetric(
     bins=_ECE_BINS,
     title="ECE",
     range=SHARE,
-    unit_sum="warns",
+    unit_sum=True,
+    is_symmetric=True,
     doc="Expected calibration error. It averages over classes, unlike binned_ece(top_label=True), "
     "and is blind to rare positives: use oe_ratio and calibration_slope for those.",
     definition="abs(mean score − observed rate) in ten equal bins, weighted by their size",

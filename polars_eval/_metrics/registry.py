@@ -53,10 +53,6 @@ FAMILIES = {
     "regression": _members("mse rmse mae r2 mape max_error mean_error median_absolute_error"),
 }
 _FAMILY_OF = {metric: family for family, members in FAMILIES.items() for metric in members}
-# These names have always been ours. Any other may be that of a user's own metric, which then wins.
-_RESERVED = _by_name(
-    [*_FAMILY_OF, *_members("roc_auc_ovo auc_tie_bound kappa_linear kappa_quadratic")]
-)
 _NAMES = _by_name(BUILT_IN.values())
 
 LABEL_DEFAULTS = ("accuracy", "precision", "recall", "specificity", "f1", "mcc")
@@ -168,7 +164,7 @@ def resolve_metrics(value: IntoMetrics, *, has_score: bool, by_class: bool = Fal
 
 
 def _find(name: str) -> Metric | None:
-    return _RESERVED.get(name) or DECLARED.get(name) or _NAMES.get(name) or _made(name)
+    return _NAMES.get(name) or _made(name) or DECLARED.get(name)
 
 
 @cache

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from numbers import Real
 
+import altair as alt
 import polars as pl
 
 from polars_eval._errors import bounded_list
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn, named, one_or_more
 from polars_eval._inputs.keys import IntoKeys
@@ -23,7 +24,7 @@ from polars_eval._uncertainty.intervals import intervals
 from polars_eval._uncertainty.matching import IntoIds
 from polars_eval._verb import Frame, method, to_lazy
 from polars_eval.charts._options import check_title
-from polars_eval.charts._theme import alt, heading
+from polars_eval.charts._theme import heading
 
 
 @method
@@ -39,11 +40,12 @@ def report(
     labels: IntoClasses = None,
     level: float = 0.95,
     id: IntoIds | None = None,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,
     progress: bool = True,
     title: str | None = None,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -61,7 +63,6 @@ def report(
             for leave-one-out; `[]` is for none. The other panels pool these groups.
         metrics: Default: accuracy, precision, recall and f1, and with a score roc_auc.
         id: What names the same row for every model, for their differences. Default: `row`.
-        cluster: What makes rows depend on each other, such as the user. It widens the intervals.
         n_resamples: For the intervals that need the bootstrap.
         seed: Likewise.
         progress: Show a progress bar while resampling.

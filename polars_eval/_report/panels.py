@@ -7,6 +7,7 @@ from functools import partial
 from textwrap import wrap
 from typing import Any, TypeAlias, get_args
 
+import altair as alt
 import polars as pl
 
 from polars_eval._curves.calibration import calibration
@@ -24,7 +25,7 @@ from polars_eval._uncertainty.intervals import intervals
 from polars_eval.charts._plot import plot
 from polars_eval.charts._table import CrowdedError
 from polars_eval.charts._text import inert
-from polars_eval.charts._theme import PALETTE, Chart, alt, heading
+from polars_eval.charts._theme import PALETTE, Chart, heading
 
 Lines: TypeAlias = "list[list[Chart]]"
 

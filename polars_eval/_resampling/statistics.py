@@ -90,7 +90,7 @@ class FromCells(FromRows):
 
     def reducer(self, span: slice) -> Reducer:
         actual, predicted = (self.rows[name][span].to_numpy() for name in ("actual", "predicted"))
-        cells = actual.astype(np.int64) * len(self.evaluator.reading.classes) + predicted
+        cells = actual.astype(np.int64) * (len(self.evaluator.reading.classes) + 1) + predicted
         _, first, cell_of_row = np.unique(cells, return_index=True, return_inverse=True)
         rows = (span.start + first).astype(np.uint32)
 

@@ -12,8 +12,8 @@ import polars as pl
 
 from polars_eval._errors import EvalError, check_fraction, check_option, check_whole
 from polars_eval._inputs.keys import IntoKeys
-from polars_eval._plans import deferred
-from polars_eval._splits.constraints import Version, require_unassigned, resolve_constraints
+from polars_eval._plans import made_once
+from polars_eval._splits.constraints import require_unassigned, resolve_constraints
 from polars_eval._verb import verb
 
 
@@ -28,7 +28,6 @@ def split(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
-    version: Version = 1,
 ) -> pl.LazyFrame:
     """Set rows aside for testing, and optionally for validation.
 
@@ -57,11 +56,9 @@ def split(
     check_whole("repeats", repeats, at_least=1)
     schema = frame.collect_schema()
     require_unassigned(schema, "split()", "split")
-    constraints = resolve_constraints(
-        schema, stratify=stratify, group=group, id=id, seed=seed, version=version
-    )
+    constraints = resolve_constraints(schema, stratify=stratify, group=group, id=id, seed=seed)
     step = partial(with_split, constraints, float(test_size), float(validation_size), int(repeats))
-    return deferred(step, frame, schema=_stacked(schema, repeats) | {"split": pl.String()})
+    return made_once(step, frame, schema=_stacked(schema, repeats) | {"split": pl.String()})
 
 
 @verb
@@ -74,7 +71,6 @@ def folds(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int = 0,
-    version: Version = 1,
 ) -> pl.LazyFrame:
     """Assign each row to one of `k` cross-validation folds.
 
@@ -101,16 +97,14 @@ def folds(
         k = int(k)
     schema = frame.collect_schema()
     require_unassigned(schema, "folds()", "fold")
-    constraints = resolve_constraints(
-        schema, stratify=stratify, group=group, id=id, seed=seed, version=version
-    )
+    constraints = resolve_constraints(schema, stratify=stratify, group=group, id=id, seed=seed)
     step = partial(with_fold, constraints, k, int(repeats))
-    return deferred(step, frame, schema=_stacked(schema, repeats) | {"fold": pl.Int64()})
+    return made_once(step, frame, schema=_stacked(schema, repeats) | {"fold": pl.Int64()})
 
 
 @verb
 def bootstrap_samples(
-    frame: pl.LazyFrame, n: int = 200, *, id: IntoKeys = None, seed: int = 0, version: Version = 1
+    frame: pl.LazyFrame, n: int = 200, *, id: IntoKeys = None, seed: int = 0
 ) -> pl.LazyFrame:
     """Stack the frame once for each of `n` samples drawn with replacement, and once as it is.
 
@@ -129,10 +123,8 @@ def bootstrap_samples(
     schema = frame.collect_schema()
     added = dict.fromkeys(("replicate", "row", "in_bag"), pl.Int64())
     require_unassigned(schema, "bootstrap_samples()", *added)
-    step = partial(
-        with_replicates, resolve_constraints(schema, id=id, seed=seed, version=version), int(n)
-    )
-    return deferred(step, frame, schema={**schema, **added})
+    step = partial(with_replicates, resolve_constraints(schema, id=id, seed=seed), int(n))
+    return made_once(step, frame, schema={**schema, **added})
 
 
 def _stacked(schema: pl.Schema, repeats: int) -> dict[str, pl.DataType]:

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._measure.windows import IntoDuration, resolve_time
-from polars_eval._plans import deferred
+from polars_eval._plans import made_once
 from polars_eval._splits.constraints import require_unassigned
 from polars_eval._verb import verb
 
@@ -47,4 +47,4 @@ def backtest(
     added = {"fold": pl.Int64(), "split": pl.String(), "row": pl.Int64()}
     require_unassigned(schema, "backtest()", *added)
     step = partial(with_periods, resolve_calendar(clock, every, start, gap, window))
-    return deferred(step, frame, schema={**schema, **added, "backtest_start": clock.dtype})
+    return made_once(step, frame, schema={**schema, **added, "backtest_start": clock.dtype})

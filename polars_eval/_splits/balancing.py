@@ -1,4 +1,4 @@
-"""Version 2 of placing whole groups: first every stratum in every part, then an even spread.
+"""Places whole groups: first every stratum in every part, then an even spread.
 
 A stored format, like the seeded numbers. Sums are of integers, so no platform rounds differently.
 """

@@ -1,17 +1,13 @@
 """What decides an assignment, and the columns that record one."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_whole, listing
+from polars_eval._errors import EvalError, check_whole
 from polars_eval._inputs.columns import Column, is_text, one_or_more, resolve_column
-from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.keys import IntoKeys, parts_of
 
-Version: TypeAlias = Literal[1, 2]
-
-PARTS = ("train", "validation", "test")
 # A frame with one of these holds several copies of each row.
 STACKED = ("repeat", "replicate", "in_bag", "backtest_start")
 ASSIGNED = ("split", "fold", *STACKED)
@@ -23,7 +19,15 @@ class Constraints:
     group: tuple[Column, ...]
     id: tuple[Column, ...]
     seed: int
-    version: Version
+
+    def keeping_items(self, table: pl.DataFrame) -> "Constraints":
+        """Rows that share a `row` are samples of one item, which is then their group."""
+        if self.group or "row" not in table.columns:
+            return self
+        rows = table["row"].drop_nulls()
+        if rows.n_unique() == len(rows):
+            return self
+        return replace(self, group=_identifying(table.schema, "group", "row"))
 
 
 def resolve_constraints(
@@ -33,14 +37,11 @@ def resolve_constraints(
     group: IntoKeys = None,
     id: IntoKeys = None,
     seed: int,
-    version: Version = 1,
 ) -> Constraints:
-    if isinstance(version, bool) or version not in (1, 2):
-        raise EvalError(f"version={version!r} is no stored format of this release. Use 1 or 2.")
     check_whole("seed", seed, at_least=0)
     given = {"stratify": stratify, "group": group, "id": id}
     columns = {name: _identifying(schema, name, value) for name, value in given.items()}
-    return Constraints(**columns, seed=int(seed), version=version)
+    return Constraints(**columns, seed=int(seed))
 
 
 def _identifying(schema: pl.Schema, argument: str, value: IntoKeys) -> tuple[Column, ...]:
@@ -90,19 +91,6 @@ def require_single_rows(table: pl.DataFrame) -> None:
             "The column 'y_count' has counts above 1, and a protocol assigns single rows. "
             "Use the data from before it was aggregated, or rename the column."
         )
-
-
-def parts_of(table: pl.DataFrame) -> pl.Series:
-    """The checked `split` column. A frame without one is all for training."""
-    if "split" not in table.columns:
-        return pl.repeat("train", len(table), dtype=pl.String, eager=True)
-    parts = table["split"].cast(pl.String)
-    if unknown := [part for part in parts.unique().sort() if part not in PARTS]:
-        raise EvalError(
-            f"The column 'split' holds {listing(unknown)}, so it is not clear which rows are for "
-            f"testing. Make each value one of {listing(PARTS)}, or rename the column."
-        )
-    return parts
 
 
 def outside_quarantine(table: pl.DataFrame) -> pl.Series:

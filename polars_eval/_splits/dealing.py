@@ -5,21 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from polars_eval._splits.balancing import balance_groups
-from polars_eval._splits.constraints import Constraints
-from polars_eval._splits.population import Partition, Population, places
+from polars_eval._splits.population import Population, places
 from polars_eval._splits.seeded_random import Indices, draw, key_of, order_by
 
 # Shares are whole billionths, so that no rounding depends on floating point.
 WHOLE = 10**9
-_BUNDLES = 1000
 
 
-def deal_folds(population: Population, k: int, constraints: Constraints, repeat: int) -> Indices:
+def deal_folds(population: Population, k: int, seed: int, repeat: int) -> Indices:
     """Each row's fold."""
-    stream = ("folds", constraints.seed, repeat)
+    stream = ("folds", seed, repeat)
     if population.groups is not None:
-        deal = _GROUP_DEALERS[constraints.version]
-        return deal(population.groups, population.strata, [1] * k, stream)
+        return balance_groups(population.groups, population.strata, [1] * k, stream)
     order, _ = population.shuffled(*stream)
     # The narrowest dtype keeps the scattered writes in the cache.
     fold = np.empty(len(order), np.min_scalar_type(k))
@@ -35,17 +32,14 @@ def deal_one_each(population: Population, seed: int, *, by_id: bool) -> Indices:
     return places(order_by(draw(key, population.codes))) if by_id else np.arange(len(population))
 
 
-def deal_parts(
-    population: Population, shares: Sequence[int], constraints: Constraints, repeat: int
-) -> Indices:
+def deal_parts(population: Population, shares: Sequence[int], seed: int, repeat: int) -> Indices:
     """Each row's part, as a position in `shares`: training, validation and test."""
-    stream = ("split", constraints.seed, repeat)
+    stream = ("split", seed, repeat)
     if population.groups is not None:
-        deal, used = _GROUP_DEALERS[constraints.version], np.flatnonzero(shares)
-        dealt: Indices = deal(
-            population.groups, population.strata, [s for s in shares if s], stream
-        )
-        return used[dealt]
+        used = [share for share in shares if share]
+        return np.flatnonzero(shares)[
+            balance_groups(population.groups, population.strata, used, stream)
+        ]
     order, sizes = population.shuffled(*stream)
     part = np.empty(len(order), np.int8)
     # Test rows come first in their stratum, so that a validation part leaves them in place.
@@ -81,44 +75,3 @@ def _quotas(sizes: Indices, shares: Sequence[int]) -> Indices:
     validation[free[keenest[: max(due, 0)]]] += 1
     train[:] = sizes - validation - test
     return quotas
-
-
-def _deal_groups(
-    groups: Partition, strata: Partition | None, shares: Sequence[int], stream: Sequence[str | int]
-) -> Indices:
-    """Each row's part, with whole groups placed greedily, roughly from the largest down.
-
-    The whole frame counts as one more stratum, and each stratum weighs the same whatever its size.
-    Groups are placed in a bounded number of bundles, so the loop does not grow with the data.
-    """
-    group, stratum = groups.of_row, np.zeros_like(groups.of_row)
-    if strata is not None:
-        group, stratum = np.tile(group, 2), np.concatenate([stratum, strata.of_row + 1])
-    weights = 2**30 // np.bincount(stratum) + 1
-
-    mass = np.zeros(len(groups), np.int64)
-    np.add.at(mass, group, weights[stratum])
-    # Without this jitter, groups of distinct sizes would ignore the seed.
-    draws = draw(key_of(*stream), groups.codes)
-    priority = mass * (1 + (draws >> 12) / 2**52)
-    bundle = places(np.lexsort((draws, -priority))) % max(_BUNDLES, 10 * len(shares))
-    cells, counts = np.unique(bundle[group] * len(weights) + stratum, return_counts=True)
-    part = _place(*np.divmod(cells, len(weights)), counts, weights, np.array(shares))
-    return part[bundle][groups.of_row]
-
-
-def _place(
-    bundles: Indices, strata: Indices, counts: Indices, weights: Indices, shares: Indices
-) -> Indices:
-    """Give each bundle in turn to the part where it adds least to Σ weight × rows² / share."""
-    loads = np.zeros((len(weights), len(shares)), np.int64)
-    edges = np.flatnonzero(np.diff(bundles)) + 1
-    parts = []
-    for held, count in zip(np.split(strata, edges), np.split(counts, edges), strict=True):
-        added = (weights[held] * count) @ (2 * loads[held] + count[:, None])
-        parts.append(np.argmin(added / shares))
-        loads[held, parts[-1]] += count
-    return np.array(parts)
-
-
-_GROUP_DEALERS = {1: _deal_groups, 2: balance_groups}

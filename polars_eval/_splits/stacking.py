@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from polars_eval._errors import EvalError, check_size, listing, warn
+from polars_eval._inputs.keys import PARTS
 from polars_eval._splits import dealing
 from polars_eval._splits.constraints import (
-    PARTS,
     Constraints,
     column_values,
     outside_quarantine,
@@ -26,6 +26,7 @@ def with_split(
     table: pl.DataFrame,
 ) -> pl.DataFrame:
     _check_stack(table, repeats)
+    constraints = constraints.keeping_items(table)
     population = read_population(table, constraints, outside_quarantine(table))
     validation, test = (round(size * dealing.WHOLE) for size in (validation_size, test_size))
     shares = (dealing.WHOLE - validation - test, validation, test)
@@ -34,7 +35,7 @@ def with_split(
     for repeat in range(repeats):
         part = np.zeros(0, np.int64)
         if len(table) and shares[0] > 0:
-            part = dealing.deal_parts(population, shares, constraints, repeat)
+            part = dealing.deal_parts(population, shares, constraints.seed, repeat)
         if len(empty := np.flatnonzero(wanted & (np.bincount(part, minlength=3) == 0))):
             raise EvalError(
                 f"test_size={test_size} and validation_size={validation_size} leave the "
@@ -50,6 +51,7 @@ def with_fold(
     constraints: Constraints, k: int | Literal["loo"], repeats: int, table: pl.DataFrame
 ) -> pl.DataFrame:
     _check_stack(table, repeats)
+    constraints = constraints.keeping_items(table)
     kept = outside_quarantine(table)
     population = read_population(table, constraints, kept)
     if len(population.groups or population) < (2 if k == "loo" else k):
@@ -61,7 +63,7 @@ def with_fold(
     dealt = (
         dealing.deal_one_each(population, constraints.seed, by_id=bool(constraints.id))
         if k == "loo"
-        else dealing.deal_folds(population, k, constraints, repeat)
+        else dealing.deal_folds(population, k, constraints.seed, repeat)
         for repeat in range(repeats)
     )
     folds = [pl.Series("fold", fold) for fold in dealt]
@@ -135,12 +137,10 @@ def _warn_of_lacking(
         _, index, groups, found = lacking.row(0)
         row = outside_quarantine(table).arg_true()[index]
         values = (f"{c.name} = {column_values(table, c)[row]!r}" for c in constraints.stratify)
-        fix = "Pass version=2, which places groups so that no part lacks it, but moves other rows."
-        if constraints.version == 2:
-            fix = "No way was found to give every part every stratum. Use fewer parts or strata."
         warn(
             f"The rows with {', '.join(values)} are in only {found} of the {parts} parts, though "
-            f"{groups:,} groups have some. {fix}"
+            f"{groups:,} groups have some. No way was found to give every part every "
+            "stratum. Use fewer parts or strata."
         )
         return
 

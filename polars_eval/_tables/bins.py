@@ -22,7 +22,7 @@ from polars_eval._tables.against_rest import (
     in_class_order,
     positive_against_rest,
 )
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._tables.sweep import group_values, spilled_sweep, sweep
@@ -59,11 +59,6 @@ def uniform_bucket(score: pl.Expr, bins: int) -> pl.Expr:
 def quantile_bucket(from_top: pl.Expr, total: pl.Expr, bins: int) -> pl.Expr:
     """A score's bin follows from the share of the weight that lies below it."""
     return ((1 - from_top / total) * bins).round(9).floor().clip(0, bins - 1)
-
-
-def top_label_of_two(is_positive: pl.Expr, score: pl.Expr) -> dict[str, pl.Expr]:
-    """`is_positive` and `score` of the question "top_label", for a single score."""
-    return {"is_positive": is_positive == (score >= 0.5), "score": 0.5 + (score - 0.5).abs()}
 
 
 def cluster_of(log: Log) -> list[str]:
@@ -222,7 +217,9 @@ def _scored(
     if question != "top_label":
         return each_against_rest(log, rows, classes, keep)
     if log.scoring == "single":
-        return rows.with_columns(**top_label_of_two(log.is_positive, _SCORE))
+        return rows.with_columns(
+            is_positive=log.is_positive == (_SCORE >= 0.5), score=0.5 + (_SCORE - 0.5).abs()
+        )
     scores = pl.col("scores").arr
     return rows.with_columns(is_positive=scores.arg_max() == pl.col("actual"), score=scores.max())
 

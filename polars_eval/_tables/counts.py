@@ -176,7 +176,7 @@ def class_counts(reading: Reading) -> pl.LazyFrame:
     as_truth = table.select(
         *keys, pl.col("truth").alias("class"), tp=weight * hit, fp=0.0, fn=weight * ~hit
     )
-    as_pred = table.filter(~hit).select(
+    as_pred = table.filter(~hit, pl.col("pred") < len(reading.classes)).select(
         *keys, pl.col("pred").alias("class"), tp=0.0, fp=weight, fn=0.0
     )
     c = COUNT_COLUMNS

@@ -6,13 +6,13 @@ from dataclasses import replace
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.checks import SUM_TOLERANCE
+from polars_eval._inputs.checks import MANY_ROWS, SUM_TOLERANCE
 from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.columns import Column
-from polars_eval._inputs.doubts import doubt_coding, doubt_markers
-from polars_eval._inputs.label_sets import FOR_LISTS, about_lists
+from polars_eval._inputs.label_sets import about_lists
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
+from polars_eval._inputs.slips import require_one_coding
 from polars_eval._plans import run
 from polars_eval._tables.label_sums import IS_FN, IS_FP, label_sums
 from polars_eval._tables.reading import Reading, positions_of
@@ -38,43 +38,51 @@ def sums_to_settle(log: Log) -> dict[str, Sums]:
 
 def settle_labels(reading: Reading) -> Reading:
     """Find the labels, and give the sums "labels" their position as `class`."""
-    log, classes, twin = reading.log, reading.log.classes, reading.with_unlabelled
+    log, classes = reading.log, reading.log.classes
     assert classes is not None
     assert log.label_sets is not None
-    seen: dict[Column, list[Label]] = {}
-    unlabelled: dict[Column, list[Label]] = {}
+    measured = {flag: part for flag, part in reading.parts.items() if "labels" in part.sums}
+    seen: dict[Column, set[Label]] = {}
+    tested: set[Label] = set()  # what is predicted only for rows without a truth is a label too
     for side, column, is_own in _given_columns(log):
-        seen |= _labels_in(reading, side, column, is_own)
-        if twin and side == "pred":  # what is predicted for a row without a truth is a label too
-            unlabelled |= _labels_in(twin, side, column, is_own)
+        labels: set[Label] = set()
+        for part in (reading, *measured.values()):
+            if part.log.has_truth if side == "truth" else part.log.decision == "given":
+                item, own = _labels_in(part, side, column, is_own)
+                labels.update(own)
+                tested.update(own if part.log.has_truth or part is reading else ())
+        seen[item] = labels
+    rows = int(reading.groups["n"].sum()) // len(log.models)
     if log.scoring == "matrix" and log.has_truth and not log.label_sets.was_one_class:
-        _warn_of_one_hot(log, run(reading.sums["lengths"]))
+        _refuse_one_hot(log, run(reading.sums["lengths"]), rows)
     with about_lists():
-        tested, _ = classes.settle(seen)
-        found, _ = classes.settle(seen | unlabelled) if unlabelled else (tested, None)
-    if not classes.listed:
-        _doubt_labels(reading, seen)
-    looks_multi_hot = set().union(*seen.values()) <= {0, 1}  # which has a warning of its own
-    if _has_two_lists(log) and not looks_multi_hot:
-        _warn_of_sequences(reading)
-    reading = replace(reading, n_untested=len(found) - len(tested))
-    if any((seen | unlabelled).values()):
+        found, _ = classes.settle(seen, rows)
+        if _has_two_lists(log) and not classes.listed:
+            truth, *preds = seen
+            for pred in preds:
+                require_one_coding(truth, pred, seen, rows)
+    if _has_two_lists(log):
+        _refuse_sequences(reading)
+    n_untested = len(found) - len(tested) if classes.order is None else 0
+    if any(seen.values()):
         require_chosen(classes.chosen, found)
     else:
         found += [label for label in classes.chosen or () if label not in found]
-    return replace(_numbered(reading, found), with_unlabelled=twin and _numbered(twin, found))
+    parts = {flag: _numbered(part, found, n_untested) for flag, part in measured.items()}
+    return replace(_numbered(reading, found, n_untested), parts={**reading.parts, **parts})
 
 
-def _numbered(reading: Reading, labels: Sequence[Label | None]) -> Reading:
+def _numbered(reading: Reading, labels: Sequence[Label | None], n_untested: int) -> Reading:
     table = run(reading.sums["labels"])
     table = table.with_columns(positions_of(table["label"], labels).alias("class")).drop("label")
-    return replace(reading, classes=labels, sums={**reading.sums, "labels": table.lazy()})
+    sums = {**reading.sums, "labels": table.lazy()}
+    return replace(reading, classes=labels, sums=sums, n_untested=n_untested)
 
 
 def _labels_in(
     reading: Reading, side: str, column: Column, is_own: pl.Expr
-) -> dict[Column, list[Label]]:
-    """The distinct labels of an input, under the input as one label."""
+) -> tuple[Column, list[Label]]:
+    """An input as one of its labels, and its distinct labels."""
     log = reading.log
     assert log.classes is not None
     assert log.label_sets is not None
@@ -92,7 +100,7 @@ def _labels_in(
         lengths = reading.sums["lengths"].filter(is_own)
         ends = run(lengths.select(pl.min(f"{side}_min"), pl.max(f"{side}_max")))
         _refuse_multi_hot(log, column, labels, *ends.row(0))
-    return {item: labels}
+    return item, labels
 
 
 def _given_columns(log: Log) -> Iterator[tuple[str, Column, pl.Expr]]:
@@ -119,29 +127,10 @@ def _refuse_multi_hot(
     width = len(classes.declared or ())
     problem = f"The {column} holds lists of only 0/1 or Booleans, which looks multi-hot"
     fix = f"A List holds a row's labels: pass {column.code}.list.to_array({longest}) for multi-hot."
-    if shortest != longest or classes.listed:
-        # Two labels fill no more than two places, unless they repeat.
-        if longest > 2 and (not classes.listed or shortest == longest == width):
-            log.warn(problem, fix + " Its lists differ in length, though." * (shortest != longest))
-    # A model may well give every row the same one or two labels.
-    elif column.argument == "truth" or longest > 2 or longest == width:
+    # Two labels fill no more than two places, and a model may well give every row the same ones.
+    is_even = shortest == longest and (column.argument == "truth" or longest == width)
+    if longest == shortest == width > 2 if classes.listed else longest > 2 or is_even:
         raise EvalError(f"{problem}. {fix} If the labels are just 0 and 1, pass classes=[0, 1].")
-
-
-def _doubt_labels(reading: Reading, seen: Mapping[Column, Sequence[Label]]) -> None:
-    log = reading.log
-    assert log.classes is not None
-
-    def warn(problem: str, fix: str) -> None:
-        log.warn(problem, f"{fix} {FOR_LISTS}")
-
-    if log.classes.declared is None:
-        doubt_markers(seen, warn)
-    if _has_two_lists(log):
-        (truth, actual), *preds = seen.items()
-        rows = int(reading.groups["n"].sum())
-        for pred, predicted in preds:
-            doubt_coding(truth, pred, set(actual), set(predicted), rows, warn)
 
 
 def _has_two_lists(log: Log) -> bool:
@@ -150,7 +139,7 @@ def _has_two_lists(log: Log) -> bool:
     return log.has_truth and log.decision == "given" and are_lists
 
 
-def _warn_of_sequences(reading: Reading) -> None:
+def _refuse_sequences(reading: Reading) -> None:
     """A tag for each token would look perfect as a set, wherever the tags stand."""
     log, lengths = reading.log, run(reading.sums["lengths"])
     assert log.label_sets is not None
@@ -159,19 +148,24 @@ def _warn_of_sequences(reading: Reading) -> None:
     distinct = run(reading.sums["labels"].filter(~IS_FP).select(pl.sum("n"))).item()
     if distinct < _DISTINCT_IN_SETS * float(lengths["items"].sum()):
         names = [column.name for column in log.label_sets.columns]
-        log.warn(
+        raise EvalError(
             f"The {log.label_sets.truth} repeats its labels, and each row has as many predicted, "
-            "as with a tag for each token",
+            "as with a tag for each token. "
             f"A List is read as a set. To judge each place, explode({names!r}) first. If sets are "
             f"meant, pass truth={log.label_sets.truth.code}.list.unique().",
         )
 
 
-def _warn_of_one_hot(log: Log, lengths: pl.DataFrame) -> None:
+def _refuse_one_hot(log: Log, lengths: pl.DataFrame, rows: int) -> None:
     assert log.label_sets is not None
     truth = log.label_sets.truth
     is_one_each = lengths["truth_min"].min() == lengths["truth_max"].max() == 1
-    if not is_one_each or not (lengths["off_one"] <= SUM_TOLERANCE).all():
+    if (
+        rows < MANY_ROWS
+        or log.has_threshold
+        or not is_one_each
+        or not (lengths["off_one"] <= SUM_TOLERANCE).all()
+    ):
         return
     ways: Mapping[object, str] = {
         pl.Array: f"{truth.code}.arr.arg_max()",
@@ -179,7 +173,7 @@ def _warn_of_one_hot(log: Log, lengths: pl.DataFrame) -> None:
         pl.Struct: f"pl.concat_arr({truth.code}.struct.unnest()).arr.arg_max()",
     }
     if way := ways.get(truth.dtype.base_type()):
-        log.warn(
-            f"Every row of the {truth} has one label and scores that sum to 1, as if multiclass",
-            f"It is read as multilabel. For one class a row, pass truth={way}.",
+        raise EvalError(
+            f"Every row of the {truth} has one label and scores that sum to 1, as if multiclass. "
+            f"For one class a row, pass truth={way}. If it is multilabel, pass threshold=0.5."
         )

@@ -61,8 +61,9 @@ class Fit:
 def shift(cells: Cells) -> Fit:
     """What must be added to every logit for the scores to sum to the outcomes."""
     start = logit(cells.mean(cells.outcome)) - cells.mean(cells.logit)
-    has_scale = np.asarray(~cells.certain.all(axis=1))
-    return _fit(cells, np.ones((*cells.logit.shape, 1)), start, has_scale, offset=cells.logit)
+    return _fit(
+        cells, np.ones((*cells.logit.shape, 1)), start, np.isfinite(start[:, 0]), offset=cells.logit
+    )
 
 
 def line(cells: Cells) -> Fit:
@@ -72,7 +73,8 @@ def line(cells: Cells) -> Fit:
     start = logit(cells.mean(cells.outcome)) * [1, 0]
 
     def reaches_above(side: Array) -> Array:
-        lead = x.max(axis=1, where=side, initial=-np.inf) - x.min(1, where=~side, initial=np.inf)
+        above, below = side & (cells.weight > 0), ~side & (cells.weight > 0)
+        lead = x.max(axis=1, where=above, initial=-np.inf) - x.min(1, where=below, initial=np.inf)
         return np.asarray(lead > 1e-9)
 
     overlap = reaches_above(is_positive) & reaches_above(~is_positive)
@@ -148,6 +150,7 @@ def _fit(
         penalty = ridge / 2 * ((coefficients - start) ** 2).sum(axis=1)
         return np.asarray((cells.weight * surprise).sum(axis=1) + penalty)
 
+    start = np.where(has_maximum[:, None], start, 0)
     found, is_moving = start, has_maximum.copy()
     for _ in range(_MOST_STEPS):
         rate = expit(predictor(found))

@@ -1,7 +1,7 @@
 """The sums in `LOGIT_BINS` as arrays, so that many groups are fitted at once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log
 
@@ -58,6 +58,12 @@ class Cells:
     def mean(self, values: Array) -> Array:
         """As a column."""
         return np.asarray((self.weight * values).sum(axis=1, keepdims=True) / self.total)
+
+    def without_certain(self) -> "Cells":
+        """A score of 0 or 1 has no logit, so a line through the logits leaves it out."""
+        kept = ~self.certain
+        clusters = self.clusters and [c * own for c, own in zip(self.clusters, kept, strict=True)]
+        return replace(self, weight=self.weight * kept, clusters=clusters)
 
     @cached_property
     def row_weights(self) -> list[Array]:

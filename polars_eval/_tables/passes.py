@@ -4,22 +4,19 @@ A LazyFrame need not give the same rows twice. So the first pass adds up a *mark
 a later one raises unless its rows add up to the same.
 """
 
-from functools import partial, reduce
+from functools import partial
 
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._plans import deferred, look_up
+from polars_eval._plans import deferred, look_up, row_hash
 from polars_eval._tables.reductions import Reduction
 
 _MARK = pl.col("mark")
 
 
 def _mark(source: pl.LazyFrame) -> pl.Expr:
-    hashes = (pl.col(name).hash() for name in source.collect_schema())
-    # The last hash keeps values from trading places between rows unseen.
-    mixed = reduce(lambda so_far, value: so_far * 31 + value, hashes).hash()
-    return (mixed % 2**30 + 1).cast(pl.Int64).alias("mark")
+    return (row_hash(source.collect_schema()) % 2**30 + 1).cast(pl.Int64).alias("mark")
 
 
 def _total_mark(source: pl.LazyFrame) -> pl.LazyFrame:

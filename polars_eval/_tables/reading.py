@@ -5,13 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from polars_eval._inputs.classes import require_chosen
-from polars_eval._inputs.labels import Label, distinct_labels
+from polars_eval._inputs.arguments import Reads
+from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
-from polars_eval._plans import aggregate, in_order, run
-from polars_eval._tables.judging import doubt_keys, doubt_labels, judge_checks, judge_weights
-
-_CELL = ("truth", "pred", "n", "weight")
+from polars_eval._plans import aggregate, in_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,15 +19,15 @@ class Reading:
         groups: The keys, `n`, `n_missing` and `weight` of every group, in order.
         cells: The keys, `truth`, `pred`, `n` and `weight` of the complete rows. Classes are
             positions in `classes`; where no prediction is used, `pred` repeats `truth`. A pair may
-            have several rows or none. Empty for regression and for a multilabel log, which
-            has the sums "labels" instead: see `label_sums`.
+            have several rows or none. A miss without a class is predicted one past the last. Empty
+            for regression and for a multilabel log, which has the sums "labels" instead.
         classes: All classes in order. None stands for every class but the positive one.
         positive: The position of the positive class, if there is one.
         sums: The tables of `Wanted.sums`, with the keys.
         joint: The tables of `Wanted.joint`.
         rows: Each model's complete rows, after the key that tells it from the others, if any.
         source: All rows, with every model's columns.
-        with_unlabelled: The reading of `Log.with_unlabelled`. It has the same groups and classes.
+        parts: The readings of `Log.parts`, by their flag. They have the same groups and classes.
         n_untested: How many of a multilabel log's `classes` only its unlabelled rows have.
     """
 
@@ -44,7 +41,7 @@ class Reading:
     joint: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     rows: Sequence[tuple[Sequence[pl.Expr], pl.LazyFrame]] = ()
     source: pl.LazyFrame | None = None
-    with_unlabelled: "Reading | None" = None
+    parts: Mapping[str, "Reading"] = field(default_factory=dict)
     n_untested: int = 0
     _kept: dict[Hashable, pl.LazyFrame] = field(default_factory=dict, init=False)
 
@@ -81,8 +78,11 @@ class Reading:
     def with_source(self, source: pl.LazyFrame) -> "Reading":
         log, is_complete = self.log, ~pl.col("missing")
         rows = [(log.model_key(m), m.rows(source).filter(is_complete)) for m in log.models]
-        twin = self.with_unlabelled and self.with_unlabelled.with_source(source)
-        return replace(self, rows=rows, source=source, with_unlabelled=twin)
+        parts = {flag: part.with_source(source) for flag, part in self.parts.items()}
+        return replace(self, rows=rows, source=source, parts=parts)
+
+    def part(self, reads: Reads) -> "Reading":
+        return self.parts.get(self.log.part(reads).flag, self)
 
     def per_model(self, reduce: Callable[[pl.LazyFrame], pl.DataFrame]) -> pl.DataFrame:
         """Reduce each model's complete rows, and stack the tables in the order of the models."""
@@ -108,7 +108,7 @@ class Reading:
             cells=merged(cells, [*keys, "truth", "pred"], "n", "weight") if cells.width else cells,
             sums={name: move(table) for name, table in self.sums.items()},
             rows=[(key, move(rows)) for key, rows in self.rows],
-            with_unlabelled=self.with_unlabelled and self.with_unlabelled.regrouped(keys, move),
+            parts={flag: part.regrouped(keys, move) for flag, part in self.parts.items()},
         )
 
     def with_positions(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -129,12 +129,25 @@ class Reading:
             predicted = actual
         elif self.log.decision == "given":
             predicted = positions_of(table["pred"], self.classes)
+            if table["pred"].has_nulls():
+                predicted = predicted.zip_with(table["pred"].is_not_null(), self._misses(actual))
         elif self.log.decision == "threshold":
             predicted = (table["pred"] == (self.positive == 1)).cast(pl.UInt32)
         else:
             predicted = table["pred"]
         actual = actual if self.log.has_truth else predicted
         return [actual.alias("actual"), predicted.alias("predicted")]
+
+    def _misses(self, actual: pl.Series) -> pl.Series:
+        """What a row without an answer counts as: the other class, or else none."""
+        nowhere = pl.repeat(len(self.classes), len(actual), dtype=pl.UInt32, eager=True)
+        assert self.log.classes is not None
+        if self.positive is None or not (len(self.classes) == 2 or self.log.classes.binary):
+            return nowhere
+        other = (
+            pl.when(actual == self.positive).then(int(not self.positive)).otherwise(self.positive)
+        )
+        return pl.select(other.cast(pl.UInt32)).to_series() if self.log.has_truth else nowhere
 
     def _position_lists(self, lists: pl.Series) -> pl.Series:
         """Distinct, and in one order, so that equal sets are equal Lists. Null becomes empty."""
@@ -144,79 +157,6 @@ class Reading:
         pairs = Pairs.of(lists.fill_null([]), None)
         positions = positions_of(pairs.labels, self.classes).gather(pairs.code)
         return lists_of(positions, pairs.row, len(lists))
-
-
-def judge_tallies(
-    log: Log, tallies: Sequence[pl.DataFrame], with_unlabelled: Sequence[pl.DataFrame] = ()
-) -> Reading:
-    """Judge each model's tally, and settle the classes. Those predicted for any row count."""
-    for model, table in zip(log.models, tallies, strict=True):
-        judge_checks(log, model, table)
-    keys = log.keys.ids
-    groups = _groups(tallies, keys)
-    log.check_keys(groups)
-    judge_weights(log, groups)
-    doubt_keys(log, groups)
-    if log.classes is None or log.multilabel:
-        return Reading(log, keys, groups, pl.DataFrame(), [], None)
-
-    complete = list(map(_complete, tallies))
-    truths = pl.concat(t["truth"] for t in complete) if log.has_truth else log.classes.series([])
-    seen = {log.classes.truth: distinct_labels(log.classes.truth, truths)}
-    predicted = list(map(_complete, with_unlabelled)) or complete
-    for model, table in zip(log.models, predicted, strict=True):
-        if model.pred is not None:
-            seen[model.pred] = distinct_labels(model.pred, table["pred"])
-    classes, positive = log.classes.settle(seen)
-    for model, table in zip(log.models, complete, strict=True):
-        doubt_labels(log, model, table, seen)
-    if len(truths):
-        require_chosen(log.classes.chosen, classes)
-    elif absent := [label for label in log.classes.chosen or () if label not in classes]:
-        classes += absent
-    if log.decision == "threshold" and len(classes) > 2:
-        classes = [None, positive]
-    at = None if positive is None else classes.index(positive)
-    return _with_cells(Reading(log, keys, groups, pl.DataFrame(), classes, at), complete)
-
-
-def counting_unlabelled(labelled: Reading, tallies: Sequence[pl.DataFrame]) -> Reading:
-    """The reading of `Log.with_unlabelled` from its tallies, under the classes of `labelled`."""
-    log = labelled.log.with_unlabelled
-    assert log is not None
-    reading = replace(labelled, log=log, groups=_groups(tallies, labelled.keys))
-    if log.classes is None or log.multilabel:
-        return reading
-    return _with_cells(reading, list(map(_complete, tallies)))
-
-
-def _with_cells(reading: Reading, complete: Sequence[pl.DataFrame]) -> Reading:
-    keys = reading.keys
-    cells = pl.concat(
-        pl.DataFrame([*(t[key] for key in keys), *reading.positions(t), t["n"], t["weight"]])
-        for t in complete
-    )
-    cells.columns = [*keys, *_CELL]
-    return replace(reading, cells=cells)
-
-
-def _complete(tally: pl.DataFrame) -> pl.DataFrame:
-    return tally.filter(~tally["missing"]) if tally["missing"].any() else tally
-
-
-def _groups(tallies: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
-    if not keys:  # then there is one model, and a query would take longer to plan than to run
-        [tally], complete = tallies, _complete(tallies[0])
-        n, weight = int(complete["n"].sum()), float(complete["weight"].sum())
-        return pl.DataFrame({"n": [n], "n_missing": [tally["n"].sum() - n], "weight": [weight]})
-    table = pl.concat([t.lazy().select(*keys, "missing", "n", "weight") for t in tallies])
-    missing = pl.col("missing")
-    totals = [
-        (pl.col("n") * ~missing).sum(),
-        (pl.col("n") * missing).sum().alias("n_missing"),
-        (pl.col("weight") * ~missing).sum(),
-    ]
-    return run(in_order(aggregate(table, keys, totals), keys))
 
 
 def positions_of(labels: pl.Series, classes: Sequence[Label | None]) -> pl.Series:

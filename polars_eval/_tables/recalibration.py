@@ -37,11 +37,11 @@ def table(
 
 
 def slope(cells: Cells, level: float | None) -> list[Array]:
-    return _last_coefficient(logistic.line(cells), level)
+    return _last_coefficient(logistic.line(cells.without_certain()), level)
 
 
 def intercept(cells: Cells, level: float | None) -> list[Array]:
-    return _last_coefficient(logistic.shift(cells), level)
+    return _last_coefficient(logistic.shift(cells.without_certain()), level)
 
 
 def _last_coefficient(fit: logistic.Fit, level: float | None) -> list[Array]:

@@ -52,7 +52,11 @@ class Tally:
         rows = self.model.rows(source.lazy())
         if len(source) <= FEW_ROWS // 10:
             return run(self._grouped(rows))
-        if self.log.row_keys and not self.log.counted and not self.riders:
+        # That way gathers the checks of the whole frame, where each model's patterns are its own.
+        is_by_model = self.model.patterns and self.log.keys.id_of("model") in self.log.row_keys
+        if (self.log.row_keys or self.log.parts) and not (
+            self.log.counted or self.riders or is_by_model
+        ):
             held = run(rows)
             if all(is_discrete(held.schema[name]) for name in self._cell):
                 return self._in_numpy(held)
@@ -66,7 +70,7 @@ class Tally:
 
     @property
     def _cell(self) -> list[str]:
-        return [*self.log.row_keys, "missing", *self._labels]
+        return [*self.log.row_keys, "missing", *self.log.distinct_parts, *self._labels]
 
     @cached_property
     def _checks(self) -> list[pl.Expr]:
@@ -83,7 +87,7 @@ class Tally:
 
     def _plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         general = self._grouped(rows)
-        if self.log.row_keys:
+        if self.log.row_keys or self.log.parts or self.log.keeps_unanswered:
             return general
         schema = general.collect_schema()
         expected = {name: _binary_labels(self.log, schema[name]) for name in self._labels}
@@ -179,6 +183,6 @@ def _unfold(
         if (stray := found.get(f"{end}_{name}")) is not None:
             rows.append({"missing": False, name: stray})
     return pl.DataFrame(
-        pl.Series(name, [row.get(name) for row in rows]).cast(dtype)
+        pl.Series(name, [row.get(name) for row in rows], strict=False).cast(dtype)
         for name, dtype in schema.items()
     )

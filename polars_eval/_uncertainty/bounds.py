@@ -15,11 +15,16 @@ from polars_eval._metrics.ranking import roc_auc
 from polars_eval._plans import Schema
 from polars_eval._resampling.settings import Settings
 from polars_eval._results import INTERVALS
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.closed_forms import PLACEMENT_SPREADS, closed_forms
 from polars_eval._uncertainty.gathering import wanted_for
-from polars_eval._uncertainty.methods import RESAMPLED, possible_averages, require_closed_form
+from polars_eval._uncertainty.methods import (
+    RESAMPLED,
+    no_clusters,
+    possible_averages,
+    require_closed_form,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,8 @@ class Intervals:
         return self.measures.long(partial(self._table, tails), reading)
 
     def _wanted(self, measures: Measures, log: Log) -> Wanted:
+        if log.has("cluster") and self.method not in ("auto", *RESAMPLED):
+            raise no_clusters(self.method)
         wanted = self._with_spreads(measures, log).wanted(log)
         averages, general = possible_averages(log, measures.averages), []
         for metric, average in product(measures.metrics, averages):

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_eval._engine.measures import resolve_measures
 from polars_eval._errors import EvalError, check_option
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
@@ -18,7 +18,8 @@ from polars_eval._kinds.metric import Metric
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.units import resolve_with
 from polars_eval._results import CHECK
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.baselines import against_baseline, pairing_id, require_baseline
 from polars_eval._uncertainty.bounds import Intervals
@@ -48,10 +49,11 @@ def check(
     average: OneAverage = "auto",
     labels: IntoClasses = None,
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -74,7 +76,6 @@ def check(
         id: With paired models in rows, what names the same row for each. Default: `row`.
         average: "auto", "binary", "micro", "macro", "weighted" or "samples".
         level: The confidence level of the two-sided interval.
-        cluster: What makes rows depend on each other, such as the user.
         n_resamples: How many resamples a bootstrap draws.
         seed: Fixes the draws, whatever the order of the rows, the engine and the thread count.
         progress: Show a bar on a terminal or in a notebook when resampling takes long.

@@ -10,7 +10,14 @@ import polars as pl
 from polars_eval._engine.measures import Measures, resolve_measures
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._errors import EvalError, check_option, check_size
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, lists_models
+from polars_eval._inputs.arguments import (
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Unanswered,
+    lists_models,
+)
 from polars_eval._inputs.columns import IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys, Keys
 from polars_eval._inputs.labels import Label
@@ -20,7 +27,8 @@ from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._plans import run
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.units import resolve_with, with_group
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.differences import Differences
 from polars_eval._uncertainty.matching import (
@@ -58,11 +66,12 @@ def compare(
     model: IntoColumn | None = None,
     id: IntoIds | None = None,
     paired: bool = True,
-    cluster: IntoColumn | None = None,
+    cluster: IntoKeys = None,
     level: float = 0.95,
     n_resamples: int = 1000,
     seed: int = 0,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -88,7 +97,6 @@ def compare(
         model: The column that names each row's model. Default: `model`.
         id: What names the same row for every model: a column, or a list. Default: `row`.
         paired: False if each model was scored on rows of its own.
-        cluster: What makes rows depend on each other, such as the user.
         n_resamples: How many resamples the bootstrap draws.
         seed: Fixes the draws, whatever the order of the rows, the engine and the thread count.
         progress: Show a bar on a terminal or in a notebook when resampling takes long.
@@ -131,7 +139,7 @@ def compare(
     step: Callable[[Reading], pl.DataFrame]
     if paired or method != "auto":
         are_labels = log.classes is not None and outcome_columns(log) == ["pred"]
-        are_few = are_labels and not (log.with_unlabelled or ids)
+        are_few = are_labels and not (log.parts or ids)
         rows = merged(partial(request.rows, log))
         wanted = Wanted(joint={"rows": rows}) if are_few else Wanted(rows=True)
         step = partial(request.on_rows, method, paired)

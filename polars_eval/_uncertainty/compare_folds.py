@@ -27,6 +27,7 @@ FoldTest: TypeAlias = Literal[
 ]
 
 _DIFFS = pl.col("diffs")
+_MOST_ENUMERATED = 13  # as in SciPy
 
 
 @verb
@@ -216,13 +217,22 @@ def _five_by_two(results: ModelValues, pairs: pl.DataFrame, method: FoldTest) ->
 
 
 def _wilcoxon(pairs: pl.DataFrame) -> pl.DataFrame:
-    from scipy.stats import wilcoxon
-
-    # One call per pair, because SciPy chooses the exact or the normal p-value for a whole array.
-    tests = [
-        wilcoxon(diffs.to_numpy(), zero_method="zsplit") if len(diffs) > 1 else None
-        for diffs in pairs["diffs"].list.drop_nulls()
+    rows = [
+        _signed_ranks(d) if len(d) > 1 else (None, None) for d in pairs["diffs"].list.drop_nulls()
     ]
-    rows = [(None, None) if t is None else (float(t.statistic), float(t.pvalue)) for t in tests]
     schema = {"statistic": pl.Float64, "p_value": pl.Float64}
     return pairs.hstack(pl.DataFrame(rows, schema=schema, orient="row"))
+
+
+def _signed_ranks(diffs: pl.Series) -> tuple[float, float]:
+    """SciPy's values. With ties among few differences it would try each set of signs in Python."""
+    import numpy as np
+    from scipy.stats import wilcoxon
+
+    if len(diffs) > _MOST_ENUMERATED:
+        test = wilcoxon(diffs.to_numpy(), zero_method="zsplit")
+        return float(test.statistic), float(test.pvalue)
+    ranks, signs = diffs.abs().rank().to_numpy(), diffs.sign().to_numpy()
+    flips = 1 - 2 * (np.arange(2 ** len(diffs))[:, None] >> np.arange(len(diffs)) & 1)
+    lead = abs(ranks @ signs)
+    return (ranks.sum() - lead) / 2, float((np.abs(flips @ (ranks * signs)) >= lead).mean())

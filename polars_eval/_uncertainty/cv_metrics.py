@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_eval._engine.measures import Measures, resolve_measures
 from polars_eval._errors import check_fraction
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import Column, IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
@@ -17,7 +17,8 @@ from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._plans import aggregate, join, ratio, run
 from polars_eval._results import CV_METRICS
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._uncertainty.folds import (
@@ -57,6 +58,7 @@ def cv_metrics(
     level: float = 0.95,
     test_train_ratio: float | None = None,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,

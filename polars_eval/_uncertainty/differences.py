@@ -12,7 +12,7 @@ from polars_eval._inputs.log import Log
 from polars_eval._plans import run
 from polars_eval._resampling.settings import Settings
 from polars_eval._resampling.units import with_group
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._uncertainty.matching import Stacked, from_columns

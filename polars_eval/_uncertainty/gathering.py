@@ -9,7 +9,7 @@ from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric
 from polars_eval._plans import run
 from polars_eval._resampling.units import design_columns, row_count, with_group
-from polars_eval._tables.read import Wanted
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._uncertainty.closed_forms import closed_forms

@@ -8,16 +8,16 @@ import polars as pl
 
 from polars_eval._engine.measures import resolve_measures
 from polars_eval._errors import check_option
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.ranking import roc_auc
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import resolve_with
 from polars_eval._tables.read import read
 from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._uncertainty.closed_forms import closed_forms
@@ -42,10 +42,12 @@ def intervals(
     labels: IntoClasses = None,
     method: IntervalMethod = "auto",
     level: float = 0.95,
-    cluster: IntoColumn | None = None,
+    id: IntoKeys = None,
+    cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,
     skip_undefined: bool = False,
+    unanswered: Unanswered = None,
     threshold: IntoThreshold = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -66,7 +68,7 @@ def intervals(
             "bootstrap" (percentile) and "bca" are for any metric. "auto" picks one for
             each metric and group that also holds with few errors, rare classes, weights and
             clusters, and the result names it.
-        cluster: What makes rows depend on each other, such as the user.
+        id: What names an item, of which a model may have several rows. Default: `row`.
         n_resamples: How many resamples the bootstrap draws.
         seed: Fixes the draws, whatever the order of the rows, the engine and the thread count.
         progress: Show a bar on a terminal or in a notebook when resampling takes long.
@@ -88,8 +90,7 @@ def intervals(
     if metrics is None and is_closed:
         chosen = [m for m in chosen if method in closed_forms(m, "binary")] or [roc_auc]
     needs = replace(measures, metrics=chosen).needs(inputs)
-    single_rows = None if cluster is None else "cluster="
-    log = resolve_with(schema, inputs, needs, {"cluster": cluster}, single_rows=single_rows)
+    log = resolve_units(schema, inputs, needs)
     for metric in chosen if is_closed and metrics is not None else []:
         for one in averages:
             require_closed_form(method, metric, "binary" if one == "auto" else one)
@@ -100,5 +101,5 @@ def intervals(
         method=method,
         only_fitting=is_closed and metrics is None,
     )
-    result = read(frame, log, asked.table, asked.wanted(log), schema=asked.schema(log))
+    result = read(frame, log, asked.table, asked.wanted, schema=asked.schema(log))
     return log.keys.restore(result)

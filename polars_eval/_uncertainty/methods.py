@@ -42,7 +42,8 @@ def _misfit(method: str, fits: str, metric: Metric) -> EvalError:
 
 def no_clusters(method: str) -> EvalError:
     return EvalError(
-        f"method={method!r} takes the rows as independent, so it cannot use cluster=. {_INSTEAD}"
+        f"method={method!r} takes the rows as independent, so it cannot use cluster=, or a "
+        f"`row` that repeats. {_INSTEAD}"
     )
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.keys import IMPLICIT_KEYS, IntoKeys, Keys, resolve_keys
-from polars_eval._inputs.labels import require_distinct_folds
+from polars_eval._inputs.slips import require_distinct_folds
 from polars_eval._uncertainty.pairings import model_names, require_names
 
 

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+import altair as alt
 import polars as pl
 
 from polars_eval._errors import listing
@@ -15,7 +16,6 @@ from polars_eval.charts._table import MOST_ROWS, NULL, Key, Table, check_room
 from polars_eval.charts._theme import (
     PALETTE,
     Chart,
-    alt,
     categories,
     guide_line,
     header,
@@ -152,7 +152,7 @@ class Figure:
         for field in marked_up:
             chart = chart.transform_calculate(**{field: _text.restored(field)})
         chart = chart.transform_calculate(**{f"color_{self.id}": "datum.color"})
-        notes = [*_subtitle(self.table.fixed), *self.notes]
+        notes = [*_subtitle(self.table.fixed), *self.notes, *_left_out(self.table.rows)]
         titled: Chart = chart.properties(title=heading(self.options.get("title") or title, notes))
         return titled
 
@@ -215,3 +215,16 @@ def _subtitle(fixed: Sequence[Key]) -> list[str]:
         and not (key.name == "average" and key.values[0] in ("binary", "none", NULL))
     }
     return [_name(values, named=True)] if values else []
+
+
+def _left_out(rows: pl.DataFrame) -> list[str]:
+    """A figure says nothing of the rows that it lacks, so more than 1 in 100 is worth a line."""
+    if "n" not in rows or "n_missing" not in rows:
+        return []
+    shares = rows.filter(pl.col("n") > 0).select(
+        pl.col("n_missing") / pl.sum_horizontal("n", "n_missing")
+    )
+    least, most = shares.select(least=pl.first().min(), most=pl.first().max()).row(0)
+    if most is None or most <= 0.01:
+        return []
+    return [f"{'Up to ' * (least < most)}{most:.1%} of the rows are left out for a missing value"]

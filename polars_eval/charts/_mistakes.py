@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import altair as alt
 import polars as pl
 
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, all_in_panels, asked
 from polars_eval.charts._table import Key, Table, check_room, class_text
 from polars_eval.charts._text import distinct, shortened
-from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
+from polars_eval.charts._theme import INK, PALETTE, Chart, axis, categories, value_axis
 
 _MOST_BARS = 100
 
@@ -30,8 +31,14 @@ def error_bars(table: Table, options: Options) -> Chart:
     names = distinct(_bar_name(*pair) for pair in pairs.rows())
     actual, predicted = (pl.Series(map(class_text, pairs[side])) for side in ("truth", "pred"))
     pairs = pairs.with_columns(pair=pl.Series(names), actual=actual, predicted=predicted)
-    rows = table.rows.join(pairs, on=cell, nulls_equal=True, maintain_order="left")
     panels = [key for key in all_in_panels(table, options) if key != label]
+    fields = [key.field for key in panels]
+    grid = pairs.join(table.rows.select(fields).unique(), how="cross") if fields else pairs
+    rows = grid.join(
+        table.rows, on=[*cell, *fields], how="left", nulls_equal=True, maintain_order="left"
+    )
+    # A pair outside one panel's top may well have occurred there.
+    rows = rows.with_columns(unlisted=pl.col("group").is_null())
     figure = Figure(table.with_rows(rows.drop("truth", "pred")), options, [], panels)
 
     width, height = figure.size(200 if panels else 340, 19 * len(names))
@@ -57,6 +64,10 @@ def error_bars(table: Table, options: Options) -> Chart:
         base.mark_bar(color=PALETTE[0]),
         figures.encode(text=alt.Text(f"{amount}:Q", format=style)),
     ]
+    if rows["unlisted"].any():
+        note = alt.Chart().mark_text(align="left", dx=4, fontSize=10, fontStyle="italic", color=INK)
+        note = note.encode(x=alt.value(0), y=base.encoding.y, text=alt.value("not listed"))
+        layers.append(note.transform_filter("datum.unlisted"))
     return figure.finish(layers, "Commonest errors", (width, height))
 
 

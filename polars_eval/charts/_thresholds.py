@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import inf
 from typing import Unpack
 
+import altair as alt
 import polars as pl
 
 from polars_eval._curves.costs import COST_COLUMNS
@@ -25,7 +26,7 @@ from polars_eval.charts._lines import (
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Key, Table, is_rate, mixed_up
 from polars_eval.charts._text import in_sentence, number, readable
-from polars_eval.charts._theme import INK, PAPER, Chart, alt, value_axis
+from polars_eval.charts._theme import INK, PAPER, Chart, value_axis
 
 _GROUP = pl.col("group")
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval.charts._lines import in_line_order
-from polars_eval.charts._theme import alt, axis
+from polars_eval.charts._theme import axis
 
 MOST_DOTS = 60
 _GROUP = pl.col("group")
@@ -23,6 +24,9 @@ def along_time(rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
     rows = in_line_order(rows.drop_nulls(["start", "end"]), pl.col("end"))
     if rows.is_empty():
         raise EvalError("No row of the result has a time, so there is no window to draw.")
+    ends = pl.concat([rows["start"], rows["end"]]).unique().sort()
+    if (position(ends).diff() <= 0).any():  # the clocks go back, and would take the line along
+        rows = rows.with_columns(pl.col("start", "end").dt.convert_time_zone("UTC"))
     lead = pl.when(_GROUP.shift() == _GROUP).then(pl.col("end").shift())
     edge = "end" if rows.select((pl.col("start") < lead).any()).item() else "start"
     skips = (pl.col("start") > lead).fill_null(False)

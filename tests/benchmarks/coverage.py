@@ -180,7 +180,10 @@ def cell(outcomes, low=0.0, high=100.0):
 
 
 def coverage(result, truth):
-    return cell((result["lower"] <= truth) & (truth <= result["upper"]), 92.5, 97.5)
+    """The percentage that holds the truth, and then the mean width."""
+    widths = result["upper"] - result["lower"]
+    held = cell((result["lower"] <= truth) & (truth <= result["upper"]), 92.5, 97.5)
+    return f"{held} / {widths.filter(widths.is_finite()).mean() or 0:.3g}"
 
 
 def false_alarms(result):

@@ -22,7 +22,7 @@ def grouped_folds(s):
 
     return Job(
         "grouped, stratified 5-fold assignment, a tenth of the rows",
-        lambda: pe.folds(frame, stratify="y", group="g", version=2)["fold"],
+        lambda: pe.folds(frame, stratify="y", group="g")["fold"],
         {"scikit-learn": with_scikit_learn},
         lambda: np.sort(group),
         lambda fold: np.bincount(np.asarray(fold)[y]) / y.sum(),

@@ -98,11 +98,16 @@ def test_a_constant_score_is_judged_by_the_prevalence():
     assert values(log)[1:] == pytest.approx((logit(0.25) - logit(0.6), 0.35))
 
 
-def test_scores_of_0_and_1_lie_just_beyond_the_others():
+def test_a_line_leaves_out_and_counts_the_scores_of_0_and_1():
     log = distorted(400).with_columns(pl.col("y_score").round(1))
-    assert {0, 0.1, 0.9, 1} <= set(log["y_score"])
-    moved = pl.col("y_score").replace({0: 1 / 19, 1: 18 / 19})
-    assert values(log)[:2] == close_to(values(log, score=moved)[:2])
+    log = pl.concat(
+        [log, log.head(1).with_columns(y_score=1e-15, y_true=pl.col("y_true") & False)],
+        how="vertical_relaxed",
+    )
+    inside = log.filter(pl.col("y_score").is_between(0, 1, "none"))
+    assert values(log)[:2] == close_to(values(inside)[:2])
+    counts = pe.intervals(log, metrics=["calibration_slope", "brier"])["n_missing"]
+    assert counts.to_list() == [len(log) - len(inside), 0] != [0, 0]
 
 
 @pytest.mark.parametrize("scale", [1e-170, 1e170])
@@ -121,9 +126,10 @@ def test_a_steep_slope_converges():
 
 
 @pytest.mark.parametrize("name", FITTED)
-def test_a_fit_is_no_expression_and_needs_probabilities(name):
-    with pytest.raises(pe.EvalError, match=f'group_metrics.metrics="{name}"'):
-        distorted(20).select(getattr(pe, name)())
+def test_a_fit_is_an_expression_too_and_needs_probabilities(name):
+    assert distorted(20).select(getattr(pe, name)()).row(0) == close_to(
+        tuple(values(distorted(20), [name]))
+    )
     with pytest.raises(pe.EvalError, match=name):
         values(distorted(20), [name], score=pl.col("y_score") * 9)
 

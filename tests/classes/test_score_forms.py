@@ -103,14 +103,11 @@ def test_rounded_probabilities_may_sum_to_a_little_more_than_one(route):
 
 
 @pytest.mark.parametrize("metric", [pe.brier, pe.ece])
-def test_a_sigmoid_for_each_class_warns_once_on_collecting(metric):
-    log = LOG.with_columns(p=expit(LOGITS)).lazy()
-    plan = pe.group_metrics(log, "y", score="p", metrics=[metric, "roc_auc"])
-    with pytest.warns(pe.EvalWarning, match="sums to more than 1.*pe.softmax") as caught:
-        result = plan.collect()
-    assert len(caught) == 1
-    expected = np.mean([sk.roc_auc_score(TRUTH == k, LOGITS[:, k]) for k in range(4)])  # noqa: SIM300
-    assert result["roc_auc"].item() == close_to(expected)
+def test_a_sigmoid_for_each_class_is_refused_but_for_single_classes(metric):
+    log = LOG.with_columns(p=expit(LOGITS))
+    with pytest.raises(pe.EvalError, match=r"sums to more than 1.*pe.softmax"):
+        pe.group_metrics(log, "y", score="p", metrics=metric)
+    assert len(pe.group_metrics(log, "y", score="p", metrics=metric, average="none")) == 4
 
 
 def test_spark_s_vector_names_the_call_that_reads_it():

@@ -201,11 +201,9 @@ def test_a_bad_log_is_refused(route, metric, columns, truth, given, message):
     [
         {"score": pl.col("s").head(1)},
         {"score": pl.col("s").filter(pl.col("y") == 1)},
-        {"score": pl.lit(pl.Series([0.1, 0.2]))},
         {"score": "s", "weight": pl.col("y").unique()},
     ],
 )
-@pytest.mark.skipif(pl.__version__ < "2", reason="Polars 1.44 raises its own ShapeError")
 def test_inputs_of_different_lengths_are_refused(route, given):
     log = pl.DataFrame({"y": [0, 1, 1], "s": [0.1, 0.2, 0.3]})
     with raises(route, "has another length.*filter the frame"):
@@ -232,7 +230,7 @@ def test_a_dotless_i_is_another_letter(route):
     ids=["truth", "score", "weight"],
 )
 def test_a_misspelt_column_in_an_expression_gives_a_short_error(value):
-    with pytest.raises(pl.exceptions.ColumnNotFoundError, match="yy") as caught:
+    with pytest.raises(pe.EvalError, match="no column 'yy'") as caught:
         pl.DataFrame({"y": [0, 1]}).select(value)
     assert len(str(caught.value)) < 400
 
@@ -268,3 +266,8 @@ def test_no_input_is_offered_in_place_of_another(columns, advice):
 def test_an_unusable_argument_gets_our_error(call):
     with pytest.raises(pe.EvalError):
         call(pl.DataFrame({"y_true": [0, 1], "y_score": [0.1, 0.9]}))
+
+
+def test_a_series_of_another_length_is_refused():
+    with pytest.raises(pe.EvalError, match="has another length"):
+        pe.roc(pl.DataFrame({"y_true": [0, 1, 1]}), score=pl.lit(pl.Series([0.1, 0.2])))

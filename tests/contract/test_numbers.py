@@ -74,7 +74,7 @@ def test_a_verb_does_not_depend_on_the_scale_of_the_weights(call, equal):
     if "weight" not in parameters(call):
         pytest.skip("takes no weights")
     # One weight for every four rows, which are a query.
-    weight = pl.col("w") * 0 + 1 if equal else pl.col("w").first().over(pl.col("row") // 2)
+    weight = pl.col("w") * 0 + 1 if equal else pl.col("w").first().over(pl.col("pair") // 2)
     expected = call(LOG, weight=weight).drop(AMOUNTS, strict=False)
     level = call.keywords.get("level", getattr(parameters(call).get("level"), "default", None))
     power = 560 if level is None else 220
@@ -101,8 +101,8 @@ def test_a_heavy_row_does_not_round_away_the_rows_below_a_threshold(by, metrics)
     assert best.select("threshold", "npv").row(0) == close_to((0.3, 1))
 
 
-def test_a_streamed_sweep_says_that_it_may_round_them_away():
-    with pytest.warns(pe.EvalWarning, match="Leave out low_memory"):
+def test_a_streamed_sweep_refuses_to_round_them_away():
+    with pytest.raises(pe.EvalError, match="Leave out low_memory"):
         pe.thresholds(HEAVY, weight="w", low_memory=True)
 
 
@@ -117,7 +117,8 @@ def test_a_heavy_cell_does_not_round_away_the_true_negatives_of_its_classes(rout
 def test_decimal_scores_are_never_tied_unseen():
     close = [Decimal("0.5"), Decimal("0.500000000000000000001")]
     log = pl.DataFrame({"y_true": [0, 1], "y_score": close})
-    assert by_expression(log, pe.roc_auc) == 1
+    with pytest.raises(pe.EvalError, match="differ only past the digits"):
+        by_expression(log, pe.roc_auc)
     assert by_verb(log, pe.roc_auc, score=pl.col("y_score").rank()) == 1
     for score in (
         "y_score",

@@ -105,7 +105,7 @@ def test_a_stream_that_can_be_read_only_once(verb, arguments):
 @pytest.mark.parametrize(
     ("verb", "arguments"),
     [
-        (pe.roc, {"by": pl.col("row") % 100, "across": "fold", "max_points": 10**6}),
+        (pe.roc, {"by": pl.col("pair") % 100, "across": "fold", "max_points": 10**6}),
         (pe.thresholds, {"at": range(10**9)}),
         (pe.confusion, {"classes": range(10**9)}),
         (pe.group_metrics, {"labels": range(10**9)}),

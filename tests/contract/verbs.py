@@ -29,7 +29,7 @@ def _log():
             "day": pl.Series(row // 8).cast(pl.Date),
             "w": rng.exponential(size=ROWS) + 0.1,
             "c": rng.integers(1, 4, size=ROWS),
-            "row": row // 2 * 7,  # spaced out, or cv_metrics warns that the folds share rows
+            "pair": row // 2 * 7,
             "replicate": row % 2,
             "hard": (good > 0.5) != truth,
             "bag": 1 - row % 2 * (row % 3 == 0),
@@ -43,7 +43,7 @@ LOG = _log()
 REQUIRED = {
     "over_time": {"time": "day", "every": "10d"},
     "compare": {"score": ["y_score", "other"], "metric": "f1", "paired": False, "n_resamples": 99},
-    "query_metrics": {"query": pl.col("row").alias("query") // 2, "metrics": ["ndcg", "p_at_1"]},
+    "query_metrics": {"query": pl.col("pair").alias("query") // 2, "metrics": ["ndcg", "p_at_1"]},
     "residuals": {"pred": "other", "bins": 3},
     "intervals": {"n_resamples": 99},
     "weak_segments": {"features": ["hard", "fold"]},
@@ -55,7 +55,7 @@ REQUIRED = {
         "reference": pl.col("day").cast(pl.Int32) < 22,
         "n_resamples": 99,
     },
-    "bootstrap_632": {"in_bag": "bag"},
+    "bootstrap_632": {"in_bag": "bag", "id": "pair"},
 }
 # Arguments that make a verb take another path through the engine.
 VARIANTS = {

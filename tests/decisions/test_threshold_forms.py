@@ -101,7 +101,7 @@ def test_a_threshold_for_each_row_of_a_multilabel_log():
     limit = np.where(TAGGED.group, 0.3, 0.6)
     found = by_verb(TAGGED.frame.with_columns(t=limit), pe.f1, threshold="t", average="samples")
     flagged = TAGGED.score >= limit[:, None]
-    assert found == close_to(f1_score(TAGGED.truth, flagged, average="samples", zero_division=0))
+    assert found == close_to(f1_score(TAGGED.truth, flagged, average="samples", zero_division=1))
 
 
 def test_a_threshold_for_each_class():

@@ -45,16 +45,16 @@ def make_log(n=240):
 
 LOG = make_log()
 BINARY = {"truth": "y", "score": "s"}
-LABELS = {"truth": "level", "pred": "guess"}
+LABELS = {"truth": "level", "pred": "guess", "unanswered": "wrong"}
 SCORES = {"truth": "level", "score": PER_CLASS}
 CALLS = [
-    (pe.tp, {"truth": "y", "pred": "p"}),
+    (pe.tp, {"truth": "y", "pred": "p", "unanswered": "wrong"}),
     (pe.mcc, {**BINARY, "threshold": 0.7}),
     (pe.precision, {**BINARY, "average": "macro"}),
     (pe.f1, {"truth": "answer", "score": "s", "positive": "yes"}),
     (pe.total_cost({(1, 0): 9, (0, 1): 1}), BINARY),
     (pe.kappa_linear, BINARY),
-    (pe.accuracy, {"truth": "y", "pred": "p"}),
+    (pe.accuracy, {"truth": "y", "pred": "p", "unanswered": "wrong"}),
     (pe.kappa, LABELS),
     (pe.precision, {**LABELS, "average": "weighted"}),
     (pe.npv, {**LABELS, "average": "micro", "classes": CLASSES}),

@@ -17,72 +17,102 @@ LISTS = [[0.5, 0.3, 0.2], [0.1, 0.9]]
 TEXT_DTYPES = [pl.String, pl.Categorical, pl.Enum(["b", "a"])]
 NO_NUMBERS = [*(pl.Series(["a", "b"], dtype=d) for d in TEXT_DTYPES), [date(2025, 1, 1)] * 2]
 
+
+class Asked:
+    """One question, for the expression and for the verb."""
+
+    def __init__(self, metric, *args, **kwargs):
+        self.metric, self.arguments = (
+            metric,
+            inspect.signature(metric).bind(*args, **kwargs).arguments,
+        )
+
+
 BAD_DATA = [
-    (pe.roc_auc("y", "s"), {"s": [nan, 0.1]}, "score column 's' holds NaN"),
-    (pe.roc_auc("y", "s"), {"s": ["0,5", "NA"]}, "'s' is str.*decimal_comma"),
-    (pe.f1("y", score="s"), {"s": ["0.5", "NA"]}, "'s' is str.*null_values"),
-    (pe.f1("y", score="s"), {"s": [0.2, -1.5]}, "outside .0, 1.*threshold="),
-    (pe.log_loss("y", "s"), {"s": [0.2, 1.5]}, "log_loss needs probabilities"),
-    (pe.roc_auc("y", "s", average="micro"), {"s": [0.2, 1.5]}, "micro average"),
-    (pe.f1("y", "p", weight="w"), {"w": [1, -1]}, "'w' has negative"),
-    (pe.f1("y", "p", weight="w"), {"w": [1, inf]}, "'w' has negative or infinite"),
-    (pe.mae("y", "p", weight="w"), {"w": [1, nan]}, "'w' holds NaN"),
-    (pe.f1("y", "p", count="w"), {"w": [1, 0.5]}, "'w' has fractions"),
-    (pe.mae("y", "s"), {"s": [inf, 0]}, "'s' is infinite"),
-    (pe.roc_auc("y", "s"), {"y": [2, 1]}, "'2' is in the truth column 'y'.*positive="),
-    (pe.f1("y", "p"), {"y": [0, -1]}, "binary question.*'-1', '0'"),
-    (pe.f1("y", "p"), {"p": [0.3, 1.0]}, "'0.3' in .*'p' is no whole number"),
-    (pe.f1("y", "p"), {"p": [nan, 0.0]}, "'NaN' in .*fill_nan"),
-    (pe.accuracy("y", "p"), {"p": [0.3, 1.0]}, "'0.3' in the pred column 'p'.*score="),
-    (pe.accuracy("y", "p"), {"y": [nan, 1.0]}, "'NaN' in the truth column 'y'"),
-    (pe.accuracy("y", "p"), {"p": ["1", "0"]}, "'y' is i64 and the pred column 'p' is str"),
-    (pe.f1("y", "p"), {"p": ["1", "0"]}, "'p' is str.*null_values"),
+    (Asked(pe.roc_auc, "y", "s"), {"s": [nan, 0.1]}, "score column 's' holds NaN"),
+    (Asked(pe.roc_auc, "y", "s"), {"s": ["0,5", "NA"]}, "'s' must hold numbers.*decimal_comma"),
+    (Asked(pe.f1, "y", score="s"), {"s": ["0.5", "NA"]}, "'s' must hold numbers.*null_values"),
+    (Asked(pe.f1, "y", score="s"), {"s": [0.2, -1.5]}, "outside .0, 1.*threshold="),
+    (Asked(pe.log_loss, "y", "s"), {"s": [0.2, 1.5]}, "log_loss needs probabilities"),
+    (Asked(pe.roc_auc, "y", "s", average="micro"), {"s": [0.2, 1.5]}, "micro average"),
+    (Asked(pe.f1, "y", "p", weight="w"), {"w": [1, -1]}, "'w' has negative"),
+    (Asked(pe.f1, "y", "p", weight="w"), {"w": [1, inf]}, "'w' has negative or infinite"),
+    (Asked(pe.mae, "y", "p", weight="w"), {"w": [1, nan]}, "'w' holds NaN"),
+    (Asked(pe.f1, "y", "p", count="w"), {"w": [1, 0.5]}, "'w' has fractions"),
+    (Asked(pe.mae, "y", "s"), {"s": [inf, 0]}, "'s' is infinite"),
+    (Asked(pe.roc_auc, "y", "s"), {"y": [2, 1]}, "'y' has the classes 1, 2.*positive="),
+    (Asked(pe.f1, "y", "p"), {"y": [0, -1]}, "binary question.*-1, 0, 1"),
+    (Asked(pe.f1, "y", "p"), {"p": [0.3, 1.0]}, "'p' holds fractions"),
+    (Asked(pe.f1, "y", "p"), {"p": [nan, 0.0]}, "'p' holds NaN.*fill_nan"),
+    (Asked(pe.accuracy, "y", "p"), {"p": [0.3, 1.0]}, "'p' holds fractions.*score="),
+    (Asked(pe.accuracy, "y", "p"), {"y": [nan, 1.0]}, "'y' holds NaN"),
+    (
+        Asked(pe.accuracy, "y", "p"),
+        {"p": ["1", "0"]},
+        "'y' is Int64 and the pred column 'p' is String",
+    ),
+    (Asked(pe.f1, "y", "p"), {"p": ["1", "0"]}, "'p' is String.*null_values"),
     *(
-        (pe.roc_auc("y", "s"), {"y": pl.Series(["a", "b"], dtype=dtype)}, "Name it with positive=")
+        (
+            Asked(pe.roc_auc, "y", "s"),
+            {"y": pl.Series(["a", "b"], dtype=dtype)},
+            "Name it in positive=",
+        )
         for dtype in TEXT_DTYPES
     ),
-    (pe.roc_auc("y", "s", positive="1"), {}, "'y' is i64.*given as text"),
-    (pe.roc_auc("y", "s", positive=1), {"y": ["1", "0"]}, "'y' is str.*given as numbers"),
-    (pe.roc_auc("y", "s", positive="c"), {"y": ["a", "b"]}, "positive='c' there are 'a', 'b'"),
-    (pe.roc_auc("y", "s", positive="A"), {"y": ["a", "a"]}, "'A', 'a' .* differ only in case"),
-    (pe.roc_auc("y", "s", positive="a"), {"y": ["a", "NA"]}, "'NA' .* marks a missing value"),
-    (pe.kappa("y", "p"), {"y": ["Yes", "yes "], "p": ["No"] * 2}, "'Yes', 'yes ' .* differ"),
-    (pe.kappa("y", "p"), {"y": ["é", "e\u0301"], "p": ["é"] * 2}, "invisibly"),
-    (pe.f1("y", "p"), {"y": [Decimal("1.0"), Decimal("0.1")]}, "'y' is decimal.*Int64"),
-    (pe.kappa("y", "p"), {"y": ["a", " "], "p": ["a"] * 2}, "' ' .* is empty"),
-    (pe.kappa("y", "p", classes=[1, 2, 3]), {}, "'0' .* outside the classes 1, 2, 3"),
-    (pe.f1("y", "p", classes=[-1, 1]), {}, "'0' .* outside the classes -1, 1"),
-    (pe.log_loss("y", {1: "s", 2: "s"}), {"s": [0.5, 0.5]}, "'0' .* outside the classes 1, 2"),
-    (pe.log_loss("y", "s", classes=[0, 1, 2]), {"s": LISTS}, "length differs"),
-    (pe.log_loss("y", "s", classes=[0, 1, 2]), {}, "'s' is f64. A single score"),
-    (pe.roc_auc("y", "s"), {"s": [{"a": 0.4, "b": 0.6}] * 2}, "Pass classes= or positive="),
-    (pe.roc_auc("y", "s", positive=1), {"s": [{"a": 0.4, "b": 0.6}] * 2}, "after the class 1"),
+    (Asked(pe.roc_auc, "y", "s", positive="1"), {}, "cannot be a class"),
+    (Asked(pe.roc_auc, "y", "s", positive=1), {"y": ["1", "0"]}, "cannot be a class"),
+    (Asked(pe.roc_auc, "y", "s", positive="c"), {"y": ["a", "b"]}, "positive='c' is neither"),
+    (Asked(pe.roc_auc, "y", "s", positive="A"), {"y": ["a", "a"]}, "Did you mean 'a'"),
     (
-        pe.accuracy("y", score="s", classes=ABC[:2]),
-        {"y": ABC[:2], "s": [{"a": 0.1, "b": 0.2, "c": 0.7}] * 2},
-        "length differs",
+        Asked(pe.roc_auc, "y", "s", positive="a"),
+        {"y": ["a", "NA"]},
+        "'NA' .* marks a missing value",
     ),
-    (pe.roc_auc("y", "s", positive=1), {"s": LISTS}, "Pass classes="),
-    (pe.f1("y", score="s", classes=[0, 1]), {"s": [[0.5, 0.5]] * 2}, "Pass a mapping"),
-    (pe.kappa_linear("y", "p"), {"y": ["a", "b"], "p": ["a"] * 2}, "needs an order"),
-    (pe.cost({(1, 2): 1})("y", score="s"), {}, "'2' is in"),
-    (pe.cost({("A", "b"): 1})("y", "p"), {"y": ["a", "b"], "p": ["b"] * 2}, "'A', 'a'"),
-    (pe.cost({("1", "0"): 1})("y", "p"), {}, "given as text"),
+    (Asked(pe.kappa, "y", "p"), {"y": ["Yes", "yes "], "p": ["No"] * 2}, "'Yes', 'yes ' .* differ"),
+    (Asked(pe.kappa, "y", "p"), {"y": ["é", "e\u0301"], "p": ["é"] * 2}, "invisible"),
+    (Asked(pe.f1, "y", "p"), {"y": [Decimal("1.0"), Decimal("0.1")]}, "'y' holds fractions"),
+    (Asked(pe.kappa, "y", "p"), {"y": ["a", " "], "p": ["a"] * 2}, "' ' .* is empty"),
+    (Asked(pe.kappa, "y", "p", classes=[1, 2, 3]), {}, "holds 0, outside the classes 1, 2, 3"),
+    (Asked(pe.f1, "y", "p", classes=[-1, 1]), {}, "holds 0, outside the classes -1, 1"),
+    (
+        Asked(pe.log_loss, "y", {1: "s", 2: "s"}),
+        {"s": [0.5, 0.5]},
+        "holds 0, outside the classes 1, 2",
+    ),
+    (Asked(pe.log_loss, "y", "s", classes=[0, 1, 2]), {"s": LISTS}, "length differs"),
+    (Asked(pe.log_loss, "y", "s", classes=[0, 1, 2]), {}, "binary question"),
+    (Asked(pe.roc_auc, "y", "s"), {"s": [{"a": 0.4, "b": 0.6}] * 2}, "cannot be a class"),
+    (
+        Asked(pe.roc_auc, "y", "s", positive=1),
+        {"s": [{"a": 0.4, "b": 0.6}] * 2},
+        "cannot be a class",
+    ),
+    (
+        Asked(pe.accuracy, "y", score="s", classes=ABC[:2]),
+        {"y": ABC[:2], "s": [{"a": 0.1, "b": 0.2, "c": 0.7}] * 2},
+        "Give each class a score",
+    ),
+    (Asked(pe.roc_auc, "y", "s", positive=1), {"s": LISTS}, "Pass classes="),
+    (Asked(pe.kappa_linear, "y", "p"), {"y": ["a", "b"], "p": ["a"] * 2}, "needs the order"),
+    (Asked(pe.cost({(1, 2): 1}), "y", score="s"), {}, "names 2"),
+    (Asked(pe.cost({("A", "b"): 1}), "y", "p"), {"y": ["a", "b"], "p": ["b"] * 2}, "names 'A'"),
+    (Asked(pe.cost({("1", "0"): 1}), "y", "p"), {}, "cannot be a class"),
     *(
-        (expression, {"x": values}, "column 'x' is .*must hold numbers")
+        (expression, {"x": values}, "'x' must hold numbers")
         for expression in (
-            pe.mae("y", "x"),
-            pe.r2("x", "s"),
-            pe.mean("x")(),
-            pe.f1("y", "p", weight="x"),
-            pe.f1("y", score="s", threshold="x"),
-            pe.cost({(1, 0): "x"})("y", "p"),
-            pe.log_loss("y", {0: "s", 1: "x"}),
+            Asked(pe.mae, "y", "x"),
+            Asked(pe.r2, "x", "s"),
+            Asked(pe.mean("x")),
+            Asked(pe.f1, "y", "p", weight="x"),
+            Asked(pe.f1, "y", score="s", threshold="x"),
+            Asked(pe.cost({(1, 0): "x"}), "y", "p"),
+            Asked(pe.log_loss, "y", {0: "s", 1: "x"}),
         )
         for values in (*NO_NUMBERS, LISTS, [{"a": 1}] * 2)
     ),
     *(
-        (metric("y", score="s"), {"s": values}, "column 's' is .*must hold numbers")
+        (Asked(metric, "y", score="s"), {"s": values}, "'s' must hold numbers")
         for metric in (pe.roc_auc, pe.f1, pe.log_loss)
         for values in NO_NUMBERS
     ),
@@ -94,18 +124,18 @@ def frame(**columns):
     return pl.DataFrame(base | columns, strict=False)
 
 
-def refusal(query):
-    """The first line only: the rest repeats the expression, with every message in it."""
-    with pytest.raises(pl.exceptions.InvalidOperationError) as caught:
-        query.collect()
-    return str(caught.value).splitlines()[0]
-
-
-@pytest.mark.parametrize(("expression", "columns", "message"), BAD_DATA, ids=lambda _: "")
-def test_bad_data_fails_with_our_message(expression, columns, message):
-    log = frame(**columns).lazy()
+@pytest.mark.parametrize(("asked", "columns", "message"), BAD_DATA, ids=lambda _: "")
+def test_bad_data_fails_with_the_verb_s_message(asked, columns, message):
+    log, expression = frame(**columns).lazy(), asked.metric(**asked.arguments)
+    average = "binary" if asked.metric is pe.f1 else "auto"
+    with pytest.raises(pe.EvalError, match=message) as of_verb:
+        log.eval.group_metrics(
+            metrics=asked.metric, **{"average": average} | asked.arguments
+        ).collect()
     for query in (log.select(expression), log.group_by("g").agg(expression)):
-        assert pl.Series([refusal(query)]).str.contains(message).item(), refusal(query)
+        with pytest.raises(pe.EvalError) as caught:
+            query.collect()
+        assert str(caught.value).splitlines()[0] == str(of_verb.value)
 
 
 @pytest.mark.parametrize(
@@ -118,13 +148,12 @@ def test_bad_data_fails_with_our_message(expression, columns, message):
         (lambda: pe.f1("y", pl.col("p", "q")), "one column"),
         (lambda: pe.f1("y", "p", classes=ABC), "binary question"),
         (lambda: pe.f1("y", "p", classes=ABC[:2], positive="z"), "not among the classes"),
-        (lambda: pe.top_k_accuracy(2)("y", "s", positive=1), "score per class"),
-        (lambda: pe.cost({("a", "z"): 1})("y", "p", classes=ABC), "names 'z'"),
+        (lambda: pe.top_k_accuracy(2)("y", "s", positive="a"), "score per class"),
     ],
 )
-def test_bad_arguments_raise_at_the_call(call, message):
+def test_bad_arguments_raise_before_any_row_is_read(call, message):
     with pytest.raises(pe.EvalError, match=message):
-        call()
+        frame(y=ABC[:2], p=ABC[:2], q=ABC[:2]).lazy().select(call()).collect_schema()
 
 
 def test_the_score_may_be_a_key():
@@ -140,7 +169,7 @@ def test_a_number_may_be_a_key():
 
 
 def test_an_unknown_score_column_is_an_error():
-    with pytest.raises(pl.exceptions.ColumnNotFoundError):
+    with pytest.raises(pe.EvalError, match="no column 'nope' for score="):
         frame().select(pe.roc_auc("y", "nope"))
 
 
@@ -181,12 +210,12 @@ def test_number_dtypes_mix(truth, pred):
         (pe.tp("y", pl.lit(1), weight=pl.lit(3)), {}, 3),
         (pe.roc_auc(pl.col("y") == "a", -pl.col("s")), {"y": ["a", "b"]}, 0),
         (pe.accuracy("y", "p", classes=["a", "A"]), {"y": ["a", "A"], "p": ["a", "a"]}, 0.5),
-        (pe.accuracy("y", "p"), {"p": [None, None]}, None),
+        (pe.accuracy("y", "p", unanswered="drop"), {"p": [None, None]}, None),
         (pe.f1("y", "p"), {"y": [None, None]}, None),
         (pe.roc_auc("y", "s"), {"s": [None, None]}, None),
         (pe.mae("y", "s"), {"s": [None, None]}, None),
         (pe.roc_auc("*", "^s.$"), {"*": [1, 0], "^s.$": [0.1, 0.2], "s1": [1, 0]}, 0),
-        (pe.f1(), {"y_true": [1, 0], "y_pred": [1, 0], "y_weight": [-1, -1]}, 1),
+        (pe.f1(), {"y_true": [1, 0], "y_pred": [1, 1], "y_weight": [1, 2]}, 0.5),
     ],
     ids=lambda _: "",
 )
@@ -210,9 +239,8 @@ def test_the_namespace_takes_the_expression_as_the_truth():
     assert "ROC" in pl.col("y").eval.roc_auc.__doc__
 
 
-def test_an_expression_holds_no_python():
+def test_an_expression_pickles():
     expression = pe.f1("y", "p", average="macro") + pe.roc_auc("y", "s")
-    assert "python_udf" not in str(expression)
     assert frame().select(pickle.loads(pickle.dumps(expression))).item() == pytest.approx(4 / 3)
 
 

@@ -72,16 +72,16 @@ def test_an_input_is_not_a_key(name, arguments):
 def test_a_threshold_per_model_does_not_pool_the_models():
     log = pl.concat(LOG.with_columns(model=pl.lit(name)) for name in "ab")
     pred = pl.col("model").replace_strict({"a": 0.3, "b": 0.7}) <= pl.col("y_score")
-    result = log.eval.group_metrics(pred=pred)
+    result = log.eval.group_metrics(pred=pred, unanswered="drop")
     assert result.select("model", "recall").rows() == [("a", 1), ("b", 0.5)]
 
 
-def test_models_side_by_side_keep_their_order_and_their_own_missing_rows():
+def test_models_side_by_side_keep_their_order_and_share_their_rows():
     result = LOG.eval.group_metrics(score=["y_score", "y_pred"])
     assert result.schema["model"] == pl.String
     assert result.select("model", "n_missing", "roc_auc").rows() == [
         ("y_score", 1, 0.5),
-        ("y_pred", 0, 1),
+        ("y_pred", 1, 1),
     ]
 
 

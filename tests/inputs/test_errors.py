@@ -132,7 +132,7 @@ IN_THE_ROWS = [
         LABEL_VERBS,
         {"y_true": ["caf\u00e9"] * 4, "y_pred": ["cafe\u0301"] * 4},
         {"pred": "y_pred"},
-        r"Unicode form.*normalize\(\)",
+        r"Unicode form.*normalize",
     ),
     (LABEL_VERBS, {}, {"pred": "y_score"}, 'fractions, such as 0.2.*score=.*"regression"'),
     (METRIC_VERBS, LOGITS, LOSS, r"outside \[0, 1\], such as -1.0.*log_loss needs probabilities"),

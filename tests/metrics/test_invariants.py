@@ -49,7 +49,13 @@ class Task:
     arguments: dict
 
     def run(self, log=None, **changes):
-        arguments = {"metrics": self.metrics, "by": "g", **self.arguments, **changes}
+        arguments = {
+            "metrics": self.metrics,
+            "by": "g",
+            "unanswered": "drop",
+            **self.arguments,
+            **changes,
+        }
         return pe.group_metrics(self.log if log is None else log, "y", **arguments)
 
 
@@ -127,7 +133,7 @@ def test_group_equals_its_rows_alone(task, result):
 def test_metric_alone_equals_metric_among_others(task, result):
     for metric in [m for m in task.metrics if m.needs_truth][::7]:
         alone = task.run(metrics=metric)
-        assert_same(alone, result.select(alone.columns))
+        assert_same(alone, result.select(alone.columns), apart_from=["n", "n_missing", "support"])
 
 
 def test_truth_does_not_matter_to_a_metric_that_needs_none():
@@ -150,7 +156,7 @@ def test_whole_weight_equals_count_but_for_n(task):
     log = task.log.with_columns(times=pl.int_range(pl.len()) % 3)
     weighted, counted = task.run(log, weight="times"), task.run(log, weight=None, count="times")
     assert_same(weighted, counted, apart_from=["n", "ici"])  # its curve follows the evidence
-    assert set(weighted["n"]) == {len(log) // 4}
+    assert set(weighted["n"] + weighted["n_missing"]) == {len(log) // 4}
 
 
 @pytest.mark.parametrize("factor", [2.0**-300, 2.0**300], ids=["tiny", "huge"])

@@ -41,7 +41,7 @@ def test_mean_of_a_column_or_an_expression(route):
 def test_a_null_value_is_counted_as_missing():
     log = pl.DataFrame({"a": [1.0, None, 3.0], "b": [2, 5, 4]})
     found = pe.group_metrics(log, metrics=[pe.mean("a"), pe.mean("b")])
-    assert found.select("n", "n_missing", "a", "b").row(0) == (2, 1, 2, 3)
+    assert found.select("n", "n_missing", "a", "b").row(0) == (2, 1, 2, pytest.approx(11 / 3))
 
 
 @pytest.mark.parametrize("other", ["accuracy", "mae", "roc_auc"])

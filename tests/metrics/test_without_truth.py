@@ -156,8 +156,7 @@ def test_a_null_that_belongs_to_another_metric():
     log = LATE.with_columns(loss=pl.Series([None, 5, 1, None, None, None]))
     found = pe.group_metrics(log, metrics=["selected", pe.cost({(1, 1): "loss"})])
     assert found.select("n", "selected", "cost").row(0) == (2, 5, 2.5)
-    with pytest.warns(pe.EvalWarning, match="'loss' is null, which leaves a row out of selected"):
-        assert pe.group_metrics(log, metrics=["selected", pe.mean("loss")])["selected"].item() == 1
+    assert pe.group_metrics(log, metrics=["selected", pe.mean("loss")])["selected"].item() == 5
 
 
 def test_compare_gives_each_of_several_metrics_its_own_rows():

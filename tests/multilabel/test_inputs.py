@@ -84,13 +84,13 @@ def test_wrong_forms(frame, arguments, message):
         frame.eval.group_metrics(**arguments)
 
 
-@pytest.mark.parametrize(
-    ("frame", "metric"),
-    [(LOG.frame, pe.f1), (LOG.frame, pe.roc_auc), (log(LOG.truth, LOG.pred), pe.accuracy)],
-)
-def test_an_expression_says_what_it_takes(frame, metric):
-    with raises(by_expression, "takes Lists in truth= and pred=, with an average="):
-        by_expression(frame, metric)
+@pytest.mark.parametrize("metric", [pe.f1, pe.roc_auc])
+def test_an_expression_needs_an_average(metric):
+    with raises(by_expression, "is multilabel, so it has no one positive class"):
+        by_expression(LOG.frame, metric)
+    assert by_expression(LOG.frame, metric, average="macro") == pytest.approx(
+        LOG.frame.eval.group_metrics(metrics=metric)[metric.name].item()
+    )
 
 
 @both_routes
@@ -107,21 +107,24 @@ def test_a_model_may_always_predict_the_same_two_labels(route):
 @pytest.mark.parametrize(
     ("frame", "classes"), [(log(MARKS, MARKS), range(3)), (log([[0, 1, 1], [1]], [[0], []]), None)]
 )
-def test_lists_that_are_probably_multi_hot_warn(frame, classes):
-    with pytest.warns(pe.EvalWarning, match=r"list\.to_array\(3\)"):
+def test_lists_that_are_probably_multi_hot_are_refused(frame, classes):
+    with pytest.raises(pe.EvalError, match=r"list\.to_array\(3\)"):
         frame.eval.group_metrics(classes=classes)
 
 
-def test_one_hot_with_scores_that_sum_to_one_warns():
+def test_one_hot_with_scores_that_sum_to_one_is_refused():
     score = np.array([[0.7, 0.2, 0.1], [0.3, 0.3, 0.4], [0.1, 0.1, 0.8]])
-    frame = pl.DataFrame({"y_true": np.eye(3), "y_score": score})
-    with pytest.warns(pe.EvalWarning, match=r"arr\.arg_max\(\)"):
-        assert frame.eval.group_metrics(metrics="accuracy")["accuracy"].item() == 2 / 3
-    frame.eval.group_metrics(score=pl.col("y_score") * 0.9)  # which would fail on a warning
+    frame = pl.concat([pl.DataFrame({"y_true": np.eye(3), "y_score": score})] * 10)
+    with pytest.raises(pe.EvalError, match=r"arr\.arg_max\(\)"):
+        frame.eval.group_metrics(metrics="accuracy")
+    assert frame.eval.group_metrics(threshold=0.5)["accuracy"].item() == pytest.approx(2 / 3)
+    frame.eval.group_metrics(score=pl.col("y_score") * 0.9)
 
 
 def test_empty_is_no_label_and_null_is_missing():
-    found = log([[], None, [2], [3]], [[], [2], None, []]).eval.group_metrics(metrics="accuracy")
+    found = log([[], None, [2], [3]], [[], [2], None, []]).eval.group_metrics(
+        metrics="accuracy", unanswered="drop"
+    )
     assert found.select("n", "n_missing", "accuracy").row(0) == (2, 2, 0.5)
     marks = pl.Series([[1, None], None, [0, 1], [0, 0]], dtype=pl.Array(pl.Int8, 2))
     scores = pl.Series(

@@ -22,6 +22,7 @@ def f1_of(truth, pred, average):
     """Of matrices, or of a stack of them."""
     axis = {"micro": (-1, -2), "macro": -2, "samples": -1}[average]
     values = 2 * (truth & pred).sum(axis) / (truth.sum(axis) + pred.sum(axis)).clip(1)
+    values += ~(truth | pred).any(axis) & (average == "samples")
     return values if average == "micro" else values.mean(-1)
 
 

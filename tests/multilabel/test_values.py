@@ -44,7 +44,11 @@ def test_label_metrics_by_group_with_weights(seed, average):
         own = log.only(log.group == group)
         options = {"average": average, "sample_weight": own.weight, "zero_division": 0}
         for metric, peer in OF_LABELS.items():
-            expected = close_to(peer(own.truth, own.pred, labels=labels, **options))
+            expected = peer(own.truth, own.pred, labels=labels, **options)
+            if average == "samples":  # where scikit-learn's 0 is ours but for the empty rows
+                is_empty = ~(own.truth | own.pred)[:, labels or slice(None)].any(axis=1)
+                expected += np.average(is_empty, weights=own.weight)
+            expected = close_to(expected)
             assert found[metric.name][group] == expected
             assert called[metric.name][group] == expected
         assert found["n"][group] == len(own.truth)

@@ -42,8 +42,8 @@ def test_selection_under_an_average_is_null_and_by_label_counts_every_row(averag
     assert found["hamming_loss"][0] == close_to(2 / 6)
 
 
-def test_a_selection_expression_on_lists_names_the_verb():
-    with raises(by_expression, 'group_metrics with average="none"'):
+def test_a_selection_expression_on_lists_is_refused():
+    with raises(by_expression, "is multilabel"):
         LOG.select(pe.selected(positive="a"))
 
 

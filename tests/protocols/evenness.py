@@ -1,4 +1,4 @@
-"""How evenly each version, and scikit-learn's StratifiedGroupKFold, spreads classes over folds.
+"""How evenly `folds`, and scikit-learn's StratifiedGroupKFold, spreads classes over folds.
 
 `python -m tests.protocols.evenness` prints the table in docs/reference/protocols.md.
 """
@@ -41,26 +41,23 @@ def judged(data, fold):
 
 
 def results(world, trials):
-    """By trial and method (version 1, version 2, scikit-learn): both judgements."""
+    """By trial and method (ours, scikit-learn): both judgements."""
     n_groups, holders, k = world
     found = []
     for seed in range(trials):
         data = sample(seed, n_groups, holders)
         with warnings.catch_warnings(action="ignore"):
-            ours = [
-                pe.folds(data, k, stratify="y", group="g", seed=seed, version=version)["fold"]
-                for version in (1, 2)
-            ]
+            ours = pe.folds(data, k, stratify="y", group="g", seed=seed)["fold"]
         theirs = np.empty(len(data), int)
         for fold, (_, rows) in enumerate(StratifiedGroupKFold(k).split(data, data["y"], data["g"])):
             theirs[rows] = fold
-        found.append([judged(data, np.asarray(fold)) for fold in (*ours, theirs)])
+        found.append([judged(data, np.asarray(fold)) for fold in (ours, theirs)])
     return np.array(found)
 
 
 if __name__ == "__main__":
     for name, world in WORLDS.items():
         lacks, spread = results(world, 200 if world[0] < 1000 else 20).T
-        worse = (spread[1] > spread[2] + 1e-4) & (lacks[2] == 0)
+        worse = (spread[0] > spread[1] + 1e-4) & (lacks[1] == 0)
         cells = [f"{100 * x.mean():.0f}%" for x in lacks] + [f"{x.mean():.4f}" for x in spread]
         print(f"| {name} | {' | '.join(cells)} | {100 * worse.mean():.0f}% |", flush=True)

@@ -94,38 +94,8 @@ def split(ids, test_size, validation_size=0.0, *, strata=None, seed=0, repeat=0)
     return [parts[row] for row in range(len(ids))]
 
 
-def grouped(groups, shares, *stream, strata=None):
-    """Each row's part, one of the keys of `shares`."""
-    counts = defaultdict(Counter)
-    for row, group in enumerate(groups):
-        counts[group].update(["all", ("stratum", strata[row])] if strata else ["all"])
-    totals = sum(counts.values(), Counter())
-    weight = {stratum: 2**30 // rows + 1 for stratum, rows in totals.items()}
-
-    def turn(group):
-        drawn = draw(key(*stream), code(group))
-        mass = sum(weight[stratum] * rows for stratum, rows in counts[group].items())
-        return -mass * (1 + (drawn >> 12) / 2**52), drawn
-
-    shares = {part: share for part, share in shares.items() if share}
-    ordered, n_bundles = sorted(counts, key=turn), max(1000, 10 * len(shares))
-    load, part_of = {part: Counter() for part in shares}, {}
-    for start in range(min(n_bundles, len(ordered))):
-        bundle = ordered[start::n_bundles]
-        held = sum((counts[group] for group in bundle), Counter())
-        cost = {
-            part: float(sum(weight[s] * ((has[s] + n) ** 2 - has[s] ** 2) for s, n in held.items()))
-            / shares[part]
-            for part, has in load.items()
-        }
-        part = min(cost, key=cost.get)
-        load[part] += held
-        part_of |= dict.fromkeys(bundle, part)
-    return [part_of[group] for group in groups]
-
-
 def balanced(groups, shares, *stream, strata=None):
-    """Version 2 of `grouped`, for a search that ends before its limit on visits."""
+    """Each row's part, a key of `shares`, for a search that ends before its limit on visits."""
     counts = defaultdict(Counter)
     for row, group in enumerate(groups):
         counts[group].update(["all", ("stratum", strata[row])] if strata else ["all"])

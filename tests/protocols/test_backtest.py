@@ -177,7 +177,7 @@ def test_the_log_marks_the_period_and_a_selector_skips_the_protocol():
 
 
 @pytest.mark.parametrize(
-    ("dropped", "message"), [("split", "marks a backtest"), ("backtest_start", "duplicates")]
+    ("dropped", "message"), [("split", "marks a backtest"), ("backtest_start", "in several parts")]
 )
 def test_part_of_a_backtest_is_not_taken_for_k_folds(dropped, message):
     with pytest.raises(pe.EvalError, match=message):

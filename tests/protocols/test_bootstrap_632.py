@@ -84,7 +84,9 @@ def test_groups_scores_and_other_column_names():
 @pytest.mark.parametrize("column", ["y_pred", "y_true", "replicate", "in_bag", "row"])
 def test_nulls_and_rows_never_left_out_are_counted(column):
     log = LOG.with_columns(pl.when(pl.int_range(12) != 4).then(column))
-    found = pe.bootstrap_632(log).select("out_of_bag", "n", "n_missing", "n_never_out")
+    found = pe.bootstrap_632(log, unanswered="drop").select(
+        "out_of_bag", "n", "n_missing", "n_never_out"
+    )
     assert found.row(0) == pytest.approx((1 / 6, 4, 1, 1))
 
 

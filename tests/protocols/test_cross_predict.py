@@ -209,7 +209,7 @@ def test_a_fitted_model_is_neither_reused_nor_changed():
 
 
 def test_rows_without_a_truth_are_counted_but_not_fitted_on():
-    log = run(FOLDED, Recorder(), "id", truth=pl.when(pl.col("id") >= 4).then("y"))
+    log = run(FOLDED.with_columns(pl.when(pl.col("id") >= 4).then("y")), Recorder(), "id")
     for fit in recorded():
         assert min(fit.trained) >= 4
         assert fit.truth.dtype == np.int64
@@ -286,7 +286,7 @@ def scoring(scores, **attributes):
         ({"a": GaussianNB}, r"Pass an instance: GaussianNB\(\)"),
         ({"a": StandardScaler()}, "without both fit and predict"),
         (Answers(lambda f: ["setosa"]), r"predict in fold 0.*shape \(1,\) for 30 rows"),
-        (Answers(lambda f: [0] * len(f)), "predict gave 0, 0, 0, but the classes are String"),
+        (Answers(lambda f: [0] * len(f)), "predict gave 0, but the classes are 'setosa'"),
         (Answers(lambda f: [np.nan] * len(f)), "predict gave NaN"),
         (scoring(lambda f: np.ones((len(f), 2))), r"shape \(30, 2\) for 30 rows and 3 classes"),
         (scoring(lambda f: np.full((len(f), 3), np.nan)), "predict_proba gave NaN"),
@@ -321,7 +321,7 @@ def having(**columns):
         (having(y=pl.Series(["Yes", "yes ", "No"] * 20)), {}, "differ only in case"),
         (having(y_count=2), {}, "counts above 1"),
         *((having(**{name: 1}), {}, f"column '{name}'") for name in ("model", "y_pred", "y_true")),
-        (having(row=1), {}, "'row' with nulls or duplicates"),
+        (having(row=1), {}, "'row' with nulls, or with a value in several parts"),
         (having(fold=0), {}, "Every row is in fold 0"),
         (having(fold=pl.col("fold").shift()), {}, "'fold' is null in 1 rows"),
         (having(split=pl.lit("val")), {}, "'split' holds 'val'"),

@@ -26,7 +26,7 @@ def test_the_full_size_equals_cross_validate():
         return_train_score=True,
     )
     assert found.rows() == [
-        pytest.approx(("GaussianNB", 120, side, "roc_auc", values.mean(), values.std(ddof=1), 5))
+        pytest.approx(("GaussianNB", 120, side, "roc_auc", values.mean(), values.std(ddof=1), 5, 0))
         for side, values in (("train", wanted["train_score"]), ("validation", wanted["test_score"]))
     ]
 
@@ -34,7 +34,16 @@ def test_the_full_size_equals_cross_validate():
 def test_it_shows_overfitting_and_underfitting():
     models = {"memorises": KNeighborsRegressor(1), "flat": Ridge(1e6)}
     found = run(diabetes().lazy(), models, pl.all(), sizes=[1.0, 0.5], k=2)
-    assert found.columns == ["model", "n_train", "split", "metric", "mean", "std", "n_folds"]
+    assert found.columns == [
+        "model",
+        "n_train",
+        "split",
+        "metric",
+        "mean",
+        "std",
+        "n_folds",
+        "n_missing",
+    ]
     assert found.select("model", "n_train", "split", "metric").rows() == [
         (model, size, side, "rmse")
         for model in models

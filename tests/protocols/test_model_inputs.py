@@ -181,8 +181,8 @@ def test_a_training_fold_of_one_class(seen):
 
 
 @pytest.mark.parametrize("assign", [pe.folds, pe.split])
-def test_a_column_that_is_only_named_repeat_warns(assign):
-    with pytest.warns(pe.EvalWarning, match="'repeat' is read as repetitions.*rename"):
+def test_a_column_that_is_only_named_repeat_is_refused(assign):
+    with pytest.raises(pe.EvalError, match=r"'repeat' is read as repetitions.*rename"):
         run(assign(NUMBERED).with_columns(repeat=pl.col("id") % 2 == 0), Recorder(), "id")
     copies = [assign(NUMBERED.reverse() if n else NUMBERED).with_columns(repeat=n) for n in (0, 1)]
     assert run(pl.concat(copies), Recorder(), "id")["repeat"].n_unique() == 2

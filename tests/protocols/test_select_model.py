@@ -212,13 +212,10 @@ def test_each_kind_of_metric_has_its_constant(frame, model, metric, constant):
     assert run(frame, model, "id", metric=metric, stratify="y").no_better_than == constant
 
 
-def test_scores_pooled_over_single_rows_warn():
+def test_scores_are_not_pooled_over_single_rows():
     frame = NUMBERED.gather_every(3).with_columns(y=pl.col("id") >= 30)
-    with pytest.warns(pe.EvalWarning, match="biased against strongly regularised models"):
-        found = run(
-            frame, LogisticRegression(C=1e-9), "id", metric="roc_auc", k="loo", test_size=None
-        )
-    assert found.validation["pooled"].item() == 0
+    with pytest.raises(pe.EvalError, match=r"cannot be pooled.*k=5"):
+        run(frame, LogisticRegression(C=1e-9), "id", metric="roc_auc", k="loo", test_size=None)
 
 
 def test_a_cost_may_come_from_a_column():
@@ -230,7 +227,7 @@ def test_a_cost_may_come_from_a_column():
 
 
 def test_weights_count_in_the_scores():
-    frame = NUMBERED.with_columns(y_weight=pl.when(y=1).then(9.0).otherwise(1.0), model=1, row=1)
+    frame = NUMBERED.with_columns(y_weight=pl.when(y=1).then(9.0).otherwise(1.0), model=1, row="id")
     models = {str(c): Answers(lambda f, c=c: np.full(len(f), c)) for c in (0, 1)}
     found = run(frame, models, "id", stratify="y")
     assert (found.best, found.test["estimate"].item()) == ("1", pytest.approx(0.9))

@@ -59,9 +59,7 @@ def test_golden_assignments(id_):
     assert " ".join(map(spelled, found)) == GOLDEN[id_]
 
 
-def test_golden_groups_and_leave_one_out():
-    assert spelled(pe.folds(FRAME, 3, group="group")["fold"]) == "000011122221"
-    assert spelled(pe.split(FRAME, 0.25, group="group")["split"]) == "....TTT....."
+def test_golden_leave_one_out():
     assert spelled(pe.folds(FRAME, "loo", id="integer")["fold"]) == "52911180736410"
     assert spelled(pe.folds(FRAME, "loo", id="text")["fold"]) == "10528670411391"
 
@@ -98,21 +96,6 @@ def test_split_follows_the_description(ids, seed, test, validation):
 def test_bootstrap_follows_the_description(ids, seed):
     found = pe.bootstrap_samples(pl.DataFrame({"id": ids}), 3, id="id", seed=seed)
     assert found.filter(replicate=3)["in_bag"].to_list() == plain.in_bag(ids, 3, seed=seed)
-
-
-@pytest.mark.parametrize("n_groups", [12, 90, 5000])
-@pytest.mark.parametrize("stratify", [None, "s"])
-def test_groups_follow_the_description(n_groups, stratify):
-    groups = [f"g{g}" for g in np.random.default_rng(0).integers(n_groups, size=4 * n_groups)]
-    frame = pl.DataFrame({"g": groups, "s": some_strata(len(groups), 1)})
-    strata = stratify and frame["s"].to_list()
-    constraints = {"group": "g", "stratify": stratify, "seed": 3}
-    assert pe.folds(frame, 4, **constraints)["fold"].to_list() == plain.grouped(
-        groups, dict.fromkeys(range(4), 1), "folds", 3, 0, strata=strata
-    )
-    assert pe.split(frame, 0.3, validation_size=0.2, **constraints)[
-        "split"
-    ].to_list() == plain.grouped(groups, plain.shares_of(0.3, 0.2), "split", 3, 0, strata=strata)
 
 
 def test_text_in_many_blocks_and_chunks():

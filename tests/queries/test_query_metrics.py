@@ -68,7 +68,7 @@ def test_ties_get_the_mean_over_every_order():
         assert (row["n"], row["n_relevant"]) == (len(rows), (rows["y_true"] > 0).sum())
         for name in ALL:
             values = [of_one_order(name, order) for order in orders if any(order)]
-            assert row[name] == close_to(np.mean(values) if values else None), name
+            assert row[name] == close_to(np.mean(values or 0)), name
 
 
 @pytest.mark.parametrize("levels", [5, 10**9], ids=["tied", "distinct"])
@@ -145,9 +145,13 @@ def test_judgments_are_matched_on_the_keys_that_they_have():
 
 def test_a_skipped_query_keeps_its_weight():
     run = RUN.with_columns(y_weight=pl.col("query") * 10)
-    with pytest.warns(pe.EvalWarning, match="no weight for query=3"):  # every model skipped it
-        found = pe.query_metrics(run, item="doc", judgments=JUDGED).filter(model="b")
-    assert found["y_weight"].to_list() == [10, 20, None]
+    with pytest.raises(pe.EvalError, match="no weight for query=3"):  # every model skipped it
+        pe.query_metrics(run, item="doc", judgments=JUDGED)
+    found = pe.query_metrics(run, item="doc", judgments=JUDGED.filter(pl.col("query") < 3))
+    assert found.filter(model="b")["y_weight"].to_list() == [10, 20]
+    weighted = JUDGED.with_columns(y_weight=pl.col("query") * 2)
+    found = pe.query_metrics(RUN, item="doc", judgments=weighted)
+    assert found.filter(model="b")["y_weight"].to_list() == [2, 4, 6]
 
 
 def test_a_count_stands_for_tied_items():
@@ -201,13 +205,17 @@ def test_bad_input(log, arguments, message):
         pe.query_metrics(log, **{"item": "doc", "judgments": JUDGED} | arguments)
 
 
-def test_judgments_that_match_nothing_warn():
-    with pytest.warns(pe.EvalWarning, match="No retrieved item is in judgments="):
-        pe.query_metrics(RUN, item="doc", judgments=JUDGED.with_columns(pl.col("doc") + " "))
+def test_judgments_that_match_nothing_are_refused():
+    with pytest.raises(pe.EvalError, match="No retrieved item is in judgments="):
+        pe.query_metrics(RUN, item="doc", judgments=JUDGED.with_columns(pl.col("doc") + "!"))
 
 
 def test_the_area_under_a_line_is_the_mean_whatever_the_number_of_queries():
     log = random_run(8000, 4, 9).with_columns(pl.format("{}{}", pl.lit(MARKUP), "query").alias("q"))
+    log = log.with_columns(
+        pl.when(pl.col("query") % 50 > 0).then("y_true"),
+        pl.when(pl.col("query") > 0).then("y_score"),
+    )
     found = pe.query_metrics(log, query="q", metrics="ndcg")
     picture = drawn(found)
     [line] = picture.lines
@@ -233,3 +241,36 @@ def test_a_column_y_true_that_is_not_the_truth_is_left_alone():
     assert found["reciprocal_rank"].item() == 0.5
     with pytest.raises(pe.EvalError, match="Rename it: query="):
         pe.query_metrics(log, "gain", query="n")
+
+
+def test_a_judged_query_without_a_relevant_item_scores_0():
+    log = pl.DataFrame({"query": [1, 2, 3, 4], "doc": "d", "y_true": [1, 0, 0, None], "y_score": 1})
+    own = pe.query_metrics(log, metrics="reciprocal_rank")
+    judged = pe.query_metrics(log.drop("y_true"), item="doc", judgments=log.drop_nulls())
+    assert (
+        own["reciprocal_rank"].to_list() == judged["reciprocal_rank"].to_list() == [1, 0, 0, None]
+    )
+
+
+@pytest.mark.parametrize("metric", ["ndcg", "recall", "average_precision"])
+def test_a_run_that_was_joined_to_its_judgments_is_refused(metric):
+    log = pl.DataFrame({"query": 1, "y_true": [1, None], "y_score": [2, 1]})
+    with pytest.raises(pe.EvalError, match=r"judgments=.*fill_null\(0\)"):
+        pe.query_metrics(log, metrics=metric)
+    assert pe.query_metrics(log, pl.col("y_true").fill_null(0), metrics=metric)[metric].item() == 1
+    assert pe.query_metrics(log, metrics="p_at_2")["p_at_2"].item() == 0.5
+
+
+def test_a_key_adds_no_query():
+    run = pl.DataFrame({"query": [*range(100), 0], "day": [*np.arange(100) // 10, 9], "doc": 1})
+    judged = run.select("query", "doc", y_true=1).unique()
+    found = pe.query_metrics(run.with_columns(y_score=1), item="doc", judgments=judged, by="day")
+    assert found["ndcg_at_10"].to_list() == [1] * 101
+
+
+@pytest.mark.parametrize(("logged", "judged"), [("tea", "tea "), ("caf\xe9", "cafe\u0301")])
+def test_queries_that_look_alike_are_refused(logged, judged):
+    log = pl.DataFrame({"query": [logged, judged], "doc": 1, "y_true": 1, "y_score": 1})
+    for rows, arguments in ((log, {}), (log[0], {"item": "doc", "judgments": log[1]})):
+        with pytest.raises(pe.EvalError, match="look alike"):
+            pe.query_metrics(rows, **arguments)

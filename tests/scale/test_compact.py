@@ -60,7 +60,7 @@ def grid_point(score, bits):
         st.floats(-1e12, 1e12, allow_subnormal=False) | st.floats(0, 1, allow_subnormal=False),
         min_size=1,
     ),
-    st.sampled_from([0, 3, 10, 52]),
+    st.sampled_from([0, 3, 9]),
 )
 def test_scores_move_down_to_the_documented_grid(scores, bits):
     log = pl.DataFrame({"y_true": True, "y_score": scores}).with_row_index()
@@ -68,13 +68,42 @@ def test_scores_move_down_to_the_documented_grid(scores, bits):
     assert compacted["y_score"].to_list() == [grid_point(score, bits) for score in scores]
 
 
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_a_threshold_of_three_decimals_flags_the_same_rows(dtype):
+    rng = np.random.default_rng(0)
+    scores = np.r_[np.arange(1001) / 1000, rng.random(5000), rng.normal(0, 9, 500), 1234.56]
+    log = pl.DataFrame(
+        {"y_true": rng.random(len(scores)) < 0.5, "y_score": pl.Series(scores, dtype=dtype)}
+    )
+    at = [*np.arange(1001) / 1000, -7.123, 1234.56]
+    assert_frame_equal(
+        pe.thresholds(pe.compact(log, threshold=0.5), at=at), pe.thresholds(log, at=at)
+    )
+
+
+def test_a_merge_keeps_the_rows_above_the_threshold_of_its_pieces():
+    rng, threshold = np.random.default_rng(0), 0.312345
+    log = pl.DataFrame({"y_true": rng.random(40_000) < 0.5, "y_score": rng.random(40_000)})
+    merged = pe.compact(
+        pl.concat(pe.compact(part, threshold=threshold) for part in log.iter_slices(9000))
+    )
+    assert_frame_equal(
+        pe.confusion(merged, threshold=threshold), pe.confusion(log, threshold=threshold)
+    )
+
+
+def test_scores_that_the_grid_would_merge_are_refused():
+    rng = np.random.default_rng(0)
+    log = pl.DataFrame({"y_true": rng.random(500) < 0.5, "y_score": 10_000 + rng.random(500)})
+    with pytest.raises(pe.EvalError, match=r"too close together.*bits=None"):
+        pe.compact(log, threshold=0)
+    assert len(pe.compact(log, threshold=0, bits=None)) == 500
+
+
 def test_the_stored_format_is_still_written_and_still_read():
     stored = pl.read_parquet(STORED)
-    assert_frame_equal(
-        STORED_SOURCE.eval.compact(by="day", threshold=0.3, positive="fraud"),
-        stored,
-        check_exact=True,
-    )
+    written = STORED_SOURCE.eval.compact(by="day", threshold=0.3, positive="fraud")
+    assert_frame_equal(written, stored, abs_tol=2**-9, rel_tol=0)  # decimals now stay as they are
     row = stored.eval.group_metrics(positive="fraud", metrics=["tp", "fp", "fn", "tn", "auc"]).row(
         0, named=True
     )

@@ -46,7 +46,7 @@ with_amounts = pytest.mark.parametrize(
 def test_a_whole_log_equals_a_single_group(kind, dropped, amounts):
     labels, positive = LABELS[kind]
     log = draw(labels, amounts).drop(dropped).with_columns(group=0)
-    arguments = {"metrics": ["tp", "fp", "fn", "tn"], "positive": positive}
+    arguments = {"metrics": ["tp", "fp", "fn", "tn"], "positive": positive, "unanswered": "drop"}
     grouped = pe.group_metrics(log, by="group", **arguments)
     assert_frame_equal(pe.group_metrics(log, **arguments), grouped.drop("group"))
 
@@ -58,7 +58,9 @@ def test_rows_held_in_memory_count_like_streamed_ones(kind, amounts):
     log = draw(labels, amounts)
     for rows in (log, log.head(1), log.clear()):
         held, streamed = (
-            pe.group_metrics(rows, by="group", positive=positive, low_memory=low_memory)
+            pe.group_metrics(
+                rows, by="group", positive=positive, unanswered="drop", low_memory=low_memory
+            )
             for low_memory in (False, True)
         )
         assert_frame_equal(held, streamed)

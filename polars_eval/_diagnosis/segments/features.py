@@ -1,21 +1,22 @@
 """The `features=` argument: what a segment may be described by."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.columns import Column, IntoColumn, is_text, output_schema, resolve_column
+from polars_eval._errors import EvalError
+from polars_eval._inputs.columns import Column, is_text, output_schema, resolve_column, sources_of
+from polars_eval._inputs.features import (
+    IntoFeatures,
+    feature_items,
+    require_features,
+    require_no_truth,
+)
 from polars_eval._inputs.log import Log
-
-IntoFeatures: TypeAlias = IntoColumn | Iterable[IntoColumn]
 
 # In a shorter log, a feature may equal the truth by chance.
 _FEWEST_FOR_A_COPY = 50
-_NO_TRUTH = "Segments would be found by the answer, which no model knows. Leave it out."
 
 
 def is_ordered(dtype: pl.DataType) -> bool:
@@ -24,38 +25,26 @@ def is_ordered(dtype: pl.DataType) -> bool:
 
 
 def resolve_features(schema: pl.Schema, features: IntoFeatures, log: Log) -> list[Column]:
-    """A selector skips all that the log reads, and the dtypes that cannot serve."""
-    sources = {name: set(expr.meta.root_names()) for name, expr in log.source.selected.items()}
-    # Where the truth compares two columns, one alone does not give it away.
+    """A selector skips `row`, all that the log reads, and the dtypes that cannot serve."""
+    sources = {name: sources_of(schema, expr) for name, expr in log.source.selected.items()}
     judged = ["truth"] if log.has_truth else log.value_columns
     truth = {name for column in judged for name in sources.get(column, ())}
-    read = set().union(*sources.values())
-    is_one = isinstance(features, str | pl.Expr) or not isinstance(features, Iterable)
+    read = {"row"}.union(*sources.values())
     columns: list[Column] = []
-    for item in [features] if is_one else features:  # type: ignore[union-attr]
+    for item in feature_items(sorted(features, key=str) if isinstance(features, set) else features):
         if isinstance(item, pl.Expr) and item.meta.has_multiple_outputs():
             columns += (c for c in _selected(schema, item) if c.name not in read and _serves(c))
         else:
             columns.append(_checked(schema, resolve_column(schema, "features", item), item, truth))
-    if not columns:
-        raise EvalError(
-            "features= selects no column besides those that the metric reads. Name the columns "
-            "that describe the rows, such as the device or the customer's age."
-        )
-    if twice := [name for name, n in Counter(c.name for c in columns).items() if n > 1]:
-        raise EvalError(f"features= has {listing(twice)} more than once. Name each once.")
+    require_features([column.name for column in columns])
     # The order in which they are listed must not settle a tie.
     return sorted(columns, key=lambda column: column.name)
 
 
 def carrying(log: Log, columns: dict[str, pl.Expr]) -> Log:
     """The log with more columns in its rows. A null in one of them leaves no row out."""
-    names = {name: name for name in columns}
-    return replace(
-        log,
-        source=replace(log.source, selected={**log.source.selected, **columns}),
-        models=tuple(replace(m, columns={**m.columns, **names}) for m in log.models),
-    )
+    source = replace(log.source, selected={**log.source.selected, **columns})
+    return replace(log, source=source).with_columns(**{name: name for name in columns})
 
 
 def refuse_copies(features: Mapping[str, pl.Series], truth: pl.Series) -> None:
@@ -71,7 +60,8 @@ def refuse_copies(features: Mapping[str, pl.Series], truth: pl.Series) -> None:
         is_copy = all(feature[span].cast(common).equals(answer[span]) for span in spans)
         if is_copy and answer.n_unique() > 1:
             raise EvalError(
-                f"The features column {name!r} equals the truth in every row. {_NO_TRUTH}"
+                f"The features column {name!r} equals the truth in every row. Segments would be "
+                "found by the answer, which no model knows. Leave it out."
             )
 
 
@@ -90,8 +80,7 @@ def _serves(column: Column) -> bool:
 
 
 def _checked(schema: pl.Schema, column: Column, given: object, truth: set[str]) -> Column:
-    if truth and truth <= set(column.expr.meta.root_names()):
-        raise EvalError(f"The {column} is the truth, or is computed from it. {_NO_TRUTH}")
+    require_no_truth(schema, column, truth)
     if column.dtype == pl.Null:
         return replace(column, expr=column.expr.cast(pl.Boolean), dtype=pl.Boolean())
     if not _serves(column):

@@ -145,7 +145,7 @@ class _Cells:
 
     @cached_property
     def of_row(self) -> Array:
-        width = len(self.evaluator.reading.classes)
+        width = len(self.evaluator.reading.classes) + 1
         code = pl.col("actual").cast(pl.Int64) * width + pl.col("predicted")
         known, codes = (table.select(code).to_series() for table in (self.table, self.rows))
         return known.search_sorted(codes).to_numpy()

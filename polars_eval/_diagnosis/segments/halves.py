@@ -52,7 +52,8 @@ def halve(
     """
     rng = np.random.default_rng(seed)
     importance = whole.weight / whole.count
-    own = [importance] if whole.cluster is None else [importance, whole.cluster]
+    rounded = importance.astype(np.float32)  # so that the scale of the weights does not matter
+    own = [rounded] if whole.cluster is None else [rounded, whole.cluster]
     order, starts = _runs(_hashed(len(whole), identity, own))
     rows, count = order[starts], np.add.reduceat(whole.count[order], starts)
     stratum = strata[rows] + 1

@@ -1,14 +1,14 @@
 """Judgments that come as a frame of their own, as a TREC qrels file does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 
 import polars as pl
 
-from polars_eval._errors import EvalError, Warn
+from polars_eval._errors import EvalError
 from polars_eval._inputs import checks
-from polars_eval._inputs.columns import Column, IntoColumn, is_text, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, has_default, is_text, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.scores import as_float
 from polars_eval._plans import join
@@ -19,7 +19,7 @@ _GAIN = pl.col("gain")
 
 @dataclass(frozen=True, eq=False)
 class Judgments:
-    """Their `plan` has `gain` and the `columns`, which are named and typed as in the log's rows.
+    """Their `plan` has `gain`, perhaps `y_weight`, and the `columns`, typed as in the log's rows.
 
     Attributes:
         columns: The log's keys that the judgments have too, then `query` and `item`.
@@ -34,11 +34,15 @@ class Judgments:
         """What tells one judged query from another."""
         return list(self.columns)[:-1]
 
-    def read(self, warn: Warn) -> pl.DataFrame:
+    def read(self) -> pl.DataFrame:
         """Each judged item once, with a gain of at least 0."""
         rows = self.plan.collect()
         for check in checks.finite(replace(self.truth, expr=_GAIN)):
-            check.judge(rows.select(check.reduced(check.values)).item(), warn)
+            check.judge(rows.select(check.reduced(check.values)).item())
+        if "y_weight" in rows:
+            weight = Column("weight", "y_weight", pl.col("y_weight"), pl.Float64())
+            for check in checks.valid_weight(weight):
+                check.judge(rows.select(check.reduced(check.values)).item())
         for name in ("query", "item"):
             if nulls := rows[name].null_count():
                 column = self.columns[name]
@@ -56,27 +60,34 @@ class Judgments:
 
     def graded(self, rows: pl.DataFrame, judged: pl.DataFrame) -> pl.DataFrame:
         """The log's rows with their `gain`, which is null for an item that nobody judged."""
-        return rows.join(judged, on=list(self.columns), how="left", nulls_equal=True)
+        return rows.join(
+            judged.drop("y_weight", strict=False),
+            on=list(self.columns),
+            how="left",
+            nulls_equal=True,
+        )
 
     def with_skipped(self, found: pl.DataFrame, judged: pl.DataFrame, log: Log) -> pl.DataFrame:
         """Add the judged queries that a run lacks to the table of those that it has.
 
-        A key that has one value for each query, as its language does, does not make a run.
+        A run is a model in one repeat. Under other keys, such a query is where other runs have it.
         """
-        own = [key for key in log.keys.ids if key not in self.keys]
-        models = [
-            i for i, name in zip(log.keys.ids, log.keys.names, strict=True) if name == "model"
-        ]
-        of_query = [k for k in own if k not in models and _describes(found, self.keys, k)]
-        of_run = [key for key in log.keys.ids if key not in of_query]
+        runs = [id_ for name in ("model", "repeat") if (id_ := log.keys.id_of(name))]
+        runs = list(dict.fromkeys([*runs, *self.keys[:-1]]))
+        others = [key for key in log.keys.ids if key not in runs]
         grid = judged.lazy().select(self.keys).unique()
-        if of_run:
-            grid = join(found.lazy().select(of_run).unique(), grid, self.keys[:-1], "inner")
-        if of_query:
-            grid = join(grid, found.lazy().select(*self.keys, *of_query).unique(), self.keys)
-        keys = [*log.keys.ids, "query"]
-        skipped = grid.join(found.lazy(), on=keys, how="anti", nulls_equal=True)
+        if runs:
+            grid = join(found.lazy().select(runs).unique(), grid, self.keys[:-1], "inner")
+        skipped = grid.join(found.lazy(), on=[*runs, "query"], how="anti", nulls_equal=True)
+        if others:
+            skipped = join(skipped, found.lazy().select(*self.keys, *others).unique(), self.keys)
+            constant = [found[key].head(1) for key in others if found[key].n_unique() == 1]
+            skipped = skipped.with_columns(pl.lit(value).first() for value in constant)
         return pl.concat([found, skipped.collect()], how="diagonal")
+
+    @property
+    def is_weighted(self) -> bool:
+        return "y_weight" in self.plan.collect_schema()
 
 
 def resolve_judgments(
@@ -105,6 +116,8 @@ def resolve_judgments(
     except EvalError as error:
         raise EvalError(f"In judgments=: {error}") from error
     selected = {name: _like(own[name], column) for name, column in columns.items()}
+    if has_default(schema, "y_weight"):
+        selected["y_weight"] = as_float(resolve_column(schema, "weight", "y_weight")).expr
     return Judgments(frame.select(**selected, gain=gain.expr), columns, gain)
 
 
@@ -124,8 +137,3 @@ def _like(own: Column, logged: Column) -> pl.Expr:
         f"The {logged} is {logged.dtype} in the log and {own.dtype} in judgments=, so no row would "
         f"match. Cast one of them, as with {own.code}.cast(pl.String)."
     )
-
-
-def _describes(found: pl.DataFrame, query: Sequence[str], key: str) -> bool:
-    is_single = found.select(*query, key).n_unique() == found.select(query).n_unique()
-    return is_single and found[key].n_unique() > 1

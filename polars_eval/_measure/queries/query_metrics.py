@@ -9,16 +9,18 @@ from polars_eval._errors import EvalError, check_size
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, IntoScores, Needs
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, is_text, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.scores import as_float, cast
+from polars_eval._inputs.slips import CLEANING, look_alikes
 from polars_eval._measure.queries.judgments import Judgments, place, resolve_judgments
 from polars_eval._measure.queries.names import QueryMetric, resolve_query_metrics
 from polars_eval._plans import in_order, join, over, run
 from polars_eval._results import QUERY_METRICS
-from polars_eval._tables.read import Wanted, read
+from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import Frame, verb
 
@@ -52,12 +54,14 @@ def query_metrics(
             relevant items that it lacks count, and a judged query that a model skipped scores 0.
         metrics: "ndcg", "reciprocal_rank", "average_precision", "recall" and "hit", each alone or
             down to a rank, as in "ndcg_at_10"; and "p_at_10", for any rank.
-        weight: A query's weight, the same on all its rows. It passes to the result as `y_weight`.
+        weight: A query's weight, the same on all its rows. Default: `y_weight`, of the judgments or
+            else of the log. It passes to the result as `y_weight`.
 
     Returns:
         A row per query: the keys, the query, `n` (items retrieved), `n_relevant` and the metrics,
         by default `ndcg_at_10`, `reciprocal_rank`, `average_precision`, `p_at_10` and
-        `recall_at_100`. They are null for a query with nothing relevant.
+        `recall_at_100`. They are 0 for a query with nothing relevant, and null for one without any
+        judgment.
     """
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
     chosen = resolve_query_metrics(metrics)
@@ -94,7 +98,11 @@ def _resolve_log(
         found += checks.finite(replace(extra["gain"], expr=pl.col("gain")))
     needs = Needs(scores="query_metrics", without_truth="all")
     log = resolve_log(
-        schema, replace(inputs, truth=pl.lit(None)), needs, extra=extra, extra_checks=found
+        schema,
+        replace(inputs, truth=pl.lit(None), paired=False),
+        needs,
+        extra=extra,
+        extra_checks=found,
     )
     if ids["query"].name in log.keys.names:
         raise EvalError(f"The {ids['query']} is also in by=. Leave it out of by=.")
@@ -116,15 +124,20 @@ class _Ranking:
 
     @property
     def columns(self) -> dict[str, pl.DataType]:
-        names = [*["y_weight"] * self.log.has("importance"), *(m.name for m in self.metrics)]
+        names = [*["y_weight"] * self._is_weighted, *(m.name for m in self.metrics)]
         return QUERY_METRICS.schema() | dict.fromkeys(names, pl.Float64())
+
+    @property
+    def _is_weighted(self) -> bool:
+        return self.log.has("importance") or bool(self.judgments and self.judgments.is_weighted)
 
     def table(self, reading: Reading) -> pl.DataFrame:
         from polars_eval._measure.queries.sums import Queries, value_of
 
         log, judgments, source = self.log, self.judgments, reading.source
         assert source is not None
-        judged = None if judgments is None else judgments.read(log.warn)
+        judged = None if judgments is None else judgments.read()
+        self._require_one_spelling(run(source.select(list(self.ids))), judged)
         found = pl.concat(
             self._of_model(run(model.rows(source)), judged).with_columns(log.model_key(model))
             for model in log.models
@@ -132,21 +145,26 @@ class _Ranking:
         table = found.lazy()
         if judgments is not None and judged is not None:
             queries = Queries(judged, judgments.keys)
-            most = queries.table(queries.most(self.metrics)).lazy()
-            table = join(judgments.with_skipped(found, judged, log).lazy(), most, judgments.keys)
-            if log.has("importance"):  # a skipped query weighs what it does for the other models
-                weight = pl.col("y_weight")
-                table = table.with_columns(weight.fill_null(over(weight.max(), judgments.keys)))
+            columns = queries.most(self.metrics)
+            if judgments.is_weighted:
+                columns["judged_weight"] = queries.weights("y_weight", self.ids["query"].name)
+            table = judgments.with_skipped(found, judged, log).lazy()
+            table = join(table, queries.table(columns).lazy().fill_nan(None), judgments.keys)
+            if self._is_weighted:  # a skipped query weighs what it does for the other models
+                weight = pl.coalesce(pl.col("^(judged|y)_weight$"))
+                table = table.with_columns(
+                    y_weight=weight.fill_null(over(weight.max(), judgments.keys))
+                )
         keys = [*log.keys.ids, "query"]
         values = in_order(table, keys).with_columns(
             pl.col("n", "n_relevant").fill_null(0).cast(pl.Int64), *map(value_of, self.metrics)
         )
         result = run(values.select(*keys, *self.columns))
-        if log.has("importance") and len(unweighted := result.filter(pl.col("y_weight").is_null())):
-            log.warn(
-                f"The log has no weight for {place({'query': self.ids['query']}, unweighted)}, "
-                "so a mean of the result would leave that query out, even where it scores 0",
-                "Fill in the nulls of the result's y_weight.",
+        if self._is_weighted and len(unweighted := result.filter(pl.col("y_weight").is_null())):
+            raise EvalError(
+                f"There is no weight for {place({'query': self.ids['query']}, unweighted)}, so a "
+                "mean of the result would leave that query out, even where it scores 0. Give every "
+                "query a weight, in the log or in a column y_weight of judgments=."
             )
         return result.rename({"query": f"key_{len(keys) - 1}"})
 
@@ -161,12 +179,14 @@ class _Ranking:
         if self.judgments is not None and judged is not None:
             rows = self.judgments.graded(rows, judged)
             if len(rows) and not rows["gain"].count():
-                log.warn(
-                    "No retrieved item is in judgments=, so every metric is 0 or null",
+                raise EvalError(
+                    "No retrieved item is in judgments=, so every metric would be 0 or null. "
                     f"Check that both frames spell the {self.ids['query']} and the "
                     f"{self.ids['item']} alike.",
                 )
-        rows = rows.with_columns(pl.col("gain").fill_null(0).clip(0))
+        else:
+            self._require_whole_judgments(rows)
+        rows = rows.with_columns(pl.col("gain").clip(0))
         queries = Queries(rows, [*log.row_keys, "query"])
         if "item" in self.ids and len(twice := queries.repeated_item()):
             keys = dict(zip(log.row_keys, log.keys.columns[log.side_by_side :], strict=True))
@@ -179,5 +199,25 @@ class _Ranking:
         if judged is None:
             columns |= queries.most(self.metrics)
         if log.has("importance"):
-            columns["y_weight"] = queries.weights(self.ids["query"].name)
+            columns["y_weight"] = queries.weights("importance", self.ids["query"].name)
         return queries.table(columns).with_columns(pl.col("^y_weight$").fill_nan(None))
+
+    def _require_one_spelling(self, rows: pl.DataFrame, judged: pl.DataFrame | None) -> None:
+        for name, column in self.ids.items():
+            values = rows[name] if judged is None else pl.concat([rows[name], judged[name]])
+            if is_text(column.dtype) and (alike := look_alikes(values)):
+                raise EvalError(
+                    f"{alike[0]!a} and {alike[1]!a} in the {column} look alike, but would count "
+                    f"apart. To join them, pass {column.code}{CLEANING}, or number them to keep "
+                    "them apart."
+                )
+
+    def _require_whole_judgments(self, rows: pl.DataFrame) -> None:
+        """A run that was left-joined to its judgments has lost the items that it missed."""
+        needy = [m.name for m in self.metrics if m.kind in ("ndcg", "recall", "average_precision")]
+        if needy and 0 < rows["gain"].count() < len(rows) and not rows["score"].has_nulls():
+            raise EvalError(
+                f"{needy[0]} needs all relevant items, but some truths are null and no score is, "
+                "as when a run is left-joined to its judgments. Pass those in judgments=. If the "
+                "log does hold every relevant item, pass the truth with fill_null(0)."
+            )

@@ -16,12 +16,12 @@ _ALL = 2**40
 
 
 class Queries:
-    """Rows in groups. They have the `keys` and `gain`, which is at least 0."""
+    """Rows in groups. They have the `keys` and `gain`, at least 0 or null if not judged."""
 
     def __init__(self, rows: pl.DataFrame, keys: Sequence[str]) -> None:
         self.rows = rows
         self._ids, self._keys = group_ids(rows.select(keys))
-        self._gain = rows["gain"].to_numpy()
+        self._gain = rows["gain"].fill_null(0).to_numpy()
         self._sizes = self._count(self._ids)
 
     def table(self, columns: dict[str, Floats]) -> pl.DataFrame:
@@ -38,10 +38,12 @@ class Queries:
         return {"n": sizes} | {m.name: _found(ranks, m.kind, m.depth or _ALL) for m in metrics}
 
     def most(self, metrics: Sequence[QueryMetric]) -> dict[str, Floats]:
-        """`n_relevant`, and the discounted gain of the best order for each NDCG."""
+        """`n_judged`, `n_relevant`, and the discounted gain of the best order for each NDCG."""
         at = np.flatnonzero(self._gain > 0)
         ids, gain = self._ids[at], self._gain[at]
-        columns = {"n_relevant": self._count(ids)}
+        is_judged = self.rows["gain"].is_not_null()
+        judged = self._sizes if is_judged.all() else self._count(self._ids[is_judged.to_numpy()])
+        columns = {"n_judged": judged, "n_relevant": self._count(ids)}
         if graded := [metric for metric in metrics if metric.kind == "ndcg"]:
             best = Ranks.of(ids, len(self._keys), pl.Series(gain), gain, _deepest(graded))
             columns |= {_best(m): best.discounted_gain(m.depth or _ALL) for m in graded}
@@ -55,9 +57,9 @@ class Queries:
             return self.rows.clear()
         return self.rows.filter(pl.struct(*self._keys.columns, "item").is_duplicated()).head(1)
 
-    def weights(self, query: str) -> Floats:
-        """Each group's `importance`, which its rows must agree on."""
-        given = self.rows["importance"].cast(pl.Float64)
+    def weights(self, column: str, query: str) -> Floats:
+        """Each group's weight, which its rows must agree on."""
+        given = self.rows[column].cast(pl.Float64)
         ids, values = self._ids[given.is_not_null().to_numpy()], given.drop_nulls().to_numpy()
         weights = np.full(len(self._keys), np.nan)
         weights[ids] = values
@@ -82,8 +84,8 @@ def value_of(metric: QueryMetric) -> pl.Expr:
     elif metric.kind in ("recall", "average_precision"):
         found = ratio(found, relevant)
     # Sums in another order must not keep a perfect ranking from scoring 1.
-    whole = pl.when(found > 1 - 1e-12).then(1.0).otherwise(found)
-    return pl.when(relevant > 0).then(whole).alias(metric.name)
+    whole = pl.when(found > 1 - 1e-12).then(1.0).otherwise(found.fill_null(0))
+    return pl.when(pl.col("n_judged") > 0).then(whole).alias(metric.name)
 
 
 def _found(ranks: Ranks, kind: str, depth: int) -> Floats:

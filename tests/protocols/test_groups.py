@@ -1,4 +1,4 @@
-"""Version 2 of grouped assignments. It is a stored format too: the pinned values never change."""
+"""Grouped assignments. They are a stored format too: the pinned values never change."""
 
 import warnings
 from hashlib import sha256
@@ -7,11 +7,10 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 import polars_eval as pe
 from tests.protocols import evenness, plain
-from tests.protocols.models import NUMBERED, Recorder, recorded
+from tests.protocols.models import Recorder, recorded
 
 BOTH = {"stratify": "y", "group": "g"}
 
@@ -36,21 +35,15 @@ def positives(assigned):
 SMALL_GROUPS_HOLD_THE_POSITIVES = from_counts([[9, 1]] * 3 + [[30, 0]] * 2)
 
 
-def test_version_1_is_the_default_and_warns_once():
-    frame, message = SMALL_GROUPS_HOLD_THE_POSITIVES, "y = 1 are in only 1 of the 3.*version=2"
-    with pytest.warns(pe.EvalWarning, match=message) as caught:
-        assigned = pe.folds(frame, 3, repeats=2, **BOTH)
-    assert len(caught) == 1
-    assert positives(assigned.filter(repeat=0)) == [0, 0, 3]
-    assert positives(pe.folds(frame, 3, **BOTH, version=2)) == [1, 1, 1]
-
-
-def test_a_split_warns_too_and_names_a_stratum_of_several_columns():
+def test_small_groups_that_hold_the_positives_are_spread():
+    assert positives(pe.folds(SMALL_GROUPS_HOLD_THE_POSITIVES, 3, **BOTH)) == [1, 1, 1]
     frame = from_counts([[9, 1]] * 2 + [[20, 0]] * 4).with_columns(site=pl.lit("a"))
-    arguments = {"stratify": ["y", "site"], "group": "g"}
-    with pytest.warns(pe.EvalWarning, match="y = 1, site = 'a' are in only 1 of the 2 parts"):
-        pe.split(frame, **arguments)
-    assert not lacking(pe.split(frame, **arguments, version=2), "split")
+    assert not lacking(pe.split(frame, stratify=["y", "site"], group="g"), "split")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_five_groups_with_positives_fill_five_folds(seed):
+    assert not lacking(pe.folds(evenness.sample(seed, 12, [5]), 5, **BOTH, seed=seed), "fold")
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -62,31 +55,31 @@ def test_no_part_lacks_a_class_where_some_placement_has_them_all(seed):
     placements, needed = np.array([*product(range(3), repeat=7)]), holds[:, holds.sum(axis=0) >= 3]
     possible = np.all([((placements == p) @ needed).all(axis=1) for p in range(3)], axis=0).any()
     with warnings.catch_warnings(action="error" if possible else "ignore"):
-        folds = pe.folds(frame, 3, **BOTH, version=2)
-        parts = pe.split(frame, 0.1, validation_size=0.2, **BOTH, version=2)
+        folds = pe.folds(frame, 3, **BOTH)
+        parts = pe.split(frame, 0.1, validation_size=0.2, **BOTH)
     assert bool(lacking(folds, "fold")) == bool(lacking(parts, "split")) == (not possible)
 
 
 def test_it_warns_where_no_placement_has_them_all():
     with pytest.warns(pe.EvalWarning, match="No way was found"):
-        pe.folds(from_counts([[1, 1, 0], [0, 1, 1], [1, 0, 1]]), 2, **BOTH, version=2)
+        pe.folds(from_counts([[1, 1, 0], [0, 1, 1], [1, 0, 1]]), 2, **BOTH)
 
 
 def test_bundles_keep_the_few_holders_of_a_class_apart():
     counts = np.tile([3, 0], (3000, 1))
     counts[:5, 1] = [5000, 1, 1, 1, 1]
-    assert positives(pe.folds(from_counts(counts), **BOTH, version=2)) == [1, 1, 1, 1, 5000]
+    assert positives(pe.folds(from_counts(counts), **BOTH)) == [1, 1, 1, 1, 5000]
 
 
 def test_groups_with_a_stratum_each_still_fill_every_fold():
-    assert pe.folds(from_counts(np.eye(12, dtype=int)), 4, **BOTH, version=2)[
-        "fold"
-    ].value_counts()["count"].to_list() == [3, 3, 3, 3]
+    assert pe.folds(from_counts(np.eye(12, dtype=int)), 4, **BOTH)["fold"].value_counts()[
+        "count"
+    ].to_list() == [3, 3, 3, 3]
 
 
 @pytest.mark.parametrize("world", [(12, [5], 5), (20, [5, 6, 8, 12], 5)], ids=str)
 def test_it_is_at_least_as_even_as_scikit_learn(world):
-    (_, ours_lack, _), (_, ours, theirs) = evenness.results(world, 15).T
+    (ours_lack, _), (ours, theirs) = evenness.results(world, 15).T
     assert not ours_lack.any()
     assert ours.mean() < theirs.mean()
 
@@ -96,7 +89,7 @@ def test_it_is_at_least_as_even_as_scikit_learn(world):
 def test_it_follows_the_description(n_groups, holders, stratify):
     frame = evenness.sample(1, n_groups, holders).sample(fraction=1, shuffle=True, seed=0)
     groups, strata = frame["g"].to_list(), stratify and frame["y"].to_list()
-    arguments = {"group": "g", "stratify": stratify, "seed": 3, "version": 2}
+    arguments = {"group": "g", "stratify": stratify, "seed": 3}
     assert pe.folds(frame, 3, **arguments)["fold"].to_list() == plain.balanced(
         groups, dict.fromkeys(range(3), 1), "folds", 3, 0, strata=strata
     )
@@ -124,36 +117,21 @@ def test_golden_assignments(n_groups, n_strata, digest):
             for name, n in (("g", n_groups), ("y", n_strata))
         }
     )
-    folds, parts = (verb(frame, **BOTH, seed=7, version=2)[:, -1] for verb in (pe.folds, pe.split))
+    folds, parts = (verb(frame, **BOTH, seed=7)[:, -1] for verb in (pe.folds, pe.split))
     assert sha256(str([*folds, *parts]).encode()).hexdigest()[:12] == digest
-
-
-@pytest.mark.parametrize(
-    ("verb", "arguments"),
-    [
-        (pe.folds, {"stratify": "y"}),
-        (pe.split, {"stratify": "y"}),
-        (pe.folds, {"k": "loo", "group": "g"}),
-        (pe.bootstrap_samples, {"n": 2}),
-    ],
-)
-def test_the_versions_differ_only_in_how_they_balance_groups(verb, arguments):
-    assert_frame_equal(verb(NUMBERED, **arguments, version=2), verb(NUMBERED, **arguments))
-    with pytest.raises(pe.EvalError, match="version=3 is no stored format"):
-        verb(NUMBERED, version=3)
 
 
 @pytest.mark.parametrize(
     ("verb", "arguments"),
     [(pe.select_model, {"test_size": None}), (pe.learning_curve, {"sizes": [1.0]})],
 )
-def test_the_fitting_verbs_pass_it_on(verb, arguments):
+def test_the_fitting_verbs_balance_groups_too(verb, arguments):
     frame = SMALL_GROUPS_HOLD_THE_POSITIVES.with_row_index("id")
-    verb(frame, Recorder(), "id", truth="y", k=3, **BOTH, **arguments, version=2)
+    verb(frame, Recorder(), "id", truth="y", k=3, **BOTH, **arguments)
     assert [frame["y"][fit.asked[-1]].sum() for fit in recorded()[:3]] == [1, 1, 1]
 
 
 def test_too_many_strata_are_refused():
     frame = pl.select(y=pl.int_range(60_000), g=pl.int_range(60_000) % 500)
     with pytest.raises(pe.EvalError, match="Balancing 60,000 strata"):
-        pe.folds(frame, **BOTH, version=2)
+        pe.folds(frame, **BOTH)

@@ -14,25 +14,25 @@ def f1(truth, pred, **arguments):
 
 
 def test_label_lists_that_share_no_label():
-    with pytest.warns(pe.EvalWarning, match="share no label.*list.eval"):
-        assert f1([["a"], ["a", "b"]], [["LABEL_0"], ["LABEL_1"]]) == 0
+    with pytest.raises(pe.EvalError, match=r"share no label.*list.eval"):
+        f1([["a"], ["a", "b"]] * 15, [["LABEL_0"], ["LABEL_1"]] * 15)
 
 
 @pytest.mark.parametrize("count", [None, "c"])
 def test_a_tag_for_each_token(count):
     truth, pred = [["O", "O", "PER"], ["O", "LOC"]], [["O", "PER", "O"], ["LOC", "O"]]
-    with pytest.warns(pe.EvalWarning, match=re.escape("explode(['y_true', 'y_pred'])")):
-        assert f1(truth, pred, count=count) == 1
+    with pytest.raises(pe.EvalError, match=re.escape("explode(['y_true', 'y_pred'])")):
+        f1(truth, pred, count=count)
     assert f1(truth, [["O", "PER"], ["LOC", "O"]], count=count) == 1
     assert f1([["a", "b"], ["c"]], [["b", "a"], ["c"]], count=count) == 1
 
 
 @pytest.mark.parametrize("printed", ["['a b', 'c']", '["a b","c"]', "{a b,c}"])
-def test_lists_saved_as_text_warn_with_a_fix_that_parses_them(printed):
+def test_lists_saved_as_text_are_refused_with_a_fix_that_parses_them(printed):
     texts = [printed, "[]", "['c']"]
-    with pytest.warns(pe.EvalWarning, match="lists as text") as caught:
+    with pytest.raises(pe.EvalError, match="lists as text") as caught:
         f1(texts, texts)
-    fix = re.search("truth=(.*), and the same", str(caught[0].message))[1]
+    fix = re.search("truth=(.*), and the same", str(caught.value))[1]
     parsed = pl.DataFrame({"y_true": texts}).select(eval(fix))
     assert parsed.to_series().to_list() == [["a b", "c"], [], ["c"]]
 

@@ -1,0 +1,42 @@
+"""Whether items repeat within a group, told without holding the ids of a log that streams."""
+
+from functools import partial
+
+import polars as pl
+
+from polars_eval._inputs.log import Log
+from polars_eval._plans import deferred, row_hash
+from polars_eval._tables.reductions import Reduction
+
+# Of each batch. A repeat goes unseen only where under 1 row in this many has one, and none of
+# them in its own batch. So few cannot move an interval.
+_SAMPLED = 1024
+
+
+def item_sample(log: Log) -> Reduction:
+    """The lowest hashes of each batch's items, and one that the batch has twice."""
+    return Reduction(partial(_sample, log), {"n": "sum"}, by_batch=True)
+
+
+def items_repeat(sample: pl.DataFrame) -> bool:
+    return bool((sample["n"] > 1).any())
+
+
+def _sample(log: Log, rows: pl.LazyFrame) -> pl.LazyFrame:
+    keys = log.row_keys[: len(log.row_keys) - len(log.within)]
+    hashes = rows.drop_nulls("item").select(
+        row_hash([*keys, *["model"] * log.has("model"), "item"]).alias("item")
+    )
+    return deferred(_lowest, hashes, schema={"item": pl.UInt64(), "n": pl.Int64()})
+
+
+def _lowest(hashes: pl.DataFrame) -> pl.DataFrame:
+    import numpy as np
+
+    from polars_eval._tables.kernel.sorting import sort_words
+
+    words = hashes["item"].to_numpy(writable=True)
+    sort_words(words)
+    twice = words[1:][words[1:] == words[:-1]][:1]
+    kept, counts = np.unique(np.r_[words[:_SAMPLED], twice, twice], return_counts=True)
+    return pl.DataFrame({"item": kept, "n": counts})
