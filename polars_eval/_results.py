@@ -80,10 +80,11 @@ CONFUSION = Result(
 GAPS = Result(
     "gaps",
     _texts("metric")
-    | _counts("n")
+    | _ROWS
     | _floats("estimate")
     | _texts("baseline")
-    | _floats("baseline_estimate diff lower upper ratio ratio_lower ratio_upper p_value p_adjusted")
+    | _floats("baseline_estimate diff std_error lower upper")
+    | _floats("ratio ratio_lower ratio_upper p_value p_adjusted")
     | _texts("method"),
     needs=("metric", "estimate", "baseline", "baseline_estimate", "diff"),
 )
@@ -108,7 +109,7 @@ WEAK_SEGMENTS = Result(
     "weak_segments",
     _counts("rank")
     | _texts("segment filter metric")
-    | _counts("n")
+    | _ROWS
     | _floats("share estimate lower upper rest diff p_value p_adjusted"),
     needs=("segment", "metric", "n", "share", "estimate", "lower", "upper", "rest"),
 )
@@ -116,20 +117,20 @@ CHECK = Result(
     "check",
     _texts("metric rule")
     | _floats("limit estimate lower upper")
-    | _counts("n")
+    | _ROWS
     | _texts("status")
     | {"passed": pl.Boolean()},
     needs=("metric", "rule", "limit", "estimate", "lower", "upper", "n", "status"),
 )
 INTERVALS = Result(
     "intervals",
-    _texts("metric") | _floats("estimate lower upper") | _texts("method") | _ROWS,
+    _texts("metric") | _floats("estimate std_error lower upper") | _texts("method") | _ROWS,
     needs=("metric", "estimate", "lower", "upper"),
 )
 COMPARE = Result(
     "compare",
     _texts("metric model_a model_b")
-    | _floats("diff lower upper statistic p_value p_adjusted")
+    | _floats("diff std_error lower upper statistic p_value p_adjusted")
     | _texts("method")
     | _ROWS,
     needs=("model_a", "model_b", "diff"),
@@ -177,7 +178,7 @@ QUERY_METRICS = Result(
 LIFT = Result("lift", _floats("threshold fraction gain lift"), needs=("fraction", "gain", "lift"))
 BEST_THRESHOLD = Result(
     "best_threshold",
-    _AT_THRESHOLD | {"feasible": pl.Boolean()} | _ROWS,
+    _AT_THRESHOLD | _floats("held_out") | {"feasible": pl.Boolean()} | _ROWS,
     needs=("threshold", "feasible"),
     has_metrics=True,
 )

@@ -69,8 +69,8 @@ def traced(trace: Trace, reading: Reading) -> pl.DataFrame:
     reading = reading.part(OUTPUTS)
     if reading.log.has("cluster"):
         raise EvalError(
-            "The band takes the rows as independent, but the column 'row' repeats. Leave out "
-            'level=, and use intervals with a metric like "recall_at_fpr_0.1" for single points.'
+            "level= takes the rows as independent, but the column 'row' repeats. Leave it out, "
+            'and use intervals for a threshold, or for a metric like "recall_at_fpr_0.1".'
         )
     curves = len(reading.groups) * (len(reading.classes) if reading.positive is None else 1)
     check_size(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_eval._plans import join, over, ratio, run
-from polars_eval._statistics import normal_quantile, wilson
+from polars_eval._statistics.basics import normal_quantile, quietly, wilson
 from polars_eval._tables.bins import WEIGHT
 
 _POSITIVES, _NEGATIVES = pl.col("positives"), pl.col("negatives")
@@ -42,25 +42,27 @@ def with_rates(
     )
 
 
+@quietly
 def _with_design_effect(
     sums: pl.LazyFrame, keys: Sequence[str], clusters: pl.LazyFrame, level: float
 ) -> pl.LazyFrame:
     """How many rows are worth one independent row: at least 1, and at most a whole cluster."""
-    from scipy.special import stdtrit
+    from polars_eval._statistics.design import Design
+    from polars_eval._statistics.estimate import t_reach
 
-    on, rate = [*keys, "bucket"], pl.col("observed")
-    part = WEIGHT / pl.col("total")
-    parts = join(clusters, sums.select(*on, "observed", total=WEIGHT), on)
-    spreads = parts.group_by(on).agg(
-        between=(ratio(_POSITIVES - rate * WEIGHT, 1 - part) ** 2).sum(),
-        effective=1 / (part**2).sum(),
-        most=pl.max_horizontal(
-            ratio((weight**2).sum(), squares.sum())
-            for squares, weight in zip(_SQUARES, (_POSITIVES, _NEGATIVES), strict=True)
-        ),
+    on, rate, table = [*keys, "bucket"], pl.col("observed"), run(sums)
+    bins = table.lazy().select(*on, "observed").with_row_index("group")
+    parts = run(join(clusters.filter(WEIGHT > 0), bins, on))
+    design = Design.of(parts.select("group", "cluster", n=WEIGHT), len(table))
+    slopes = parts.select(_POSITIVES / WEIGHT - rate).to_series().to_numpy()
+    variance = pl.Series(design.spread(design.influence(slopes)).variance, nan_to_null=True)
+    student = t_reach(normal_quantile(level), design.degrees) / normal_quantile(level)
+    sizes = pl.max_horizontal(
+        ratio((weight**2).sum(), squares.sum())
+        for squares, weight in zip(_SQUARES, (_POSITIVES, _NEGATIVES), strict=True)
     )
-    table = run(join(sums, spreads, on))
-    student = stdtrit((table["effective"] - 1).to_numpy(), (1 + level) / 2) / normal_quantile(level)
+    table = run(join(table.lazy(), parts.lazy().group_by(on).agg(most=sizes), on))
+    table = table.with_columns(between=variance)
 
     between, most = pl.col("between"), pl.col("most")
     within = _SQUARES[0] * (1 - rate) ** 2 + _SQUARES[1] * rate**2

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_eval._plans import over, ratio, run
-from polars_eval._statistics import normal_quantile
+from polars_eval._statistics.basics import normal_quantile
 
 _POSITIVES, _NEGATIVES, _WEIGHT = map(pl.col, ("positives", "negatives", "weight"))
 _ODDS = pl.col("threshold") / (1 - pl.col("threshold"))

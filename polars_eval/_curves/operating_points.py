@@ -12,6 +12,7 @@ from polars_eval._inputs.arguments import OUTPUTS, Inputs, Needs
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.patterns import lost_beside_heavy_rows
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.units import resolve_units
 from polars_eval._kinds.metric import Metric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metric, resolve_metrics
 from polars_eval._plans import over, share
@@ -26,6 +27,7 @@ _TOTAL = pl.col("positives") + pl.col("negatives")
 _LABELLED = {"tp": "labelled_tp", "fp": "labelled_fp"}
 _FLAGGED, _NONE = pl.col("flagged"), pl.lit(0.0)
 _OF_ALL_ROWS = Counts(_FLAGGED, _NONE, _NONE, pl.col("all_rows") - _FLAGGED)
+OF_POSITIVES = ("tp", "labelled_tp", "tp_rows", "tp_squares", "cost_tp", "cost_fn")
 _RESERVED = {"label", *COST_COLUMNS, *BEST_THRESHOLD.names}.difference(COUNTS)
 
 
@@ -34,7 +36,7 @@ def resolve_costed_log(
 ) -> Log:
     all_need_truth = all(metric.needs_truth for metric in metrics)
     needs = Needs(scores=verb, without_truth=None if all_need_truth else "some")
-    log = resolve_log(
+    log = (resolve_log if inputs.level is None else resolve_units)(
         schema,
         inputs,
         needs,
@@ -49,12 +51,15 @@ def resolve_costed_log(
     )
 
 
-def swept_amounts(log: Log, costs: Costs) -> dict[str, pl.Expr]:
+def swept_amounts(
+    log: Log, costs: Costs, more: Mapping[str, pl.Expr] | None = None
+) -> dict[str, pl.Expr]:
     """What the sweep is to accumulate besides its counts."""
+    amounts = costs.amounts(log) | dict(more or {})
     if log.part(OUTPUTS) is log:
-        return costs.amounts(log)
+        return amounts
     sides = map(log.weighed, (pl.col("is_positive"), ~pl.col("is_positive")))
-    amounts = costs.amounts(log) | dict(zip(_LABELLED.values(), sides, strict=True))
+    amounts |= dict(zip(_LABELLED.values(), sides, strict=True))
     return {name: pl.when("incomplete").then(0.0).otherwise(x) for name, x in amounts.items()}
 
 

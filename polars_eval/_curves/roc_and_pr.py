@@ -21,8 +21,8 @@ from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import average_precision, roc_auc
 from polars_eval._plans import share
 from polars_eval._results import PR, ROC, Result, typed
-from polars_eval._tables.bands import SQUARES, squared_weights, with_roc_band
-from polars_eval._tables.sweep import with_origin
+from polars_eval._tables.bands import with_roc_band
+from polars_eval._tables.sweep import SQUARES, squared_weights, with_origin
 from polars_eval._verb import verb
 
 _GRID_POINTS = 101

@@ -6,10 +6,11 @@ from scipy.special import expit, logit
 
 from polars_eval._arrays import Array
 from polars_eval._plans import aggregate, join, run
-from polars_eval._statistics import normal_quantile
+from polars_eval._statistics.basics import normal_quantile
+from polars_eval._statistics.estimate import t_reach
 from polars_eval._tables.bins import Question, cluster_of, keys_of
 from polars_eval._tables.logistic import Spline
-from polars_eval._tables.logit_cells import Cells, logit_cells
+from polars_eval._tables.logit_cells import LogitCells, logit_cells
 from polars_eval._tables.reading import Reading
 
 
@@ -33,13 +34,13 @@ def with_curve(
     ).lazy()
 
 
-def _read(cells: Cells, at: Array, level: float) -> list[Array]:
+def _read(cells: LogitCells, at: Array, level: float) -> list[Array]:
     """The curve and its band at these logits, as logits."""
     at = at.clip(cells.logit.min(axis=1, keepdims=True), cells.logit.max(axis=1, keepdims=True))
     spline = Spline(cells)
     basis = spline.basis(np.hstack([at, *cells.overlap]))
     curve = (basis @ spline.fit.coefficients[..., None])[..., 0]
-    margin = normal_quantile(level) * spline.fit.standard_errors(basis, level)
+    margin = t_reach(normal_quantile(level), cells.degrees) * np.sqrt(spline.fit.variances(basis))
     lower, upper = curve - margin, curve + margin
     # Wald's band fans out where all rows are of one class, though none speaks for a turn there.
     lowest_positive, highest_negative = cells.overlap

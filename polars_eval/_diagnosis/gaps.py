@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_eval._engine.measures import resolve_measures
 from polars_eval._errors import EvalError, check_option, listing
+from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import ONE_CLASS, Average
 from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
@@ -17,11 +18,12 @@ from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._plans import Schema, over
-from polars_eval._resampling.settings import Settings
 from polars_eval._results import GAPS
+from polars_eval._statistics.basics import quietly
+from polars_eval._tables.groups import with_group
 from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.bounds import Intervals
+from polars_eval._uncertainty.bounds import Intervals, Measured
 from polars_eval._uncertainty.pairings import holm
 from polars_eval._verb import verb
 
@@ -42,6 +44,7 @@ def gaps(
     average: Average = "auto",
     labels: IntoClasses = None,
     level: float = 0.95,
+    id: IntoKeys = None,
     cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,
@@ -62,16 +65,18 @@ def gaps(
         across: The column whose values are the groups. A list makes a group of each combination.
             Null is a group.
         baseline: The group to compare with; for a list in `across`, a tuple. Default: the one with
-            the most rows, for each value of the keys.
+            the most rows in the whole frame.
         metrics: Default: recall, fpr and precision, after selection_rate unless they are averaged
             over classes.
+        id: What names an item, of which there may be several rows. Default: `row`.
         n_resamples: How many resamples to draw, for a metric whose interval needs them.
         seed: Fixes those draws.
 
     Returns:
-        A row per metric and group, but for the baseline: the keys, the `across` columns, `label`
-        (only with "none"), `metric`, `n`, `estimate`, `baseline` (as text), `baseline_estimate`,
-        `diff` with its `lower` and `upper`, `ratio` with its `ratio_lower` and `ratio_upper`,
+        A row per metric and group, but for the baseline: the keys, the `across` columns,
+        `average`, `label` (only with "none"), `metric`, `n`, `n_missing`, `estimate`, `baseline`
+        (as text), `baseline_estimate`, `diff` with its `std_error`, `lower` and `upper`, `ratio`
+        with its `ratio_lower` and `ratio_upper`,
         `p_value`, `p_adjusted` (Holm's, over the groups of a metric) and `method`. Undefined
         values are null.
     """
@@ -83,14 +88,13 @@ def gaps(
     inputs = replace(inputs, by=[*one_or_more(by), *one_or_more(across)])
     chosen = _DEFAULTS if metrics is None else metrics
     measures = resolve_measures(schema, inputs, chosen, average, skip_undefined, decides=True)
-    log = resolve_units(schema, inputs, measures.needs(inputs))
-    label = {name: dtype for name, dtype in measures.leading(log).items() if name == "label"}
+    log = replace(resolve_units(schema, inputs, measures.needs(inputs)), n_compared=len(groups))
     request = _Request(
         Intervals(measures, settings),
         metrics is None,
         [column.name for column in groups],
         _resolve_baseline(baseline, groups),
-        log.keys.schema | label | GAPS.schema(),
+        log.keys.schema | measures.leading(log) | GAPS.schema(),
     )
     wanted = request.intervals.wanted
     return log.keys.restore(read(frame, log, request.table, wanted, schema=request.schema))
@@ -106,7 +110,9 @@ def _resolve_across(
     for column in columns:
         if names.count(column.name) > 1:
             raise EvalError(f"The {column} is named twice in across= and by=. Leave one out.")
-        if column.name in GAPS.names or (column.name == "label" and average == "none"):
+        if column.name in (*GAPS.names, "average") or (
+            column.name == "label" and average == "none"
+        ):
             raise EvalError(
                 f"The {column} has the name of a result column. "
                 f"Rename it: across={column.code}.alias('group')."
@@ -137,59 +143,66 @@ class _Request:
     baseline: tuple[object, ...] | None
     schema: Schema
 
+    @quietly
     def table(self, reading: Reading) -> pl.DataFrame:
-        from polars_eval._diagnosis.contrasts import contrast
-
         if reading.groups.is_empty():
             return pl.DataFrame(schema=self.schema)
-        outer = reading.keys[: -len(self.across)]
-        groups = reading.groups.select(reading.keys[len(outer) :]).rows()
-        baselines = self._baselines(reading.groups, outer, groups)
-        names = pl.Series([_text(group) for group in groups]).gather(baselines)
-        if self.baseline is not None:  # also for the keys that lack it
-            names = names.fill_null(_text(self.baseline))
+        outer, across = reading.keys[: -len(self.across)], reading.keys[-len(self.across) :]
+        is_baseline, name = self._baseline(reading.groups, across)
+        label = ["label"] * ("label" in self.schema)
+        parts = [
+            self._of_metric(own, is_baseline, [*outer, *label]) for own in self._estimates(reading)
+        ]
+        table = pl.concat(parts).sort("order", maintain_order=True)
+        return table.with_columns(baseline=pl.lit(name)).select(list(self.schema))
 
-        estimates = self._estimates(reading)
-        width, label = len(estimates) // len(groups), ["label"] * ("label" in self.schema)
-        place = pl.int_range(len(estimates), dtype=pl.Int64, eager=True)
-        place = place.filter(baselines.gather(place // width).ne_missing(place // width))
-        own = estimates[place]
-        base = estimates.select(pl.all().gather(baselines[place // width] * width + place % width))
-        return (
-            own.select(*reading.keys, *label, "metric", "n", "estimate")
-            .with_columns(baseline=names[place // width], baseline_estimate=base["estimate"])
-            .hstack(contrast(own, base, self.intervals.settings.level))
-            .with_columns(p_adjusted=holm(pl.col("p_value"), [*outer, *label, "metric"]))
-            .select(list(self.schema))
+    def _of_metric(
+        self, own: Measured, is_baseline: pl.Series, keys: Sequence[str]
+    ) -> pl.DataFrame:
+        from polars_eval._inference.unpaired import unpaired_test
+        from polars_eval._statistics.contrast import correlation_of, ratio_of
+
+        place, level = pl.int_range(pl.len()), self.intervals.settings.level
+        marks = pl.lit(is_baseline).gather(place // (len(own.cases) // len(is_baseline)))
+        cases = own.cases.with_columns(a=place, b=pl.when(marks).then(place))
+        cases = cases.with_columns(over(pl.col("b").min(), keys).fill_null(-1)).filter(
+            pl.col("a") != pl.col("b")
+        )
+        a, b = cases["a"].to_numpy(), cases["b"].to_numpy()
+        group, base = own.estimate.take(a), own.estimate.take(b)
+        ratios = ratio_of(group, base, correlation_of(own.estimate, a, b), level)
+        columns = dict(zip(("ratio", "ratio_lower", "ratio_upper"), ratios, strict=True))
+        columns |= {"estimate": group.value, "baseline_estimate": base.value}
+        are_plain = pl.Series((group.method == "wilson") & (base.method == "wilson"))
+        return cases.with_columns(
+            *pl.DataFrame(columns, nan_to_null=True), *unpaired_test(own, a, b, "auto", level)
+        ).with_columns(
+            metric=pl.lit(own.metric.name),
+            method=pl.when(are_plain).then(pl.lit("newcombe")).otherwise("method"),
+            p_adjusted=holm(pl.col("p_value"), keys),
         )
 
-    def _estimates(self, reading: Reading) -> pl.DataFrame:
-        from polars_eval._uncertainty.unpaired import TAILS
-
+    def _estimates(self, reading: Reading) -> list[Measured]:
         measures = self.intervals.measures
         if self.has_defaults and measures.settled(reading)[0].average not in ONE_CLASS:
             measures = replace(measures, metrics=[m for m in measures.metrics if m.needs_truth])
-        return replace(self.intervals, measures=measures).table(reading, TAILS)
+        return replace(self.intervals, measures=measures).estimates(reading)
 
-    def _baselines(
-        self, sizes: pl.DataFrame, outer: Sequence[str], groups: Sequence[tuple[object, ...]]
-    ) -> pl.Series:
-        """For each group, the position of its baseline, or null."""
-        if self.baseline is None:
-            rows = pl.col("n") + pl.col("n_missing")
-            is_baseline = sizes.select(rows == over(rows.max(), outer)).to_series()
-        else:
-            is_baseline = pl.Series([all(map(_same, group, self.baseline)) for group in groups])
-        if not is_baseline.any():
-            assert self.baseline is not None
-            asked, *known = (g if len(g) > 1 else g[0] for g in (self.baseline, *groups))
+    def _baseline(self, sizes: pl.DataFrame, across: Sequence[str]) -> tuple[pl.Series, str]:
+        """Which of the reading's groups are of the baseline, and its name."""
+        totals = sizes.group_by(across).agg((pl.col("n") + pl.col("n_missing")).sum())
+        totals = totals.sort(across, nulls_last=True)
+        groups = totals.select(across).rows()
+        chosen = self.baseline or groups[totals["n"].arg_max() or 0]
+        places = [place for place, group in enumerate(groups) if all(map(_same, group, chosen))]
+        if not places:
+            asked, *known = (g if len(g) > 1 else g[0] for g in (chosen, *groups))
             raise EvalError(
                 f"baseline={asked!r} is not a group of {listing(self.across)}. Choose from "
-                f"{listing({repr(group): group for group in known}.values())}, or leave it out "
-                "for the largest."
+                f"{listing(known)}, or leave it out for the largest."
             )
-        marked = sizes.with_columns(place=pl.when(is_baseline).then(pl.int_range(pl.len())))
-        return marked.with_columns(over(pl.col("place").min(), outer))["place"]
+        numbers = with_group(sizes.select(across), totals.select(across))["group"]
+        return numbers == places[0], _text(groups[places[0]])
 
 
 def _same(a: object, b: object) -> bool:

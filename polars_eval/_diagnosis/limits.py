@@ -13,8 +13,7 @@ import polars as pl
 
 from polars_eval._kinds.metric import Metric
 from polars_eval._plans import aggregate, join, over, run
-from polars_eval._resampling.units import fewest_units
-from polars_eval._statistics import normal_quantile
+from polars_eval._statistics.basics import fewest_units, normal_quantile
 
 _N, _ESTIMATE, _EXCESS = pl.col("n").cast(pl.Float64), pl.col("estimate"), pl.col("excess")
 _CENTRE, _REACH, _SHARE = pl.col("centre"), pl.col("reach"), pl.col("share")

@@ -10,6 +10,7 @@ from polars_eval._diagnosis.limits import Risk
 from polars_eval._diagnosis.watch import PSI, Watch
 from polars_eval._engine.measures import Measures
 from polars_eval._errors import EvalError, check_option, check_share, check_whole
+from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import (
     Inputs,
     IntoClasses,
@@ -28,7 +29,6 @@ from polars_eval._kinds.metric import Metric, needs_of
 from polars_eval._measure.slots import slot_column
 from polars_eval._measure.windows import IntoDuration, resolve_time, resolve_windows
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
-from polars_eval._resampling.settings import Settings
 from polars_eval._results import MONITOR
 from polars_eval._tables.read import read
 from polars_eval._uncertainty.bounds import Intervals
@@ -87,8 +87,8 @@ def monitor(
         seed: Fixes those draws.
 
     Returns:
-        A row per group, window and metric: the keys, `start`, `end`, `metric`, `n`, `n_missing`,
-        `estimate`, `lower`, `upper`, `expected`, `reference_estimate`, `limit_lower`,
+        A row per group, window and metric: the keys, `average`, `start`, `end`, `metric`, `n`,
+        `n_missing`, `estimate`, `lower`, `upper`, `expected`, `reference_estimate`, `limit_lower`,
         `limit_upper` and `alert`. That is true where the estimate, or lacking one the expected
         value, is past a limit; false inside the reference, which has no limits; and null where
         there is no value or no limit to judge by.
@@ -122,7 +122,7 @@ def monitor(
             "positive=, and ask for metrics of that class alone."
         )
     keys, intervals = log.keys.without_last(2), Intervals(measures, settings)
-    columns = keys.schema | MONITOR.schema(clock.dtype)
+    columns = keys.schema | {"average": pl.String()} | MONITOR.schema(clock.dtype)
     watch = Watch(chosen, intervals, Risk(level, horizon), min_labelled, windows, clock, columns)
     return keys.restore(read(frame, log, watch.table, watch.wanted, schema=columns))
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._resampling.units import with_group
+from polars_eval._tables.groups import with_group
 from polars_eval._tables.reading import Reading
 
 

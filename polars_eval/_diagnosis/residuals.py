@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from polars_eval._errors import EvalError, check_fraction
+from polars_eval._inference.gathering import design_columns, has_weight, row_count
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, IntoPreds, Needs
 from polars_eval._inputs.columns import Column, IntoColumn, is_text, resolve_column
@@ -15,7 +16,6 @@ from polars_eval._inputs.scores import as_float
 from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.regression import mean_error
 from polars_eval._plans import in_order, join, over, run
-from polars_eval._resampling.units import design_columns, has_weight, row_count
 from polars_eval._results import RESIDUALS
 from polars_eval._tables.bins import check_bins
 from polars_eval._tables.read import read

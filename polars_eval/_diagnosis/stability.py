@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from polars_eval._arrays import Array
 from polars_eval._diagnosis.limits import Risk, reach
 from polars_eval._diagnosis.predicted import Predicted, at_each_score
-from polars_eval._resampling.units import fewest_units
+from polars_eval._statistics.basics import fewest_units
 
 _BINS = 10
 _DECILES = np.arange(1, _BINS) / _BINS * (1 - 1e-12)  # sums of weights round

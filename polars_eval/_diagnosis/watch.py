@@ -74,6 +74,7 @@ class Watch:
         found = self._from_the_scores(split, whole, found)
         frame = whole.groups.select(
             *outer,
+            self.intervals.measures.average(reading),
             start=pl.lit(bounds["start"]).gather(last),
             end=pl.lit(bounds["end"]).gather(last),
             inside=_reference_share(split, whole) == 1,

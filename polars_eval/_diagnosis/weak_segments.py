@@ -9,6 +9,7 @@ from polars_eval._diagnosis.segments.features import carrying, resolve_features
 from polars_eval._diagnosis.segments.request import Request
 from polars_eval._engine.measures import Measures
 from polars_eval._errors import EvalError, check_whole
+from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import (
     Inputs,
     IntoClasses,
@@ -22,18 +23,14 @@ from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._inputs.units import resolve_units
 from polars_eval._kinds.metric import Metric
-from polars_eval._metrics.confusion import accuracy, error_rate
-from polars_eval._metrics.ranking import roc_auc
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
-from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import resolve_with
 from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._tables.read import read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.baselines import pairing_id, require_baseline
-from polars_eval._uncertainty.matching import IntoIds
+from polars_eval._uncertainty.pairings import require_id, require_models
 from polars_eval._verb import verb
 
 
@@ -49,7 +46,7 @@ def weak_segments(
     metric: IntoMetric | None = None,
     beyond_score: bool = False,
     baseline: str | None = None,
-    id: IntoIds | None = None,
+    id: IntoKeys = None,
     max_depth: int = 2,
     min_share: float = 0.01,
     top: int = 10,
@@ -75,7 +72,7 @@ def weak_segments(
             error_rate, or mae for fractional numbers.
         beyond_score: Look for more errors than the scores predict, not for rows that are hard.
         baseline: Look for rows on which the other models do worse than this one.
-        id: With `baseline` and models in rows, what names the same row for each. Default: `row`.
+        id: What names an item, by which models in rows are paired. Default: `row`.
         max_depth: The most conditions in a segment.
         min_share: The least share of the weight in a segment.
         top: The most segments to test, for each model and group.
@@ -86,7 +83,8 @@ def weak_segments(
 
     Returns:
         A row per segment: the keys, `rank`, `segment` for people, `filter` for `pl.sql_expr`,
-        `metric`, and its `n` and `share` of all rows. Then, from the rows that the search did not
+        `metric`, its `n`, the group's `n_missing`, and its `share` of all rows.
+        Then, from the rows that the search did not
         see: `estimate`, `lower`, `upper`, the estimate for the `rest`, their `diff`, the one-sided
         `p_value` and Holm's `p_adjusted`. With `baseline` or `beyond_score`, the estimates are the
         model's metric less the baseline's, or less the expected one, and `metric` says so.
@@ -98,16 +96,13 @@ def weak_segments(
     settings = Settings(level=level, seed=seed)
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
     chosen = resolve_metric(_default_metric(schema, inputs) if metric is None else metric)
-    measures = Measures([chosen], ["auto"])
+    measures = Measures([chosen], ["auto"], are_defaults=metric is None)
     needs = measures.needs(inputs)
     _require_searchable(chosen)
     if beyond_score:
         _require_errors(chosen, baseline)
         needs |= Needs(scores="beyond_score=True", probabilities="beyond_score=True")
-    if baseline is None and id is not None:
-        raise EvalError("id= pairs each model's rows with a baseline's. Pass baseline= too.")
-    id = None if baseline is None else pairing_id(schema, inputs, id)
-    log = resolve_with(schema, inputs, needs, {"cluster": cluster, "id": id}, single_rows=None)
+    log = resolve_units(schema, inputs, needs)
     chosen.require_fit(log)
     if log.multilabel and (beyond_score or not (chosen.is_row_mean and chosen.overall)):
         raise EvalError(
@@ -128,11 +123,12 @@ def weak_segments(
         settings=settings,
     )
     if baseline is not None:
-        require_baseline(log, baseline)
-        carried |= {"id": pl.int_range(pl.len())} if log.side_by_side else {}
+        require_models(log, baseline)
+        require_id(log, may_be_unpaired=False)
     result_schema = log.keys.schema | WEAK_SEGMENTS.schema()
     step = partial(_search, request)
-    found = read(frame, carrying(log, carried), step, Wanted(rows=True), schema=result_schema)
+    wanted = measures.checks(log) | Wanted(rows=True)
+    found = read(frame, carrying(log, carried), step, wanted, schema=result_schema)
     return log.keys.restore(found)
 
 
@@ -156,7 +152,7 @@ def _default_metric(schema: pl.Schema, inputs: Inputs) -> str:
 
 
 def _require_searchable(metric: Metric) -> None:
-    if metric is not roc_auc and metric.rebuilt_from("binary") not in ("cells", "means"):
+    if not metric.is_share_of_pairs and metric.rebuilt_from("binary") not in ("cells", "means"):
         raise EvalError(
             f"weak_segments cannot search by {metric.name}. Choose a confusion metric, roc_auc, or "
             "a mean over rows: log_loss or brier for scores, and mae or mse for numbers."
@@ -170,7 +166,7 @@ def _require_errors(metric: Metric, baseline: str | None) -> None:
             "beyond_score=True judges a model against its own scores, and baseline= against "
             "another model. Pass one of them."
         )
-    if metric not in (error_rate, accuracy):
+    if not metric.is_share_of_answers:
         raise EvalError(
             f"beyond_score=True counts the errors of a classifier, so it does not go with "
             f'{metric.name}. Pass metric="error_rate" and a score.'

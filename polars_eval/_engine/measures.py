@@ -1,7 +1,9 @@
 """The table of metrics per group and average, which several verbs present in their own way."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import TypeVar
 
 import polars as pl
@@ -55,26 +57,25 @@ class Measures:
                 wanted |= kind.wanted(part, metrics, self.averages).of(log, part)
         return wanted
 
+    def checks(self, log: Log) -> Wanted:
+        """What is `wanted` by a verb that computes the values from the rows itself."""
+        self.wanted(log)  # for what the schema shows
+        each = (Wanted(checks=(m._require_meant,)).of(log, part) for m, part in self.parts(log))
+        return reduce(or_, each)
+
+    def average(self, reading: Reading) -> pl.Expr:
+        """The result's column, for a verb that takes only one."""
+        [how] = self.settled(reading)
+        return pl.lit(None if reading.log.classes is None else how.average, pl.String).alias(
+            "average"
+        )
+
     def parts(self, whole: Part) -> list[tuple["Measures", Part]]:
         """The metrics that count the same rows, each set with the log or reading of those rows."""
         shares: dict[Part, list[Metric]] = {}
         for metric in self.metrics:
             shares.setdefault(whole.part(metric.reads), []).append(metric)
         return [(replace(self, metrics=metrics), part) for part, metrics in shares.items()]
-
-    def long(
-        self, step: Callable[["Measures", Reading], pl.DataFrame], reading: Reading
-    ) -> pl.DataFrame:
-        """A table with a row per `metric`, in which each has the counts of its own rows.
-
-        `step` makes it for one of the `parts`, with the metrics as the innermost key.
-        """
-        tables = [(step(m, part), len(m.metrics)) for m, part in self.parts(reading)]
-        if len(tables) == 1:
-            return tables[0][0]
-        places = pl.concat(pl.int_range(len(t), eager=True) // width for t, width in tables)
-        names = pl.col("metric").cast(pl.Enum([metric.name for metric in self.metrics]))
-        return pl.concat(table for table, _ in tables).sort(pl.lit(places), names)
 
     def leading(self, log: Log) -> dict[str, pl.DataType]:
         """The columns that tell a group's rows apart."""

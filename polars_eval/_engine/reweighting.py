@@ -67,8 +67,18 @@ class Evaluator:
         values = None if self.log.multilabel else metric.row_values(self.log, self.how.average)
         if values is not None:
             return rows.select(values).to_series()
+        ids = None
+        if (
+            metric.rebuilt_from(self.how.average) == "cells"
+            and not self.log.multilabel
+            and len(rows)
+        ):
+            from polars_eval._tables.kernel.group_ids import group_ids
+
+            ids, rows = group_ids(rows.select("actual", "predicted"))
         alone = rows.with_row_index(_KEY).with_columns(weight=1.0)
-        return self.values([metric], alone, len(rows)).to_series()
+        found = self.values([metric], alone, len(rows)).to_series()
+        return found if ids is None else found.gather(ids)
 
     def of_sums(self, metric: Metric, name: str, sums: pl.DataFrame) -> pl.Series:
         """A metric that reads only its table of sums, for each row of such a table."""

@@ -18,11 +18,11 @@ from polars_eval._kinds.metric import Metric
 from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._measure.windows import IntoDuration
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
+from polars_eval._results import COMPARE
 from polars_eval._splits.constraints import outside_quarantine
 from polars_eval._uncertainty.compare_folds import compare_folds
 from polars_eval._uncertainty.cv_metrics import cv_metrics
 from polars_eval._uncertainty.intervals import intervals
-from polars_eval._uncertainty.pairings import COMPARISON
 from polars_eval._verb import Frame, method, to_lazy
 
 if TYPE_CHECKING:
@@ -218,7 +218,7 @@ def _against(
 ) -> pl.DataFrame:
     """Each other model minus the winner, the closest rival first."""
     if len(validation) == 1 or validation["n_folds"][0] == 0:
-        return pl.DataFrame(schema={"average": pl.String, **COMPARISON})
+        return pl.DataFrame(schema={"average": pl.String, **COMPARE.schema()})
     per_fold = group_metrics(log, by=fold, **arguments)
     ranked = per_fold.cast({"model": pl.Enum(validation["model"])})
     return compare_folds(ranked, validation["metric"][0], baseline=best, level=level)

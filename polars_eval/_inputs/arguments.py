@@ -198,3 +198,6 @@ def pair_models(pred: IntoPreds, score: IntoScores) -> list[tuple[Any, Any]]:
             "length, or leave one out. A score per class is a mapping, {class: column}."
         )
     return list(zip(*lists, strict=True))
+
+
+TRUTH: Reads = frozenset({"truth"})

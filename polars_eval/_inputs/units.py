@@ -8,6 +8,7 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column, fields_of, one_or_more, resolve_column
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
@@ -21,13 +22,15 @@ def resolve_units(
     *,
     within: Sequence[Column] = (),
     consumed: Sequence[str] = (),
+    extra_checks: Sequence[Check] = (),
+    roles: Mapping[str, str | None] | None = None,
 ) -> Log:
     """The log with `cluster` where the call names one, and with `item` where there is an id.
 
     Without a cluster, the read makes the item one if it finds that items repeat.
     """
     item = "row" if inputs.id is None and "row" in schema else inputs.id
-    columns, found = dict(extra or {}), []
+    columns, found = dict(extra or {}), list(extra_checks)
     for name, argument, value in (("cluster", "cluster", inputs.cluster), ("item", "id", item)):
         if value is None:
             continue
@@ -46,7 +49,7 @@ def resolve_units(
         within=within,
         extra=columns,
         extra_checks=found,
-        roles={"item": None},
+        roles={**(roles or {}), "item": None},
         consumed=consumed,
     )
 

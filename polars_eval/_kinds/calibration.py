@@ -11,8 +11,7 @@ import polars as pl
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.bin_noise import noise_interval
-from polars_eval._kinds.fits import FitValue, fitted, fitted_interval
+from polars_eval._kinds.fits import FitValue, fitted_interval, noise_interval
 from polars_eval._kinds.metric import OwnInterval, Scarcity
 from polars_eval._kinds.scored import Scope, ScoreMetric
 from polars_eval._plans import aggregate, join, ratio
@@ -94,7 +93,9 @@ class FittedMetric(CalibrationMetric):
         return super().needs(averages) | Needs(logits=self.value != "ici")
 
     def table(self, reading: Reading, question: Question) -> pl.LazyFrame:
-        return fitted(self.value, question, reading, None).lazy()
+        from polars_eval._tables.recalibration import fitted_values
+
+        return fitted_values(self.value, reading, question).lazy()
 
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
         return fitted_interval(self.value, log, average)

@@ -73,6 +73,10 @@ class ConfusionMetric(LabelMetric):
     def overall(self) -> bool:
         return self.all_classes is not None
 
+    @property
+    def is_share_of_answers(self) -> bool:
+        return self.is_row_mean and self.overall and self.trials is not None
+
     def of(self, counts: Counts) -> pl.Expr:
         """The formula's value, with null for undefined."""
         return nan_to_null(self.formula(counts).cast(pl.Float64))
@@ -103,13 +107,6 @@ class ConfusionMetric(LabelMetric):
 
     def is_over_rows(self, average: Average) -> bool:
         return super().is_over_rows(average) if self.of_label_set is None else average != "none"
-
-    @cached_property
-    def is_all_or_nothing(self) -> bool:
-        if self.of_label_set is None:
-            return False
-        counts = pl.DataFrame(schema=dict.fromkeys(COUNTS, pl.Float64))
-        return counts.select(self.of_label_set(COUNT_COLUMNS)).dtypes == [pl.Boolean]
 
     def _counted(self, how: Averaging, counts: Counts) -> pl.Expr:
         if self.undefined_as is None or how.skip_undefined:
@@ -155,12 +152,8 @@ class ConfusionMetric(LabelMetric):
     def expression(self, call: Call) -> pl.Expr:
         return call.of_counts(self.of)
 
-    def denominator(self, average: Average) -> pl.Expr | None:
-        if self.trials is None:
-            return None
-        if average in ONE_CLASS:
-            return self.trials(COUNT_COLUMNS)
-        return pl.col("weight") if self.overall else None
+    def denominator(self, counts: Counts) -> pl.Expr | None:
+        return None if self.trials is None else self.trials(counts)
 
     def rests_on(self, actual: pl.Expr, flagged: pl.Expr) -> list[pl.Expr]:
         if self.trials is None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
-from typing import Any, Literal, Self, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeAlias
 
 import polars as pl
 
@@ -14,18 +14,21 @@ from polars_eval._expressions.call import Call
 from polars_eval._inputs.arguments import Needs, Reads
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.log import Log
+from polars_eval._statistics.basics import Range
 from polars_eval._tables.counts import Counts
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 
-Range: TypeAlias = tuple[float, float]
+if TYPE_CHECKING:
+    from polars_eval._arrays import Array
+    from polars_eval._inference.ranked import Ranked
+    from polars_eval._statistics.estimate import Estimate
+
 # The least that a resample must rebuild: the confusion cells, the sweep of one class, a value for
 # each row, or the rows themselves.
 Rebuilt: TypeAlias = Literal["cells", "sweep", "means", "rows"]
 # Which rows limit what a metric of all classes can show.
 Scarcity: TypeAlias = Literal["rarest_classes", "outside_the_largest_class"]
-
-SHARE: Range = (0, 1)
 
 # The package's own metrics, by name. The registry fills it.
 BUILT_IN: dict[str, "Metric"] = {}
@@ -35,18 +38,28 @@ DECLARED: dict[str, "Metric"] = {}
 
 @dataclass(frozen=True, eq=False)
 class OwnInterval:
-    """An interval that a metric brings along, for `method="auto"`.
+    """An interval from a metric's own tables, which need not hold the rows.
 
     Attributes:
-        method: What the result's `method` column calls it.
-        ends: From a reading and a level to the keys, `class` under "none", `lower` and `upper`, in
-            any order. A group that it leaves out has null ends.
+        estimate: From a reading and the metric's values, a row of `group_table` each.
         wanted: What the read must gather for it, besides what the estimate needs.
     """
 
-    method: str
-    ends: Callable[[Reading, float], pl.DataFrame]
+    estimate: Callable[[Reading, "Array"], "Estimate"]
     wanted: Wanted = field(default_factory=Wanted)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """How a metric of the sweep moves with the rows' weights. See `Influence`.
+
+    Attributes:
+        slopes: Its value, and the derivatives by each step's negatives and positives.
+    """
+
+    slopes: Callable[["Ranked"], tuple["Array", "Array"]]
+    bias: Callable[["Ranked"], "Array | float"] = lambda _: 0
+    unseen: Callable[["Ranked"], "Array | float"] = lambda _: 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +77,9 @@ class Metric:
         is_symmetric: Whether it is the same whichever of two classes is the positive one.
         title: What charts call it, where that is more than its name in words.
         range: The least and the most that it can be, if that is known.
+        family: The rule for its limits, where that does not follow from its kind and range: "auc"
+            for a share of pairs, "noise" for a distance that no sample has at 0, or "maximum".
+        ranking: For a metric of the sweep, its influence.
         resampling: The bootstrap interval that `method="auto"` uses where nothing else fits.
         interval: Its `own_interval`, where its kind has none.
     """
@@ -79,6 +95,8 @@ class Metric:
     is_symmetric: bool = False
     title: str = ""
     range: Range | None = None
+    family: Literal["auc", "noise", "maximum"] | None = None
+    ranking: Ranking | None = None
     resampling: Literal["bootstrap", "bca"] = "bootstrap"
     interval: Callable[[Log, Average], OwnInterval | None] | None = None
 
@@ -182,9 +200,24 @@ class Metric:
             'family, such as "f1", or compute it with group_metrics.'
         )
 
-    def denominator(self, average: Average) -> pl.Expr | None:
-        """Where it is a proportion, what of, in the columns of `counts.group_table`."""
+    @property
+    def is_share_of_pairs(self) -> bool:
+        return self.family == "auc"
+
+    @property
+    def is_share_of_answers(self) -> bool:
+        """Whether it is the share of the rows that are predicted right, or of the others."""
+        return False
+
+    def denominator(self, counts: Counts) -> pl.Expr | None:
+        """Where it is a proportion of one class's counts, what of."""
         return None
+
+    def is_mean_of_rows(self, log: Log, average: Average) -> bool:
+        """Whether, under a settled average, it is the plain mean of a value per row."""
+        if log.multilabel:
+            return self.is_over_rows(average)
+        return self.is_row_mean and (average == "binary" or (self.overall and average != "none"))
 
     def row_values(self, log: Log, average: Average) -> pl.Expr | None:
         """Where it is rebuilt from "means" of rows of one class each, a row's value as Float64."""
@@ -197,11 +230,6 @@ class Metric:
     def is_over_rows(self, average: Average) -> bool:
         """Whether its value for a multilabel log is a mean of each row's own."""
         return average == "samples" or (self.is_row_mean and average == "micro")
-
-    @property
-    def is_all_or_nothing(self) -> bool:
-        """Whether that value of a row is 0 or 1, so that their mean is a proportion."""
-        return False
 
     def rebuilt_from(self, average: Average) -> Rebuilt:
         unaveraged = average == "binary" or (self.overall and average != "none")

@@ -11,7 +11,7 @@ from polars_eval._expressions.call import Call
 from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.bin_noise import noise_interval
+from polars_eval._kinds.fits import noise_interval
 from polars_eval._kinds.metric import Metric, OwnInterval
 from polars_eval._kinds.scored import Scope, ScoreMetric
 from polars_eval._plans import aggregate

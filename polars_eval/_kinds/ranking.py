@@ -191,3 +191,26 @@ def _mean_of_pairs(values: pl.Expr, support: pl.Expr, average: Average) -> pl.Ex
     """From the values of the classes that are present."""
     of_its_pairs = (support.count().cast(pl.Float64) - 2) * support + support.sum()
     return mean_of_classes(values, of_its_pairs, "weighted" if average == "weighted" else "macro")
+
+
+def _moment(power: int, of_positives: bool, s: Sweep) -> pl.Expr:
+    """A central moment of the placements: the shares of the other class that a row is right against."""
+    e = s.per_entry
+    outranked = 1 - (e.fp + e.fp_above) / (2 * e.negatives)
+    auc = ratio((s.weight * outranked).sum(), s.positives)
+    if of_positives:
+        return ratio((s.weight * (outranked - auc) ** power).sum(), s.positives)
+    # A negative's placement rises with each score of positives above it, and halfway with a tie.
+    before, tie, after = (
+        (x / e.positives - auc) ** power for x in (e.tp_above, (e.tp_above + e.tp) / 2, e.tp)
+    )
+    rises = (e.negatives - e.fp) * (after - before) + (e.fp - e.fp_above) * (tie - before)
+    return auc**power + ratio((ratio(s.weight, e.tp - e.tp_above) * rises).sum(), s.negatives)
+
+
+# Declared as metrics, so that the AUC's variance comes from the sort that its estimate needs.
+PLACEMENT_MOMENTS = [
+    RankingMetric(f"moment {power} of {side}", partial(_moment, power, side == "positives"))
+    for power in (2, 4)
+    for side in ("negatives", "positives")
+]

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_eval._engine.measures import Measures, resolve_measures
 from polars_eval._errors import EvalError, check_size
+from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import Column, IntoColumn
@@ -19,7 +20,6 @@ from polars_eval._inputs.units import resolve_units
 from polars_eval._measure.slots import in_windows, slot_column, windows_of, with_every_window
 from polars_eval._measure.windows import IntoDuration, Windows, resolve_time, resolve_windows
 from polars_eval._metrics.registry import IntoMetrics
-from polars_eval._resampling.settings import Settings
 from polars_eval._results import OVER_TIME
 from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading

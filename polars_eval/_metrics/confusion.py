@@ -9,8 +9,8 @@ import polars as pl
 
 from polars_eval._errors import EvalError, as_number
 from polars_eval._kinds.confusion import ConfusionMetric
-from polars_eval._kinds.metric import SHARE
 from polars_eval._plans import ratio
+from polars_eval._statistics.basics import SHARE
 from polars_eval._tables.counts import Counts
 
 _Formula = Callable[[Counts], pl.Expr]

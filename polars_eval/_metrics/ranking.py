@@ -7,12 +7,16 @@ from numbers import Real
 import polars as pl
 
 from polars_eval._errors import EvalError, as_number, check_share, check_whole
-from polars_eval._kinds.metric import SHARE
+from polars_eval._kinds.metric import Ranking
 from polars_eval._kinds.ranking import RankingMetric
 from polars_eval._kinds.recall_bounds import recall_interval
 from polars_eval._plans import ratio
+from polars_eval._statistics.basics import SHARE
 from polars_eval._tables.sweep import Sweep
 
+# The maximum of a noisy curve overstates by n^(−2/3) (Kim and Pollard). The factor is that of two
+# normal classes, in simulations.
+_KS_BIAS = 0.525
 _ROUNDING = 1e-13  # a limit that is missed by less is met
 
 
@@ -49,6 +53,8 @@ roc_auc = RankingMetric(
     "roc_auc",
     _auc,
     aliases=("auc",),
+    family="auc",
+    ranking=Ranking(lambda ranked: ranked.auc()),
     title="ROC AUC",
     range=SHARE,
     is_symmetric=True,
@@ -60,6 +66,11 @@ average_precision = RankingMetric(
     "average_precision",
     lambda s: ratio((s.weight * ratio(s.tp, s.tp + s.fp)).sum(), s.positives),
     range=SHARE,
+    ranking=Ranking(
+        lambda ranked: ranked.average_precision(),
+        bias=lambda ranked: ranked.average_precision_bias(),
+        unseen=lambda ranked: ranked.average_precision_unseen(),
+    ),
     resampling="bca",
     doc="Area under the precision-recall curve, in steps.",
     definition="mean precision at the positives' scores",
@@ -68,6 +79,7 @@ average_precision = RankingMetric(
 gini = RankingMetric(
     "gini",
     lambda s: 2 * _auc(s) - 1,
+    ranking=Ranking(lambda ranked: (2 * (auc := ranked.auc())[0] - 1, 2 * auc[1])),
     range=(-1, 1),
     is_symmetric=True,
     doc="AUC rescaled so that chance is 0.",
@@ -78,6 +90,11 @@ ks = RankingMetric(
     "ks",
     _ks,
     title="KS",
+    family="noise",
+    ranking=Ranking(
+        lambda ranked: ranked.widest_gap(),
+        bias=lambda ranked: _KS_BIAS * (1 / ranked.sizes).sum(axis=0) ** (2 / 3),
+    ),
     range=SHARE,
     resampling="bca",
     is_symmetric=True,

@@ -121,6 +121,7 @@ mape = RowMetric(
 max_error = RegressionMetric(
     "max_error",
     lambda r: r.max(r.error.abs()),
+    family="maximum",
     higher_is_better=False,
     range=(0, inf),
     doc="The largest error.",

@@ -21,7 +21,6 @@ from polars_eval._report import panels
 from polars_eval._report.notes import under_the_title
 from polars_eval._report.subject import Offer, Subject, offer_of
 from polars_eval._uncertainty.intervals import intervals
-from polars_eval._uncertainty.matching import IntoIds
 from polars_eval._verb import Frame, method, to_lazy
 from polars_eval.charts._options import check_title
 from polars_eval.charts._theme import heading
@@ -39,7 +38,7 @@ def report(
     average: Average = "auto",
     labels: IntoClasses = None,
     level: float = 0.95,
-    id: IntoIds | None = None,
+    id: IntoKeys = None,
     cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,

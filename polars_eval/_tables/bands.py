@@ -11,26 +11,16 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_eval._inputs.log import Log
 from polars_eval._plans import aggregate, deferred, over, ratio, share
-from polars_eval._statistics import normal_quantile, wilson_at
+from polars_eval._statistics.basics import normal_quantile, wilson_at
+from polars_eval._tables.sweep import SQUARES
 
 Limited: TypeAlias = Literal["fpr", "precision"]
 
-SQUARES = ("tp_squares", "fp_squares")
 _JOINT_FROM = 0.01  # the joint band is for false positive rates from this to 1 minus this
 _ANGLES = 8  # on a quarter of the ellipse: the band is too narrow by 0.5% at most
 _STEPS_PER_ERROR = 32  # a long curve's band is held constant over so small a part of an error
 _TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, ("tp", "fp", "positives", "negatives"))
-
-
-def squared_weights(log: Log) -> dict[str, pl.Expr]:
-    """What the sweep must accumulate for weighted rows."""
-    if not log.has("importance"):
-        return {}
-    importance, is_positive = pl.col("importance").cast(pl.Float64), pl.col("is_positive")
-    sides = (log.weighed(importance * side) for side in (is_positive, ~is_positive))
-    return dict(zip(SQUARES, sides, strict=True))
 
 
 def _joint_reach(level: float) -> float:

@@ -81,13 +81,6 @@ def class_support(reading: Reading) -> pl.LazyFrame:
     return reading.among_chosen(table)
 
 
-def mean_of_ends(reading: Reading, ends: pl.LazyFrame, average: Average) -> pl.LazyFrame:
-    """From each `class`'s `lower` and `upper`, ends that hold however the classes correlate."""
-    present = join(class_support(reading), ends, [*reading.keys, "class"])
-    means = (mean_of_classes(pl.col(end), pl.col("support"), average) for end in ("lower", "upper"))
-    return aggregate(present, reading.keys, means)
-
-
 def corners(actual: pl.Expr, flagged: pl.Expr) -> list[pl.Expr]:
     """Which rows are TP, FP, FN and TN."""
     return [actual & flagged, ~actual & flagged, actual & ~flagged, ~actual & ~flagged]

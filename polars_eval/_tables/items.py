@@ -23,7 +23,7 @@ def items_repeat(sample: pl.DataFrame) -> bool:
 
 
 def _sample(log: Log, rows: pl.LazyFrame) -> pl.LazyFrame:
-    keys = log.row_keys[: len(log.row_keys) - len(log.within)]
+    keys = log.row_keys[: len(log.row_keys) - len(log.within) - log.n_compared]
     hashes = rows.drop_nulls("item").select(
         row_hash([*keys, *["model"] * log.has("model"), "item"]).alias("item")
     )

@@ -1,6 +1,6 @@
 """Logistic regressions of the outcome on the logit of the score: a shift, a line and a spline.
 
-Every array has a line for each group of the `Cells`.
+Every array has a line for each group of the `LogitCells`.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import expit, logit
 
 from polars_eval._arrays import Array
-from polars_eval._tables.logit_cells import Cells, outer_sum
+from polars_eval._tables.logit_cells import LogitCells, outer_sum
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 60
 # A prior with a standard deviation of 30 logits. It settles only the knots that no row speaks for.
@@ -29,7 +29,7 @@ class Fit:
         rate: The fitted probability of each cell.
     """
 
-    cells: Cells
+    cells: LogitCells
     design: Array
     coefficients: Array
     rate: Array
@@ -45,7 +45,7 @@ class Fit:
         """How a unit of each cell's weight moves the coefficients."""
         return np.asarray(self.design @ self.bread * (self.cells.outcome - self.rate)[..., None])
 
-    def standard_errors(self, combinations: Array, level: float) -> Array:
+    def variances(self, combinations: Array) -> Array:
         """Of these linear combinations of the coefficients.
 
         The model's own is too low where the model is wrong or the rows depend on each other, and
@@ -53,12 +53,12 @@ class Fit:
         """
         modelled = outer_sum(self.design, self.cells.expected_variance(self.rate))
         modelled = self.bread @ (modelled + self.ridge * np.eye(self.design.shape[2])) @ self.bread
-        shown = self.cells.covariance(self.influence, self.rate, level)
+        shown = self.cells.covariance(self.influence, self.rate)
         variances = ((combinations @ v * combinations).sum(axis=2) for v in (modelled, shown))
-        return np.asarray(np.sqrt(np.maximum(*variances)))
+        return np.asarray(np.maximum(*variances))
 
 
-def shift(cells: Cells) -> Fit:
+def shift(cells: LogitCells) -> Fit:
     """What must be added to every logit for the scores to sum to the outcomes."""
     start = logit(cells.mean(cells.outcome)) - cells.mean(cells.logit)
     return _fit(
@@ -66,7 +66,7 @@ def shift(cells: Cells) -> Fit:
     )
 
 
-def line(cells: Cells) -> Fit:
+def line(cells: LogitCells) -> Fit:
     """The coefficients are the logit at the mean, and the slope."""
     x, is_positive = cells.logit, cells.outcome == 1
     design = np.stack([np.ones_like(x), x - cells.mean(x)], axis=2)
@@ -85,7 +85,7 @@ def line(cells: Cells) -> Fit:
 class Spline:
     """A natural cubic spline on equally spaced knots. Its coefficients are its values there."""
 
-    cells: Cells
+    cells: LogitCells
 
     @cached_property
     def fit(self) -> Fit:
@@ -124,7 +124,7 @@ def _cardinal(knots: int) -> CubicSpline:
     return CubicSpline(np.arange(knots), np.eye(knots), bc_type="natural")
 
 
-def _information(cells: Cells, design: Array, rate: Array, ridge: float) -> Array:
+def _information(cells: LogitCells, design: Array, rate: Array, ridge: float) -> Array:
     # The floor keeps a group without a maximum from making its whole batch singular.
     information = outer_sum(design, cells.weight * rate * (1 - rate))
     floor = 1e-14 * np.trace(information, axis1=1, axis2=2)[:, None, None] + 1e-100
@@ -132,7 +132,7 @@ def _information(cells: Cells, design: Array, rate: Array, ridge: float) -> Arra
 
 
 def _fit(
-    cells: Cells,
+    cells: LogitCells,
     design: Array,
     start: Array,
     has_maximum: Array,

@@ -7,12 +7,10 @@ from math import log
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
-from scipy.special import stdtrit
 
 from polars_eval._arrays import Array
 from polars_eval._plans import aggregate, join, over, run
-from polars_eval._statistics import normal_quantile
+from polars_eval._statistics.design import Design
 from polars_eval._tables.bins import FARTHEST_LOGIT, LOGIT_BINS, WEIGHT, Question, keys_of
 from polars_eval._tables.reading import Reading
 
@@ -22,7 +20,7 @@ _LOGIT = pl.col("logit")
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class LogitCells:
     """A line per group, by rising logit, padded with weightless copies of its last cell.
 
     A row of the group's rarer class weighs about 1, so that class weighs its effective size.
@@ -32,7 +30,7 @@ class Cells:
         knots: How many knots a spline through these groups can afford.
         row_weight: Σw² / Σw of the cell's rows.
         certain: Whether the cell's score is 0 or 1.
-        clusters: For each line, the weight of each cluster in each cell, if there are clusters.
+        members: With clusters, the weight `n` of each `cluster` in each `cell` of each `group`.
     """
 
     groups: pl.DataFrame
@@ -43,7 +41,7 @@ class Cells:
     weight: Array
     row_weight: Array
     certain: Array
-    clusters: Sequence[csr_array] | None
+    members: pl.DataFrame | None
 
     @cached_property
     def total(self) -> Array:
@@ -59,11 +57,9 @@ class Cells:
         """As a column."""
         return np.asarray((self.weight * values).sum(axis=1, keepdims=True) / self.total)
 
-    def without_certain(self) -> "Cells":
+    def without_certain(self) -> "LogitCells":
         """A score of 0 or 1 has no logit, so a line through the logits leaves it out."""
-        kept = ~self.certain
-        clusters = self.clusters and [c * own for c, own in zip(self.clusters, kept, strict=True)]
-        return replace(self, weight=self.weight * kept, clusters=clusters)
+        return replace(self, weight=self.weight * ~self.certain)
 
     @cached_property
     def row_weights(self) -> list[Array]:
@@ -77,29 +73,35 @@ class Cells:
         typical = (1 - rate) * positive + rate * negative
         return np.asarray(self.weight * rate * (1 - rate) * typical)
 
-    def covariance(self, values: Array, rate: Array, level: float) -> Array:
-        """Of the weighted sums of `values`, a vector per cell whose sum is 0, as the rows show it.
-
-        A cluster hides its share of the information from the residuals, and few clusters need
-        Student's t. Both are in the result, so it goes with the normal quantile.
-        """
-        if self.clusters is None:
+    def covariance(self, values: Array, rate: Array) -> Array:
+        """Of the weighted sums of `values`, a vector per cell whose sum is 0, as the rows show it."""
+        if self.members is None:
             return outer_sum(values, self.weight * self.row_weight)
-        found = np.empty((len(values), values.shape[2], values.shape[2]))
-        for line, members in enumerate(self.clusters):
-            information = members @ (rate[line] * (1 - rate[line]))
-            share = information / information.sum()
-            sums = members @ values[line] / (1 - share)[:, None]
-            quantile = stdtrit(1 / (share**2).sum() - 1, (1 + level) / 2)
-            found[line] = sums.T @ sums * (quantile / normal_quantile(level)) ** 2
-        return found
+        own = self.members["group"].to_numpy(), self.members["cell"].to_numpy()
+        # What a cluster hides from the residuals is its share of the information.
+        information = np.nan_to_num(rate * (1 - rate)).clip(1e-100)[own]
+        design = replace(self._design, importance=information * (self.weight[own] > 0))
+        each = (design.influence(column[own] / information) for column in values.transpose(2, 0, 1))
+        return design.covariance(np.array(list(each)))
+
+    @property
+    def degrees(self) -> Array:
+        """As a column."""
+        return self.total + np.inf if self.members is None else self._design.degrees[:, None]
+
+    @cached_property
+    def _design(self) -> Design:
+        assert self.members is not None
+        return Design.of(self.members, len(self.weight))
 
 
 def outer_sum(vectors: Array, weight: Array) -> Array:
     return np.asarray((vectors * weight[..., None]).swapaxes(1, 2) @ vectors)
 
 
-def logit_cells(reading: Reading, question: Question, by: Sequence[str] = ()) -> Iterator[Cells]:
+def logit_cells(
+    reading: Reading, question: Question, by: Sequence[str] = ()
+) -> Iterator[LogitCells]:
     """The groups that have both classes, in batches of like size. `by` names the cluster."""
     keys = keys_of(reading, question)
     cells = run(_placed(LOGIT_BINS.sums(reading, question), keys))
@@ -114,11 +116,8 @@ def logit_cells(reading: Reading, question: Question, by: Sequence[str] = ()) ->
             lines = {n: c[first + np.minimum(place, size - 1)] for n, c in columns.items()}
             lines["weight"] *= (place < size) / unit
             lines["row_weight"] /= unit
-            clusters = None
-            if members is not None:
-                spans = batch.select("first", "size", "unit").iter_rows()
-                clusters = [_matrix(members, len(place), *span) for span in spans]
-            yield Cells(batch.select(keys), int(knots), clusters=clusters, **lines)
+            own = None if members is None else _members_of(batch, members)
+            yield LogitCells(batch.select(keys), int(knots), members=own, **lines)
 
 
 def _placed(sums: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
@@ -167,18 +166,20 @@ def _groups(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
 def _members(
     reading: Reading, question: Question, by: Sequence[str], cells: pl.DataFrame
-) -> list[Array]:
-    """The position in `cells`, the cluster and the weight of each part of a cell, in order."""
+) -> pl.DataFrame:
+    """The `index` in `cells`, the cluster and the weight of each part of a cell, in order."""
     on = [*keys_of(reading, question), "bucket"]
     parts = join(
         LOGIT_BINS.sums(reading, question, by), cells.lazy().select(on).with_row_index(), on
     )
-    parts = parts.select(pl.col("index").cast(pl.Int64), pl.col(by).rank("dense"), WEIGHT)
-    return [column.to_numpy() for column in run(parts.sort("index"))]
+    return run(parts.select(pl.col("index").cast(pl.Int64), *by, weight=WEIGHT).sort("index", *by))
 
 
-def _matrix(members: Sequence[Array], width: int, first: int, size: int, unit: float) -> csr_array:
-    span = slice(*members[0].searchsorted([first, first + size]))
-    cell, cluster, weight = (column[span] for column in members)
-    clusters, line = np.unique(cluster, return_inverse=True)
-    return csr_array((weight / unit, (line, cell - first)), shape=(len(clusters), width))
+def _members_of(batch: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
+    first, places = pl.col("first"), pl.lit(members["index"])
+    spans = pl.int_ranges(places.search_sorted(first), places.search_sorted(first + pl.col("size")))
+    own = batch.select("first", "unit", member=spans).with_row_index("group").explode("member")
+    own = own.hstack(members[own["member"]])
+    return own.select(
+        "group", "cluster", cell=pl.col("index") - first, n=pl.col("weight") / pl.col("unit")
+    )

@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 import polars as pl
 
+from polars_eval._inputs.log import Log
 from polars_eval._plans import look_up, run, unit_of
 from polars_eval._tables import spilling
 
@@ -196,3 +197,15 @@ def _weighty(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl
     if "weight" not in rows.collect_schema():
         return rows.select(columns)
     return rows.select(*columns, "weight").filter(pl.col("weight") > 0)
+
+
+SQUARES = ("tp_squares", "fp_squares")
+
+
+def squared_weights(log: Log) -> dict[str, pl.Expr]:
+    """What the sweep must accumulate for weighted rows."""
+    if not log.has("importance"):
+        return {}
+    importance, is_positive = pl.col("importance").cast(pl.Float64), pl.col("is_positive")
+    sides = (log.weighed(importance * side) for side in (is_positive, ~is_positive))
+    return dict(zip(SQUARES, sides, strict=True))

@@ -2,37 +2,51 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from itertools import product
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polars_eval._engine.measures import Measures
 from polars_eval._engine.reweighting import Evaluator
+from polars_eval._inference.gathering import design_columns, is_resampled, role_of, wanted_for
+from polars_eval._inference.settings import Settings
+from polars_eval._inputs.averages import ONE_CLASS, Average
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric
-from polars_eval._metrics.ranking import roc_auc
+from polars_eval._kinds.ranking import PLACEMENT_MOMENTS
 from polars_eval._plans import Schema
-from polars_eval._resampling.settings import Settings
 from polars_eval._results import INTERVALS
+from polars_eval._statistics.basics import quietly
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.closed_forms import PLACEMENT_SPREADS, closed_forms
-from polars_eval._uncertainty.gathering import wanted_for
 from polars_eval._uncertainty.methods import (
     RESAMPLED,
+    closed_forms,
     no_clusters,
     possible_averages,
     require_closed_form,
 )
+
+if TYPE_CHECKING:
+    from polars_eval._statistics.estimate import Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One metric under one average. `cases` has the keys, `n`, `n_missing` and their `order`."""
+
+    metric: Metric
+    cases: pl.DataFrame
+    estimate: "Estimate"
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
     """Estimates with their intervals, for any verb.
 
-    Resolve the log with `units.resolve_with`, naming `cluster` there. Add `wanted(log)` to the
-    read, and call `table` on its `Reading`, which may be `regrouped` first.
+    Resolve the log with `resolve_units`. Add `wanted(log)` to the read, and call `table` on its
+    `Reading`, which may be `regrouped` first.
 
     Attributes:
         only_fitting: Whether to leave out the metrics that the method does not fit, not raise.
@@ -47,6 +61,8 @@ class Intervals:
     def wanted(self, log: Log) -> Wanted:
         """All that `table` needs, for the estimates too."""
         self.measures.columns(log)  # for its check on the metrics' names
+        if log.has("cluster") and self.method not in ("auto", *RESAMPLED):
+            raise no_clusters(self.method)
         wanted = Wanted()
         for measures, part in self.measures.parts(log):
             wanted |= self._wanted(measures, part).of(log, part)
@@ -55,62 +71,64 @@ class Intervals:
     def schema(self, log: Log) -> Schema:
         return log.keys.schema | self.measures.leading(log) | INTERVALS.schema()
 
-    def table(self, reading: Reading, tails: Sequence[float] = ()) -> pl.DataFrame:
-        """The result of `intervals` under the reading's keys: by group, average, then metric.
+    @quietly
+    def table(self, reading: Reading) -> pl.DataFrame:
+        """The result of `intervals` under the reading's keys: by group, average, then metric."""
+        parts = [
+            own.cases.hstack(own.estimate.table(self.settings.level)).with_columns(
+                metric=pl.lit(own.metric.name)
+            )
+            for own in self.estimates(reading)
+        ]
+        table = pl.concat(parts).sort("order", maintain_order=True)
+        return table.select(*reading.keys, *self.measures.leading(reading.log), *INTERVALS.columns)
 
-        Further `tails` add the Arrays `lowers` and `uppers`, with an end for each.
-        """
-        return self.measures.long(partial(self._table, tails), reading)
+    def estimates(self, whole: Reading) -> list[Measured]:
+        """In the order of the metrics."""
+        from polars_eval._inference.estimates import Estimator
+
+        found = []
+        for measures, reading in self.measures.parts(whole):
+            table = self._with_moments(measures, reading.log).table(reading)
+            leading = [*reading.keys, *measures.leading(reading.log), "n", "n_missing"]
+            for how in measures.settled(reading):
+                is_own = table["average"].fill_null(how.average) == how.average
+                values = table.filter(is_own)
+                cases = values.select(leading).with_columns(order=is_own.arg_true())
+                estimator = Estimator(Evaluator(reading, how), values, self.settings)
+                each = estimator.estimates(
+                    self._fitting(measures.metrics, how.average), self.method
+                )
+                found += [Measured(metric, cases, estimate) for metric, estimate in each.items()]
+        return sorted(found, key=lambda own: self.measures.metrics.index(own.metric))
 
     def _wanted(self, measures: Measures, log: Log) -> Wanted:
-        if log.has("cluster") and self.method not in ("auto", *RESAMPLED):
-            raise no_clusters(self.method)
-        wanted = self._with_spreads(measures, log).wanted(log)
-        averages, general = possible_averages(log, measures.averages), []
-        for metric, average in product(measures.metrics, averages):
+        wanted, roles = self._with_moments(measures, log).wanted(log), set()
+        resampled = self.method in RESAMPLED
+        for metric, average in product(measures.metrics, possible_averages(log, measures.averages)):
             if self.method == "auto" and (own := metric.own_interval(log, average)):
                 wanted |= own.wanted
-            else:
-                general.append(metric)
-        return wanted | wanted_for(self.method, log, general, averages, wanted)
+            elif resampled or metric.family != "maximum":
+                roles.add(role_of(metric))
+                resampled |= self.method == "auto" and is_resampled(metric, log, average)
+        return wanted | wanted_for(log, roles, wanted, resampled=resampled)
 
-    def _with_spreads(self, measures: Measures, log: Log) -> Measures:
-        """DeLong's variance comes from the same sort as the AUC."""
-        has_no_use = log.has("cluster") or self.method in RESAMPLED
-        if has_no_use or roc_auc not in measures.metrics or set(measures.averages) == {"samples"}:
-            return measures
-        return replace(measures, metrics=[*measures.metrics, *PLACEMENT_SPREADS])
+    def _with_moments(self, measures: Measures, log: Log) -> Measures:
+        """Where nothing else sorts the rows again, the AUC's variance comes from its own sort."""
+        ranked = [metric for metric in measures.metrics if metric.ranking]
+        is_enough = ranked and all(metric.is_share_of_pairs for metric in ranked)
+        is_plain = not design_columns(log) and self.method not in RESAMPLED
+        if (
+            is_enough
+            and is_plain
+            and set(possible_averages(log, measures.averages)) <= {*ONE_CLASS}
+        ):
+            return replace(measures, metrics=[*measures.metrics, *PLACEMENT_MOMENTS])
+        return measures
 
-    def _table(self, tails: Sequence[float], measures: Measures, reading: Reading) -> pl.DataFrame:
-        import numpy as np
-
-        from polars_eval._uncertainty.finder import Finder
-        from polars_eval._uncertainty.label_finder import LabelFinder
-
-        estimates = self._with_spreads(measures, reading.log).table(reading)
-        leading, parts = [*reading.keys, *measures.leading(reading.log)], []
-        for how in measures.settled(reading):
-            is_own = estimates["average"].fill_null(how.average) == how.average
-            evaluator, values = Evaluator(reading, how), estimates.filter(is_own)
-            finder = (LabelFinder if reading.log.multilabel else Finder)(
-                evaluator, values, np.array([self.settings.tail, *tails]), self.settings
-            )
-            found = finder.find(self._fitting(measures.metrics, evaluator), self.method)
-            for metric, (ends, methods) in found.items():
-                lower, upper = np.where(ends[0] < ends[1], ends, np.nan)
-                columns = {"estimate": values[metric.name], "lower": lower[0], "upper": upper[0]}
-                columns |= {"lowers": lower[1:].T, "uppers": upper[1:].T} if tails else {}
-                own = pl.DataFrame(columns | {"method": methods, "order": is_own.arg_true()})
-                own = own.hstack(values.select(*leading, "n", "n_missing"))
-                parts.append(own.with_columns(metric=pl.lit(metric.name)))
-        table = pl.concat(parts).sort("order", maintain_order=True)
-        shown = [*leading, *INTERVALS.schema(), *["lowers", "uppers"] * bool(tails)]
-        return table.with_columns(pl.col("lower", "upper").fill_nan(None)).select(shown)
-
-    def _fitting(self, metrics: Sequence[Metric], evaluator: Evaluator) -> Sequence[Metric]:
+    def _fitting(self, metrics: Sequence[Metric], average: Average) -> Sequence[Metric]:
         if self.method in ("auto", *RESAMPLED):
             return metrics
-        average = evaluator.how.average
         fitting = [m for m in metrics if self.method in closed_forms(m, average)]
         for metric in fitting if self.only_fitting and fitting else metrics:
             require_closed_form(self.method, metric, average)

@@ -7,29 +7,37 @@ from typing import get_args
 import polars as pl
 
 from polars_eval._engine.measures import resolve_measures
-from polars_eval._errors import EvalError, check_option
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
+from polars_eval._errors import EvalError, check_option, check_share
+from polars_eval._inference.settings import Settings
+from polars_eval._inputs.arguments import (
+    TRUTH,
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Needs,
+    Unanswered,
+)
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.thresholds import IntoThreshold
+from polars_eval._inputs.units import resolve_units
 from polars_eval._kinds.metric import Metric
-from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import resolve_with
+from polars_eval._plans import over
 from polars_eval._results import CHECK
 from polars_eval._tables.read import read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.baselines import against_baseline, pairing_id, require_baseline
 from polars_eval._uncertainty.bounds import Intervals
 from polars_eval._uncertainty.compare import OneAverage
 from polars_eval._uncertainty.differences import Differences
-from polars_eval._uncertainty.matching import IntoIds
-from polars_eval._uncertainty.rules import IntoRules, Rule, resolve_rules
+from polars_eval._uncertainty.pairings import Models, require_id, require_models
+from polars_eval._uncertainty.rules import GateRule, IntoRules, resolve_rules
 from polars_eval._verb import verb
 
-_EVIDENCE = ("metric", "estimate", "lower", "upper", "n", "n_missing")
+_EVIDENCE = ("estimate", "lower", "upper", "n", "n_missing", "is_whole")
 
 
 @verb
@@ -45,7 +53,9 @@ def check(
     baseline: str | None = None,
     no_worse_than: IntoRules = None,
     paired: bool = True,
-    id: IntoIds | None = None,
+    id: IntoKeys = None,
+    min_answered: float = 0.99,
+    min_labelled: float = 0.9,
     average: OneAverage = "auto",
     labels: IntoClasses = None,
     level: float = 0.95,
@@ -73,7 +83,10 @@ def check(
         no_worse_than: Metrics mapped to how much worse than the baseline a model may be, in the
             metric's own direction: `{"roc_auc": 0.005, "log_loss": 0.01}`.
         paired: False if each model was scored on rows of its own.
-        id: With paired models in rows, what names the same row for each. Default: `row`.
+        id: What names an item, by which models in rows are paired. Default: `row`.
+        min_answered: A rule is undecided where a smaller share of the group's rows has the
+            model's answer, since a model that skips the hard rows looks good on the others.
+        min_labelled: Likewise, where a smaller share has a truth.
         average: "auto", "binary", "micro", "macro", "weighted" or "samples".
         level: The confidence level of the two-sided interval.
         n_resamples: How many resamples a bootstrap draws.
@@ -81,8 +94,9 @@ def check(
         progress: Show a bar on a terminal or in a notebook when resampling takes long.
 
     Returns:
-        A row per group and rule: the keys, `metric`, `rule`, `limit`, `estimate`, `lower`, `upper`,
-        `n`, `status` ("pass", "fail" or "undecided") and `passed`, which is never null. Under
+        A row per group and rule: the keys, `average`, `metric`, `rule`, `limit`, `estimate`,
+        `lower`, `upper`, `n`, `n_missing`, `status` ("pass", "fail" or "undecided") and `passed`,
+        which is never null. Under
         `no_worse_than`, `estimate` is the model's metric less the baseline's, and `limit` is the
         margin with its sign. A rule that no group has rows for gets one row with null keys.
     """
@@ -93,22 +107,27 @@ def check(
     relative = list(dict.fromkeys(rule.metric for rule in rules if rule.is_relative))
     _require_both_or_neither(baseline, relative)
     metrics = [rule.metric for rule in rules]
-    measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
-    pairs_rows = paired and baseline is not None
-    row = pairing_id(schema, inputs, id, may_be_unpaired=True) if pairs_rows else None
-    extra = {"cluster": cluster, "id": row}
-    single_rows = "A paired test" if pairs_rows else None if cluster is None else "cluster="
-    log = resolve_with(schema, inputs, measures.needs(inputs), extra, single_rows=single_rows)
+    check_share("min_answered", min_answered, example=0.99)
+    check_share("min_labelled", min_labelled, example=0.9)
+    measures = resolve_measures(schema, inputs, metrics, average, skip_undefined, decides=True)
+    counted = Needs(
+        parts=frozenset(own for m in metrics for own in (m.reads - TRUTH, m.reads & TRUTH))
+    )
+    log = resolve_units(schema, inputs, measures.needs(inputs) | counted)
     if baseline is not None:
-        require_baseline(log, baseline)
+        require_models(log, baseline)
+        if paired:
+            require_id(log)
     gate = _Gate(
         rules,
         baseline,
         Intervals(measures, settings),
         Differences(replace(measures, metrics=relative), settings, paired=paired),
+        min_answered,
+        min_labelled,
     )
-    result_schema = log.keys.schema | CHECK.schema()
-    return log.keys.restore(read(frame, log, gate.table, gate.wanted(log), schema=result_schema))
+    columns = log.keys.schema | {"average": pl.String()} | CHECK.schema()
+    return log.keys.restore(read(frame, log, gate.table, gate.wanted, schema=columns))
 
 
 def _require_both_or_neither(baseline: str | None, relative: Sequence[Metric]) -> None:
@@ -123,10 +142,12 @@ def _require_both_or_neither(baseline: str | None, relative: Sequence[Metric]) -
 
 @dataclass(frozen=True, eq=False)
 class _Gate:
-    rules: Sequence[Rule]
+    rules: Sequence[GateRule]
     baseline: str | None
     intervals: Intervals
     differences: Differences
+    min_answered: float
+    min_labelled: float
 
     def wanted(self, log: Log) -> Wanted:
         wanted = self.intervals.wanted(log)
@@ -134,14 +155,19 @@ class _Gate:
 
     def table(self, reading: Reading) -> pl.DataFrame:
         keys, own = reading.keys, self.intervals.table(reading)
-        relative = own if self.baseline is None else self._against(reading, self.baseline)
+        relative = None if self.baseline is None else self._against(reading, self.baseline)
         parts = []
         for rule in self.rules:
-            rows = (relative if rule.is_relative else own).select(*keys, *_EVIDENCE)
-            rows = rows.filter(metric=rule.metric.name)
+            shares = self._shares(reading, rule.metric)
+            if relative is not None and rule.is_relative:
+                rows = self._of_both(relative.filter(metric=rule.metric.name), shares)
+            else:
+                rows = own.filter(metric=rule.metric.name).hstack(shares)
+            rows = rows.select(*keys, *_EVIDENCE)
             parts.append(
                 (rows if len(rows) else rows.clear(1)).with_columns(
                     pl.col("n", "n_missing").fill_null(0),
+                    self.intervals.measures.average(reading),
                     metric=pl.lit(rule.metric.name),
                     rule=pl.lit(rule.kind),
                     limit=rule.limit,
@@ -149,28 +175,36 @@ class _Gate:
                 )
             )
         result = pl.concat(parts).with_columns(passed=pl.col("status") == "pass")
-        _warn_of_missing(reading.log, result)
         result = result.sort(keys, nulls_last=True, maintain_order=True) if keys else result
-        return result.select(*keys, *CHECK.columns)
+        return result.select(*keys, "average", *CHECK.columns)
 
-    def _against(self, reading: Reading, baseline: str) -> pl.DataFrame:
+    def _shares(self, reading: Reading, metric: Metric) -> pl.DataFrame:
+        """For each group, its `labelled` rows, and whether enough of them count: `is_whole`."""
+        answered, labelled = (
+            reading.part(reads).groups["n"]
+            for reads in (metric.reads - TRUTH, metric.reads & TRUTH)
+        )
+        rows, log = reading.groups.with_columns(answered=answered, labelled=labelled), reading.log
+        size, answers = pl.col("n") + pl.col("n_missing"), pl.col("answered")
+        if log.side_by_side and not log.source.is_shared:  # a row was put to only one of the models
+            answers = over(answers.sum(), reading.keys[1:])
+        has_enough = (
+            answers / size >= self.min_answered,
+            pl.col("labelled") / size >= self.min_labelled,
+        )
+        return rows.select("labelled", is_whole=pl.all_horizontal(has_enough))
+
+    def _against(self, reading: Reading, baseline: str) -> pl.DataFrame | None:
         """Where the model or the baseline has no rows, the evidence is null."""
-        pairs = against_baseline(reading, baseline)
-        found = self.differences.table(reading, pairs.select("a", "b").drop_nulls())
-        names = pl.DataFrame({"metric": [m.name for m in self.differences.measures.metrics]})
-        return (
-            pairs.join(names, how="cross")
-            .join(found, on=["a", "b", "metric"], how="left")
-            .rename({"diff": "estimate"})
-        )
+        models = Models(reading)
+        pairs = models.pairs(baseline, len(self.differences.measures.metrics))
+        return self.differences.table(models, pairs).rename({"diff": "estimate"}) if pairs else None
 
-
-def _warn_of_missing(log: Log, result: pl.DataFrame) -> None:
-    """A model that gives no answer on the hard rows looks good on the others."""
-    if len(doubtful := result.filter("passed", pl.col("n_missing") > pl.col("n"))):
-        metric, n, n_missing = doubtful.select("metric", "n", "n_missing").row(0)
-        log.warn(
-            f"The rule on {metric} passed on {n:,} rows, while {n_missing:,} were left out for a "
-            "null or for lack of a partner",
-            "If those are rightly missing, filter them out first.",
-        )
+    def _of_both(self, rows: pl.DataFrame, shares: pl.DataFrame) -> pl.DataFrame:
+        """A row that only one of two paired models has is one that the other did not answer."""
+        shares = pl.concat([shares, shares.clear(1)])  # the last is for no rows
+        a, b = shares[rows["a"]], shares[rows["b"]]
+        is_whole = a["is_whole"] & b["is_whole"]
+        if self.differences.paired:
+            is_whole &= rows["n"] / b["labelled"] >= self.min_answered
+        return rows.with_columns(is_whole=is_whole)

@@ -9,17 +9,18 @@ from polars_eval._errors import EvalError, check_fraction, check_option
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._plans import deferred, join, ratio
+from polars_eval._results import COMPARE
+from polars_eval._statistics.basics import quietly
 from polars_eval._uncertainty.folds import (
     BACKTEST,
     check_test_train_ratio,
-    corrected_error,
+    deviations,
     fold_columns,
-    serial_ratio,
-    t_quantile,
-    warn_of_hidden_repeats,
+    mean_over_folds,
+    refuse_hidden_repeats,
 )
 from polars_eval._uncertainty.model_values import ModelValues, resolve_model_values
-from polars_eval._uncertainty.pairings import COMPARISON, holm, pair_up
+from polars_eval._uncertainty.pairings import holm, pair_up
 from polars_eval._verb import verb
 
 FoldTest: TypeAlias = Literal[
@@ -53,15 +54,17 @@ def compare_folds(
         repeat: The repetition, where there are several. Without folds, each is one holdout.
         method: "corrected_t" (Nadeau and Bengio) allows for the overlap of the training sets, which
             "paired_t" ignores. With a column `backtest_start` it becomes "serial_t", which allows
-            for the likeness of neighbouring periods. "5x2cv_t" and "5x2cv_f" need five repeats of
+            for the likeness of neighbouring periods, and weighs them by a column `n`.
+            "5x2cv_t" and "5x2cv_f" need five repeats of
             two folds. "wilcoxon" is the signed-rank test, with zeros split between the signs.
         baseline: Compare each model with this one, instead of every pair.
         test_train_ratio: Held-out rows per training row. Default: 1 / (k - 1) for k folds.
 
     Returns:
-        A row per pair: the keys, `metric`, `model_a`, `model_b`, the mean `diff` (a - b), `lower`
-        and `upper` (for the first three methods), `statistic`, the two-sided `p_value`, Holm's
-        `p_adjusted`, `method`, and the folds where both have a value (`n`) or not (`n_missing`).
+        A row per pair: the keys, `metric`, `model_a`, `model_b`, the mean `diff` (a - b), its
+        `std_error`, `lower` and `upper` (for the first three methods), `statistic`, the two-sided
+        `p_value`, Holm's `p_adjusted`,
+        `method`, and the folds where both have a value (`n`) or not (`n_missing`).
     """
     check_option("method", method, get_args(FoldTest))
     check_fraction("level", level, example=0.95)
@@ -84,7 +87,7 @@ def compare_folds(
     results = resolve_model_values(schema, value, model, blocks, by)
     run = partial(_compare, results, method, baseline, test_train_ratio, level)
     return results.keys.restore(
-        deferred(run, results.select(frame), schema=results.keys.schema | COMPARISON)
+        deferred(run, results.select(frame), schema=results.keys.schema | COMPARE.schema())
     )
 
 
@@ -96,13 +99,13 @@ def _compare(
     level: float,
     table: pl.DataFrame,
 ) -> pl.DataFrame:
-    pairs = _differences(results, table, baseline)
+    pairs = _differences(results, table, baseline, by_rows=method == "serial_t")
     if method == "wilcoxon":
         tested = _wilcoxon(pairs)
     elif method == "serial_t":
-        tested = _t_test(pairs, _DIFFS.list.eval(serial_ratio(pl.element())).list.first(), level)
+        tested = _t_test(pairs, None, level)
     elif method == "corrected_t" and test_train_ratio is None:
-        warn_of_hidden_repeats(results.blocks, table[results.block_ids[-1]])
+        refuse_hidden_repeats(results.blocks, table[results.block_ids[-1]])
         tested = _t_test(pairs, ratio(1, pl.col("folds") / pl.col("repeats") - 1), level)
     elif method in ("corrected_t", "paired_t"):
         tested = _t_test(
@@ -117,7 +120,7 @@ def _compare(
         tested.with_columns(
             *(
                 pl.lit(None, pl.Float64).alias(end)
-                for end in ("lower", "upper")
+                for end in ("std_error", "lower", "upper")
                 if end not in tested
             ),
             metric=pl.lit(results.value.name),
@@ -125,11 +128,13 @@ def _compare(
             p_value=p_value,
         )
         .with_columns(p_adjusted=holm(pl.col("p_value"), results.keys.ids))
-        .select(*results.keys.ids, *COMPARISON)
+        .select(*results.keys.ids, *COMPARE.schema())
     )
 
 
-def _differences(results: ModelValues, table: pl.DataFrame, baseline: str | None) -> pl.DataFrame:
+def _differences(
+    results: ModelValues, table: pl.DataFrame, baseline: str | None, *, by_rows: bool
+) -> pl.DataFrame:
     """A row per group and pair. `diffs` is a - b on each fold in order, null if one lacks it."""
     table, models = results.checked(table)
     keys, place = results.keys.ids, [*results.keys.ids, *results.block_ids]
@@ -144,9 +149,11 @@ def _differences(results: ModelValues, table: pl.DataFrame, baseline: str | None
             *place,
             pl.col("model").alias(f"model_{side}"),
             pl.when(in_a_fold).then("value").alias(side),
+            pl.col("rows").alias(f"rows_{side}"),
         )
         grid = join(grid, values, [*place, f"model_{side}"])
     a, b = pl.col("a"), pl.col("b")
+    rows = pl.col("rows_a") + pl.col("rows_b") if by_rows else None
     precision = 2**-22 if results.value.dtype == pl.Float32 else 1e-12
     grid = _with_ties(grid, [*keys, "pair"], precision)
     first_block = pl.col(results.block_ids[0]).filter(in_a_fold)
@@ -155,7 +162,8 @@ def _differences(results: ModelValues, table: pl.DataFrame, baseline: str | None
         .group_by(*keys, "pair", *names, maintain_order=True)
         .agg(
             diffs=pl.col("tied"),
-            diff=(a - b).mean(),
+            diff=mean_over_folds(a - b, rows),
+            deviations=deviations(pl.col("tied"), rows),
             n=(a - b).count().cast(pl.Int64),
             n_missing=(a - b).null_count().cast(pl.Int64),
             folds=in_a_fold.sum(),
@@ -177,16 +185,17 @@ def _with_ties(grid: pl.LazyFrame, pair: list[str], precision: float) -> pl.Lazy
     )
 
 
-def _t_test(pairs: pl.DataFrame, test_train_ratio: pl.Expr, level: float) -> pl.DataFrame:
-    from scipy.special import stdtr
+@quietly
+def _t_test(pairs: pl.DataFrame, test_train_ratio: pl.Expr | None, level: float) -> pl.DataFrame:
+    from polars_eval._statistics.contrast import t_test, with_test
+    from polars_eval._statistics.folds import over_folds
 
-    diff, degrees = pl.col("diff"), pairs["n"] - 1
-    std = pl.when(_DIFFS.list.min() < _DIFFS.list.max()).then(_DIFFS.list.std())
-    error = corrected_error(std, pl.col("n"), test_train_ratio)
-    margin = error * t_quantile(level, degrees)
-    pairs = pairs.with_columns(statistic=diff / error, lower=diff - margin, upper=diff + margin)
-    p_value = 2 * stdtr(degrees.to_numpy(), -pairs["statistic"].abs().to_numpy())
-    return pairs.with_columns(p_value=pl.Series(p_value, nan_to_null=True))
+    varied = pl.when(_DIFFS.list.min() < _DIFFS.list.max()).then("deviations")
+    held_out = None if test_train_ratio is None else pairs.with_columns(r=test_train_ratio)["r"]
+    spread = over_folds(pairs.select(varied).to_series(), held_out)
+    test = t_test(pairs["diff"].to_numpy(), spread.variance, spread.degrees, "t")
+    found = with_test(*test, level=level)
+    return pairs.with_columns(found.with_columns(p_value=pl.when(pairs["n"] > 1).then("p_value")))
 
 
 def _five_by_two(results: ModelValues, pairs: pl.DataFrame, method: FoldTest) -> pl.DataFrame:

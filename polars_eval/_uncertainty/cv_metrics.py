@@ -7,16 +7,25 @@ import polars as pl
 
 from polars_eval._engine.measures import Measures, resolve_measures
 from polars_eval._errors import check_fraction
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
+from polars_eval._inputs.arguments import (
+    TRUTH,
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Needs,
+    Unanswered,
+)
 from polars_eval._inputs.averages import Average
-from polars_eval._inputs.columns import Column, IntoColumn, named
+from polars_eval._inputs.columns import IntoColumn, named, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetrics
-from polars_eval._plans import aggregate, join, ratio, run
+from polars_eval._plans import join, ratio, run
 from polars_eval._results import CV_METRICS
+from polars_eval._statistics.basics import quietly
 from polars_eval._tables.read import read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
@@ -24,22 +33,15 @@ from polars_eval._tables.reductions import Sums, Total
 from polars_eval._uncertainty.folds import (
     BACKTEST,
     check_test_train_ratio,
-    corrected_error,
+    deviations,
     fold_columns,
-    serial_ratio,
-    t_quantile,
-    warn_of_hidden_repeats,
+    mean_over_folds,
+    refuse_hidden_repeats,
 )
 from polars_eval._verb import verb
 
 _ROW = pl.col("row")
-_ROW_IDS = Sums(
-    {
-        "first": Total("min", _ROW),
-        "last": Total("max", _ROW),
-        "ids": Total("sum", _ROW.is_not_null().cast(pl.Int64)),
-    }
-)
+_LOWEST_ID = Sums({"lowest": Total("min", pl.when(_ROW.is_not_null()).then(_ROW.hash()))})
 
 
 @verb
@@ -69,8 +71,9 @@ def cv_metrics(
     """Summarise each metric over the folds, with Nadeau and Bengio's interval for its mean.
 
     When every fold has one row, only metrics that are means over rows have a `mean`. In a log with
-    `backtest_start` the folds are periods, and the interval allows for the likeness of neighbouring
-    periods instead. Memory is as for `group_metrics`.
+    `backtest_start` the folds are periods, which weigh by their rows, and the interval allows for
+    the likeness of neighbouring periods instead. If the model answered nothing in a fold that has
+    truths, there is no `mean`. Memory is as for `group_metrics`.
 
     Args:
         fold: The fold that held each row out. Rows with a null fold count as missing.
@@ -90,80 +93,98 @@ def cv_metrics(
     measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
     within = fold_columns(schema, fold=fold, repeat=repeat)
     serial = BACKTEST in schema and test_train_ratio is None
-    ids = _row_ids(schema) if test_train_ratio is None and len(within) == 1 and not serial else {}
-    log = resolve_log(schema, inputs, measures.needs(inputs), within=within, extra=ids)
+    may_recur = "row" in schema and test_train_ratio is None and len(within) == 1 and not serial
+    ids = {"row": resolve_column(schema, "row", "row")} if may_recur else {}
+    needs = measures.needs(inputs) | Needs(
+        parts=frozenset(m.reads & TRUTH for m in measures.metrics)
+    )
+    log = resolve_log(schema, inputs, needs, within=within, extra=ids, roles={"row": None})
     keys = log.keys.without_last(len(within))
     measures.columns(log)  # for its check on the metrics' names
     columns = keys.schema | measures.leading(log) | CV_METRICS.schema()
-    wanted = measures.wanted(log) | Wanted(sums=dict.fromkeys(ids, _ROW_IDS))
+    wanted = measures.wanted(log) | Wanted(sums=dict.fromkeys(ids, _LOWEST_ID))
     step = partial(_summarise, measures, level, test_train_ratio, serial)
     return keys.restore(read(frame, log, step, wanted, schema=columns))
 
 
-def _row_ids(schema: pl.Schema) -> dict[str, Column]:
-    if "row" not in schema or not schema["row"].is_integer():
-        return {}
-    ids = _ROW.cast(pl.Int64, strict=False).fill_null(0)  # a null would make the row missing
-    return {"row": Column("row", "row", ids, pl.Int64())}
-
-
 def _rows_recur(reading: Reading) -> bool:
-    """Whether the folds hold more ids than their range has, though no fold does by itself.
-
-    This takes no memory for the ids. Training rows are meant to recur.
-    """
+    """The row with the lowest hash has it in every fold that holds it out. Training rows recur."""
     if "row" not in reading.sums:
         return False
     *keys, fold = reading.keys
-    ids = reading.sums["row"].drop_nulls(fold)
-    if "split" in (names := reading.log.keys.names):
-        ids = ids.filter(pl.col(reading.keys[names.index("split")]).cast(pl.String) != "train")
-    first, last, count = pl.col("first").min(), pl.col("last").max(), pl.col("ids")
-    room = last.cast(pl.Int128) - first + 1
-    per_fold = ids.group_by(reading.keys).agg(first, last, count.sum())
-    recur = aggregate(per_fold, keys, [((count.sum() > room) & (count.max() <= room)).alias("ids")])
-    return bool(run(recur)["ids"].any())
+    ids = reading.sums["row"].drop_nulls([fold, "lowest"])
+    if split := reading.log.keys.id_of("split"):
+        ids = ids.filter(pl.col(split).cast(pl.String) != "train")
+    per_fold = run(ids.group_by(reading.keys).agg(pl.col("lowest").min()))
+    return per_fold.select(*keys, "lowest").is_duplicated().any()
 
 
+@quietly
 def _summarise(
     measures: Measures, level: float, test_train_ratio: float | None, serial: bool, reading: Reading
 ) -> pl.DataFrame:
+    from polars_eval._statistics.families import ROUNDING, normal
+    from polars_eval._statistics.folds import over_folds
+
     if test_train_ratio is None and not serial:
         names = reading.groups[reading.keys[-1]]
-        warn_of_hidden_repeats(reading.log.within, names, rows_recur=_rows_recur(reading))
-    return measures.long(partial(_over_folds, level, test_train_ratio, serial), reading)
+        refuse_hidden_repeats(reading.log.within, names, rows_recur=_rows_recur(reading))
+    parts = [
+        _over_folds(test_train_ratio, serial, m, part, reading)
+        for m, part in measures.parts(reading)
+    ]
+    names = pl.col("metric").cast(pl.Enum([metric.name for metric in measures.metrics]))
+    table = pl.concat(parts).sort("order", names)
+    spread = over_folds(table["deviations"], None if serial else table["held_out"])
+    mean = table["mean"].to_numpy()
+    limits = normal(mean, spread.variance, spread.degrees, "t").table(level)
+    # Folds that agree up to rounding say nothing about how far the mean could be off.
+    is_spread = table["std"] > ROUNDING * table["mean"].abs()
+    limits = limits.select(pl.when(is_spread).then(pl.col("lower", "upper")))
+    keys = reading.keys[: -len(reading.log.within)]
+    return table.hstack(limits).select(*keys, *measures.leading(reading.log), *CV_METRICS.columns)
 
 
 def _over_folds(
-    level: float, test_train_ratio: float | None, serial: bool, measures: Measures, reading: Reading
+    test_train_ratio: float | None,
+    serial: bool,
+    measures: Measures,
+    reading: Reading,
+    whole: Reading,
 ) -> pl.DataFrame:
+    """For the metrics that count the rows of this part of the `whole` reading."""
     within = [column.argument for column in reading.log.within]
-    keys, ids = (
-        reading.keys[: -len(within)],
-        dict(zip(within, reading.keys[-len(within) :], strict=True)),
+    keys = reading.keys[: -len(within)]
+    ids = dict(zip(within, reading.keys[len(keys) :], strict=True))
+    labelled = whole.part(measures.metrics[0].reads & TRUTH).groups
+    per_fold = join(
+        measures.table(reading).lazy(),
+        labelled.lazy().select(*reading.keys, labelled="n"),
+        reading.keys,
     )
-    per_fold, pooled = measures.table(reading), measures.table(reading.regrouped(keys))
-    leading = [*keys, *measures.leading(reading.log)]
+    pooled = measures.table(reading.regrouped(keys))
+    leading, n = [*keys, *measures.leading(reading.log)], pl.col("n")
     repeats = pl.col(ids["repeat"]).n_unique() if "repeat" in ids else pl.lit(1)
     from_folds = ratio(1, pl.len() / repeats - 1) if "fold" in ids else pl.lit(None, pl.Float64)
-    held_out = from_folds if test_train_ratio is None else pl.lit(float(test_train_ratio))
-    folds = per_fold.lazy().drop_nulls(list(ids.values())).group_by(leading)
+    folds = per_fold.drop_nulls(list(ids.values())).group_by(leading)
+    # The folds that a model skips may be the hard ones.
+    is_answered = ((n > 0) | (pl.col("labelled") == 0)).all()
 
     parts = []
     for metric in measures.metrics:
         # Averaging over classes makes even a mean over rows depend on which rows share a fold.
         unaveraged = pl.col("average").first().is_in(["binary", "none"]) | metric.overall
-        value = pl.when((pl.col("n").max() > 1) | (unaveraged & metric.is_row_mean)).then(
-            named(metric.name)
-        )
+        is_defined = (n.max() > 1) | (unaveraged & metric.is_row_mean)
+        value = pl.when(is_defined).then(named(metric.name))
         spread = folds.agg(
-            mean=value.mean(),
+            mean=pl.when(is_answered).then(mean_over_folds(value, n if serial else None)),
             std=value.std(),
             n_folds=value.count(),
             n_undefined=value.null_count(),
-            held_out=serial_ratio(value) if serial else held_out,
+            deviations=deviations(value, n if serial else None),
+            held_out=from_folds if test_train_ratio is None else pl.lit(float(test_train_ratio)),
         )
-        whole = pooled.lazy().select(
+        own = pooled.lazy().select(
             *leading,
             "n",
             "n_missing",
@@ -172,23 +193,14 @@ def _over_folds(
             pooled=named(metric.name),
         )
         # Without groups, Polars loses the dtype of a conditional aggregate.
-        numbers = pl.col("mean", "std", "held_out").cast(pl.Float64)
-        spread = spread.collect(engine="in-memory").with_columns(numbers).lazy()
-        parts.append(join(whole, spread, leading))
-    table = (
+        numbers = dict.fromkeys(("mean", "std", "held_out"), pl.Float64)
+        spread = run(spread).cast({**numbers, "deviations": pl.List(pl.Float64)}).lazy()
+        parts.append(join(own, spread, leading))
+    return (
         pl.concat(parts)
-        .sort("order", maintain_order=True)
         .with_columns(
             pl.col("n_folds", "n_undefined").fill_null(0).cast(pl.Int64),
             pl.col("mean", "std").fill_nan(None),
         )
         .collect(engine="in-memory")
-    )
-
-    mean, std = pl.col("mean"), pl.col("std")
-    error = corrected_error(std, pl.col("n_folds"), pl.col("held_out"))
-    # Folds that agree up to rounding say nothing about how far the mean could be off.
-    margin = pl.when(std > 1e-12 * mean.abs()).then(error * t_quantile(level, table["n_folds"] - 1))
-    return table.with_columns(lower=mean - margin, upper=mean + margin).select(
-        *leading, *CV_METRICS.columns
     )

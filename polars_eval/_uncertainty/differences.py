@@ -1,104 +1,114 @@
-"""From one read of a log to the differences between its groups or models."""
+"""From one read of a log to the differences between its models."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 
 import polars as pl
 
 from polars_eval._engine.measures import Measures
 from polars_eval._engine.reweighting import Evaluator
-from polars_eval._inputs.keys import Keys
+from polars_eval._inference.gathering import merged_rows, outcome_columns
+from polars_eval._inference.settings import Settings
 from polars_eval._inputs.log import Log
-from polars_eval._plans import run
-from polars_eval._resampling.settings import Settings
-from polars_eval._resampling.units import with_group
+from polars_eval._kinds.metric import Metric
+from polars_eval._statistics.basics import quietly
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.bounds import Intervals
-from polars_eval._uncertainty.matching import Stacked, from_columns
-
-DIFFERENCES = {
-    "a": pl.UInt32(),
-    "b": pl.UInt32(),
-    "metric": pl.String(),
-    **dict.fromkeys(("diff", "lower", "upper", "statistic", "p_value"), pl.Float64()),
-    "method": pl.String(),
-    "n": pl.Int64(),
-    "n_missing": pl.Int64(),
-}
+from polars_eval._uncertainty.bounds import Intervals, Measured
+from polars_eval._uncertainty.methods import (
+    no_booleans,
+    no_clusters,
+    no_unequal_weights,
+    require_closed_test,
+)
+from polars_eval._uncertainty.pairings import Models
 
 
 @dataclass(frozen=True, eq=False)
 class Differences:
-    """Differences between groups of a reading, with intervals and p-values, for any verb.
+    """Differences between models with their intervals and tests, for any verb.
 
-    A model is a group like any other: keep `model` among the keys. Resolve the log with
-    `units.resolve_with`, naming `cluster` there, and `id` (see `baselines.pairing_id`) if paired
-    models are in rows. One read serves it and `Intervals`, if what they want is joined with `|`.
+    Resolve the log with `resolve_units`, with the model among the keys. One read serves this and
+    `Intervals`, if what they want is joined with `|`.
 
     Attributes:
         measures: The metrics, under one average other than "none".
-        paired: Whether the two groups are models on the same rows, and differ in that key alone.
     """
 
     measures: Measures
     settings: Settings
     _: KW_ONLY
     paired: bool
+    method: str = "auto"
 
     def wanted(self, log: Log) -> Wanted:
-        if self.paired:
-            return self.measures.wanted(log) | Wanted(rows=True)
-        return Intervals(self.measures, self.settings).wanted(log)
+        if log.has("cluster") and self.method not in ("auto", "bootstrap"):
+            raise no_clusters(self.method)
+        if not self.paired:
+            return self._intervals.wanted(log)
+        are_labels = log.classes is not None and outcome_columns(log) == ["pred"]
+        if are_labels and log.side_by_side and not log.parts:
+            return self.measures.checks(log) | Wanted(joint={"rows": merged_rows(log)})
+        return self.measures.checks(log) | Wanted(rows=True)
 
-    def table(self, reading: Reading, pairs: pl.DataFrame) -> pl.DataFrame:
-        """The columns of `DIFFERENCES`, by pair and then metric. `diff` is a - b.
+    @quietly
+    def table(self, models: Models, pairs: Sequence[tuple[int, int]]) -> pl.DataFrame:
+        """`Models.cases`, `average`, `metric`, the test and its counts, by group, metric and pair."""
+        reading, metrics = models.reading, self.measures.metrics
+        cases = models.cases(pairs).with_columns(self.measures.average(reading))
+        for metric in metrics if self.method not in ("auto", "bootstrap") else ():
+            average = self.measures.settled(reading)[0].average
+            require_closed_test(self.method, metric, average, paired=self.paired)
+        found = dict(self._paired(models, pairs) if self.paired else self._unpaired(reading, cases))
+        parts = (cases.hstack(found[m]).with_columns(metric=pl.lit(m.name)) for m in metrics)
+        return pl.concat(parts).sort("group", maintain_order=True)
 
-        `pairs` has `a` and `b`, positions in `reading.groups`. Unpaired, either may be null. The
-        p-value is two-sided, and not adjusted: see `pairings.holm`.
-        """
-        from polars_eval._uncertainty.unpaired import unpaired_tests
+    @property
+    def _intervals(self) -> Intervals:
+        method = "auto" if self.method == "z" else self.method
+        return Intervals(self.measures, self.settings, method=method)
 
-        if pairs.is_empty():
-            return pl.DataFrame(schema=DIFFERENCES)
-        pairs = pairs.select(pl.col("a", "b").cast(pl.UInt32))
-        if self.paired:
-            table = self.measures.long(partial(self._paired, pairs), reading)
-        else:
-            table = unpaired_tests(Intervals(self.measures, self.settings), reading, pairs)
-        return table.select(list(DIFFERENCES))
+    def _unpaired(
+        self, reading: Reading, cases: pl.DataFrame
+    ) -> Iterator[tuple[Metric, pl.DataFrame]]:
+        from polars_eval._inference.unpaired import unpaired_test
 
-    def _paired(self, pairs: pl.DataFrame, measures: Measures, reading: Reading) -> pl.DataFrame:
-        from polars_eval._uncertainty.row_tests import judge_pairs
+        a, b = cases["a"].to_numpy(), cases["b"].to_numpy()
+        for own in self._intervals.estimates(reading):
+            if self.method == "z":
+                self._require_proportions(own, reading.log)
+            sizes = own.cases.select("n", "n_missing")
+            sizes = pl.concat([sizes, sizes.clear(1).fill_null(0)])  # the last is for no rows
+            test = unpaired_test(own, a, b, self.method, self.settings.level)
+            yield own.metric, test.hstack(sizes[a] + sizes[b])
 
-        log, source, groups = reading.log, reading.source, reading.groups.select(reading.keys)
-        assert source is not None
-        a, b = (groups[side] for side in pairs)
-        model = next(key for key in reading.keys if not a[key].equals(b[key]))
-        others = [key for key in reading.keys if key != model]
-        sites = groups.select(others).unique(maintain_order=True)
-        if log.side_by_side:
-            matched = with_group(run(from_columns(log, source)), sites)
-        else:
-            columns = dict(zip(reading.keys, log.keys.columns, strict=True))
-            stacked = Stacked(Keys(tuple(map(columns.__getitem__, others))), columns[model], ["id"])
-            rows = with_group(run(stacked.rows(log, source, model)), sites)
-            names = dict(zip(others, stacked.keys.ids, strict=True))
-            matched = stacked.match(log, rows.drop(model).rename(names))
-        number = groups[model].rank("dense") - 1
-        asked = pairs.with_columns(
-            with_group(a, sites)["group"], i=number[pairs["a"]], j=number[pairs["b"]]
-        )
-        distinct = asked.select("i", "j").unique(maintain_order=True)
-        found = judge_pairs(
-            Evaluator(reading, *measures.settled(reading)),
-            measures.metrics,
-            matched,
-            max(len(sites), 1),
-            distinct.rows(),
-            paired=True,
-            method="auto",
-            settings=self.settings,
-        )
-        found = found.hstack(distinct[found["pair"]])
-        return asked.join(found, on=["group", "i", "j"], maintain_order="left_right")
+    def _require_proportions(self, own: Measured, log: Log) -> None:
+        if (
+            own.estimate.table(self.settings.level).drop_nulls("estimate")["method"] != "wilson"
+        ).any():
+            raise no_unequal_weights("z") if log.has("importance") else no_booleans("z", own.metric)
+
+    def _paired(
+        self, models: Models, pairs: Sequence[tuple[int, int]]
+    ) -> Iterator[tuple[Metric, pl.DataFrame]]:
+        from polars_eval._inference.matching import matched
+        from polars_eval._inference.paired import Side, paired_test
+        from polars_eval._inference.sample import Sample
+
+        self.measures.warn_of_averaged(models.reading)
+        for measures, reading in self.measures.parts(models.reading):
+            evaluator, tests = Evaluator(reading, *measures.settled(reading)), {}
+            for shared in matched(models, reading, pairs):
+                samples = {
+                    model: Sample.of_rows(
+                        evaluator, rows, models.n_groups, shared.clusters.get(model)
+                    )
+                    for model, rows in shared.rows.items()
+                }
+                for metric in measures.metrics:
+                    sides = {m: Side(metric, own, self.settings) for m, own in samples.items()}
+                    for index in shared.pairs:
+                        a, b = (sides[model] for model in pairs[index])
+                        tests[metric, index] = paired_test(a, b, self.method).hstack(shared.counts)
+            for metric in measures.metrics:
+                yield metric, pl.concat(tests[metric, index] for index in range(len(pairs)))

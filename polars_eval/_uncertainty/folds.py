@@ -6,8 +6,9 @@ from math import inf
 
 import polars as pl
 
-from polars_eval._errors import EvalError, as_number, warn
+from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.columns import Column, IntoColumn, is_text, resolve_column
+from polars_eval._plans import ratio
 
 BACKTEST = "backtest_start"
 _REPEAT_IN_NAME = re.compile(r"(?<![a-z])rep(?:eat)?[\W_]?(\d+)", re.IGNORECASE)
@@ -46,7 +47,7 @@ def _is_default(argument: str, value: object) -> bool:
     return isinstance(value, str) and value == argument
 
 
-def warn_of_hidden_repeats(
+def refuse_hidden_repeats(
     columns: Sequence[Column], folds: pl.Series, *, rows_recur: bool = False
 ) -> None:
     """Five repeats of ten folds, read as fifty folds, get a fifth of the correction."""
@@ -56,14 +57,15 @@ def warn_of_hidden_repeats(
     if repeats or fold.argument != "fold" or not (len(named) > 1 or rows_recur):
         return
     cause, repeat = "holds out some values of 'row' more than once", "the repetition in repeat="
+    other = " If `row` starts anew in each fold, drop it."
     if len(named) > 1:
-        cause = f"has names such as {min(names)!r}, which number repeats too"
+        cause, other = f"has names such as {min(names)!r}, which number repeats too", ""
         repeat = (
             f'repeat={fold.code}.cast(pl.String).str.extract(r"(?i)rep\\D*(\\d+)").alias("rep")'
         )
-    warn(
-        f"The {fold} {cause}, but is read as one round of folds, so the intervals are too narrow. "
-        f"Pass {repeat}, or the held-out rows per training row in test_train_ratio=."
+    raise EvalError(
+        f"The {fold} {cause}. Read as one round of folds, the intervals would be too narrow. "
+        f"Pass {repeat}, or the held-out rows per training row in test_train_ratio=.{other}"
     )
 
 
@@ -75,27 +77,16 @@ def check_test_train_ratio(value: object) -> None:
         )
 
 
-def corrected_error(std: pl.Expr, n_folds: pl.Expr, test_train_ratio: pl.Expr) -> pl.Expr:
-    """Nadeau and Bengio's standard error of a mean over folds, whose training sets overlap."""
-    return std * (1 / n_folds + test_train_ratio).sqrt()
+def mean_over_folds(values: pl.Expr, rows: pl.Expr | None) -> pl.Expr:
+    """The periods of a backtest weigh by their `rows`, since the last one is often short."""
+    if rows is None:
+        return values.mean()
+    return ratio((values * rows).sum(), (values.is_not_null() * rows).sum())
 
 
-def serial_ratio(values: pl.Expr) -> pl.Expr:
-    """What takes the place of that ratio for values in time order, where neighbours are alike.
-
-    It makes the variance of the mean (1 + r) / (1 - r) times that of independent periods, as for a
-    first-order autoregression. A short series understates r, by about (1 + 4r) / n.
-    """
-    values = values.drop_nulls()
-    n, centred = values.count().cast(pl.Float64), values - values.mean()
-    r = (centred * centred.shift()).sum() / (centred**2).sum()
-    # At the upper limit, all the periods together count as one.
-    r = (r + (1 + 4 * r) / n).clip(0, (n - 1) / (n + 1))
-    return 2 * r / (1 - r) / n
-
-
-def t_quantile(level: float, degrees: pl.Series) -> pl.Series:
-    """How many standard errors a two-sided interval reaches. Null without degrees of freedom."""
-    from scipy.special import stdtrit
-
-    return pl.Series(stdtrit(degrees.to_numpy(), (1 + level) / 2), dtype=pl.Float64).fill_nan(None)
+def deviations(values: pl.Expr, rows: pl.Expr | None) -> pl.Expr:
+    """What each fold with a value adds to that mean, times their number."""
+    centred = values - mean_over_folds(values, rows)
+    if rows is not None:
+        centred *= rows / pl.when(values.is_not_null()).then(rows).mean()
+    return centred.drop_nulls()

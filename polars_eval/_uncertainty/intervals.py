@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_eval._engine.measures import resolve_measures
 from polars_eval._errors import check_option
+from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
@@ -17,11 +18,14 @@ from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.ranking import roc_auc
 from polars_eval._metrics.registry import IntoMetrics
-from polars_eval._resampling.settings import Settings
 from polars_eval._tables.read import read
 from polars_eval._uncertainty.bounds import Intervals
-from polars_eval._uncertainty.closed_forms import closed_forms
-from polars_eval._uncertainty.methods import RESAMPLED, no_clusters, require_closed_form
+from polars_eval._uncertainty.methods import (
+    RESAMPLED,
+    closed_forms,
+    no_clusters,
+    require_closed_form,
+)
 from polars_eval._verb import verb
 
 IntervalMethod: TypeAlias = Literal[

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.averages import ONE_CLASS, Average
 from polars_eval._inputs.log import Log
 from polars_eval._kinds.metric import Metric
-from polars_eval._metrics.confusion import accuracy, error_rate
-from polars_eval._metrics.ranking import roc_auc
-from polars_eval._uncertainty.closed_forms import FOR_AUC, closed_forms
+from polars_eval._tables.counts import COUNT_COLUMNS
 
 RESAMPLED = ("bootstrap", "bca")
+FOR_PROPORTIONS = ("wilson", "wald", "clopper_pearson")
+FOR_AUC = ("delong_newcombe", "delong")
 _INSTEAD = 'Use method="bootstrap", or leave method= out.'
 
 
@@ -54,22 +54,26 @@ def no_unequal_weights(method: str) -> EvalError:
     )
 
 
-def closed_test(metric: Metric, average: Average, *, paired: bool) -> str | None:
-    """The test that compares two models on this metric without resampling, if there is one."""
-    if metric in (accuracy, error_rate):
-        return "mcnemar" if paired else "z"
-    return "delong" if metric is roc_auc and average == "binary" else None
+def closed_forms(metric: Metric, average: Average) -> tuple[str, ...]:
+    """The textbook intervals that fit a metric under a settled average."""
+    if metric.is_share_of_pairs:
+        return FOR_AUC if average in ONE_CLASS else ()
+    is_whole = average in ONE_CLASS or metric.overall
+    return FOR_PROPORTIONS if is_whole and metric.denominator(COUNT_COLUMNS) is not None else ()
 
 
 def require_closed_test(method: str, metric: Metric, average: Average, *, paired: bool) -> None:
-    if method == closed_test(metric, average, paired=paired):
-        return
-    if method == closed_test(metric, average, paired=not paired):
+    if method == "delong":
+        require_closed_form(method, metric, average)
+    elif not metric.is_row_mean or (metric.range and metric.denominator(COUNT_COLUMNS) is None):
+        raise no_booleans(method, metric)
+    elif paired != (method == "mcnemar"):
         rows, other = ("different", "mcnemar") if paired else ("the same", "z")
         raise EvalError(
             f"method={method!r} is for models scored on {rows} rows. "
             f"Pass paired={not paired} if they were, or else method={other!r}."
         )
-    if method == "delong":
-        require_closed_form(method, metric, average)
-    raise _misfit(method, "accuracy and error_rate", metric)
+
+
+def no_booleans(method: str, metric: Metric) -> EvalError:
+    return _misfit(method, "a mean of Booleans, such as accuracy or error_rate", metric)

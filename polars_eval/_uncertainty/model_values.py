@@ -20,6 +20,7 @@ class ModelValues:
     value: Column
     model: Column
     blocks: Sequence[Column]
+    has_sizes: bool
 
     @property
     def block_ids(self) -> list[str]:
@@ -33,6 +34,7 @@ class ModelValues:
                 for block, id_ in zip(self.blocks, self.block_ids, strict=True)
             ),
             model=self.model.expr,
+            rows=pl.col("n").cast(pl.Float64) if self.has_sizes else 1.0,
             value=self.value.expr.cast(pl.Float64),
         )
 
@@ -73,6 +75,5 @@ def resolve_model_values(
     consumed = [column.name for column in (values, models, *blocks)]
     consumed += models.expr.meta.root_names()
     implicit = (*IMPLICIT_KEYS, "average", "label", *also_keys)
-    return ModelValues(
-        resolve_keys(schema, by, consumed=consumed, implicit=implicit), values, models, blocks
-    )
+    keys = resolve_keys(schema, by, consumed=consumed, implicit=implicit)
+    return ModelValues(keys, values, models, blocks, "n" in schema and schema["n"].is_integer())

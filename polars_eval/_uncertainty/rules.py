@@ -23,7 +23,7 @@ _EXAMPLES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class GateRule:
     """`kind` is the argument that it came from. `is_floor` says that `limit` is a least value."""
 
     metric: Metric
@@ -36,14 +36,14 @@ class Rule:
         return self.kind == "no_worse_than"
 
     def status(self) -> pl.Expr:
-        """From `lower` and `upper`. An end that is null or NaN decides nothing."""
+        """From `lower` and `upper`, where the evidence `is_whole`. A null end decides nothing."""
         lower, upper = (pl.col(end).fill_nan(None) for end in ("lower", "upper"))
         meets, breaks = (
             (lower >= self.limit, upper < self.limit)
             if self.is_floor
             else (upper <= self.limit, lower > self.limit)
         )
-        is_known = pl.col("estimate").is_not_null()
+        is_known = pl.col("estimate").is_not_null() & pl.col("is_whole")
         return (
             pl.when(is_known & meets)
             .then(pl.lit("pass"))
@@ -53,7 +53,7 @@ class Rule:
         )
 
 
-def resolve_rules(**given: IntoRules) -> list[Rule]:
+def resolve_rules(**given: IntoRules) -> list[GateRule]:
     """From the arguments `at_least`, `at_most` and `no_worse_than`."""
     rules = []
     for kind, limits in given.items():
@@ -66,7 +66,7 @@ def resolve_rules(**given: IntoRules) -> list[Rule]:
     return rules
 
 
-def _rule(kind: str, metric: Metric, limit: object) -> Rule:
+def _rule(kind: str, metric: Metric, limit: object) -> GateRule:
     given = f"{kind}={{{metric.name!r}: {limit!r}}}"
     if isinstance(limit, bool) or not isinstance(limit, Real) or not isfinite(as_number(limit)):
         raise EvalError(f"{given} needs a finite number, as in {kind}={_EXAMPLES[kind]}.")
@@ -88,4 +88,4 @@ def _rule(kind: str, metric: Metric, limit: object) -> Rule:
             f"{given} cannot tell models apart, since {metric.name} lies between {least:g} and "
             f"{most:g}. Give a rate as a fraction, not a percentage."
         )
-    return Rule(metric, kind, number, is_floor)
+    return GateRule(metric, kind, number, is_floor)

@@ -17,7 +17,7 @@ from polars_eval.charts._table import Table
 from polars_eval.charts._text import number, p_text, shortened
 from polars_eval.charts._theme import Chart, guide_line
 
-_NO_GROUPS = ("model", "split", "label")
+_NO_GROUPS = ("model", "split", "average", "label")
 _RATIOS = {"ratio": "value", "ratio_lower": "lower", "ratio_upper": "upper"}
 _TIPS = {
     "gap": "Gap",

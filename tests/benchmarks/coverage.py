@@ -87,6 +87,11 @@ HARD = {
     "20 clusters of 10, AUC 0.97": Binary(200, auc=0.97, cluster_size=10),
     "10 unequal clusters": Binary(500, cluster_size=50, unequal=True),
 }
+DIFFERENT = {
+    **{name: ORDINARY[name] for name in ("50 rows", "200 rows", "AUC 0.95", "10% positive")},
+    **{name: ORDINARY[name] for name in ("random weights", "20 clusters of 10")},
+    **HARD,
+}
 OTHERS = {
     **{name: ORDINARY[name] for name in ("200 rows", "AUC 0.6", "skewed scores", "tied scores")},
     "AUC 0.5": Binary(200, auc=0.5),
@@ -261,6 +266,19 @@ def paired_row(world, trials):
     return alarms_by_metric(run(world, trials, measure))
 
 
+def difference_row(world, trials):
+    """Against a model that misranks half as many pairs again."""
+    world = replace(world, other_auc=1 - 1.5 * (1 - world.auc))
+    models = {kind: [f"y_{kind}", f"other_{kind}"] for kind in ("pred", "score")}
+    everyone, row = population(world), {}
+    for kind, metrics in (("pred", ["recall", *TESTED[:2]]), ("score", TESTED[2:])):
+        asked = {"metric": metrics, kind: models[kind], **options(world)}
+        result = run(world, trials, lambda log, _, asked=asked: pe.compare(log, **asked))
+        truth = pe.group_metrics(everyone, metrics=metrics, **{kind: models[kind]})
+        row |= {m: coverage(result.filter(metric=m), truth[m][0] - truth[m][1]) for m in metrics}
+    return row
+
+
 def unpaired_row(world, trials, rows=None):
     """Against another sample of the same world: of as many rows, or of `rows`."""
     other = replace(world, rows=rows or world.rows)
@@ -328,6 +346,7 @@ TABLES = {
     "regression": (REGRESSION, of_metrics("mae rmse r2 mean_error")),
     "median": ({"50 rows": Regression(50)}, of_metrics("median_absolute_error")),
     "compare": (ORDINARY | HARD, compare_row),
+    "differences": (DIFFERENT, difference_row),
     "uneven": (UNEVEN, partial(unpaired_row, rows=1000)),
     "folds": (FOLDS, folds_row),
     "ranks": (RANKS, ranks_row),

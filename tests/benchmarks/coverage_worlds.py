@@ -30,6 +30,7 @@ class Binary:
         unequal: Whether the clusters' sizes are log-normal with sigma 1, around that mean.
         step: The scores' resolution, in standard deviations of the negatives.
         agreement: The correlation of the two models' noise.
+        other_auc: That of the second model, if it is another.
     """
 
     rows: int
@@ -43,6 +44,7 @@ class Binary:
     unequal: bool = False
     step: float = 0
     agreement: float = 0.7
+    other_auc: float | None = field(default=None, repr=False)
 
     @property
     def arguments(self):
@@ -66,11 +68,11 @@ class Binary:
     def draw(self, rng, trials):
         cluster = self._clusters(rng, trials)
         truth = self._noise(rng, cluster) < ndtri(self.prevalence)
-        shift = ndtri(self.auc) * np.hypot(1, self.spread)
         first = self._noise(rng, cluster)
         second = self.agreement * first + np.sqrt(1 - self.agreement**2) * self._noise(rng, cluster)
         columns = {"y_true": truth, "cluster": cluster}
-        for name, noise in (("y", first), ("other", second)):
+        for name, noise, auc in (("y", first, self.auc), ("other", second, self.other_auc)):
+            shift = ndtri(auc or self.auc) * np.hypot(1, self.spread)
             noise = -log_ndtr(-noise) - 1 if self.skewed else noise
             margin = np.where(truth, shift + self.spread * noise, noise) - shift / (1 + self.spread)
             margin = np.round(margin / self.step) * self.step if self.step else margin

@@ -70,6 +70,9 @@ CASES = {
     "AUC 0.95 against 0.97, about 20 positives": Case(
         400, aucs(0.97, 0.95, prevalence=0.05), _margin("roc_auc", 0.02)
     ),
+    "equal AUCs of 0.99, about 20 positives (should pass)": Case(
+        400, aucs(0.99, 0.99, prevalence=0.05), _margin("roc_auc", 0.02)
+    ),
     "accuracy 0.97 against 0.99, with weights": Case(
         300, accuracies(0.99, 0.97), _margin("accuracy", 0.02, weight="w")
     ),

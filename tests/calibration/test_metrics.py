@@ -101,7 +101,7 @@ def test_a_constant_score_is_judged_by_the_prevalence():
 def test_a_line_leaves_out_and_counts_the_scores_of_0_and_1():
     log = distorted(400).with_columns(pl.col("y_score").round(1))
     log = pl.concat(
-        [log, log.head(1).with_columns(y_score=1e-15, y_true=pl.col("y_true") & False)],
+        [log, log.head(1).with_columns(y_score=1e-15, y_true=pl.col("y_true") * 0)],
         how="vertical_relaxed",
     )
     inside = log.filter(pl.col("y_score").is_between(0, 1, "none"))

@@ -71,7 +71,7 @@ def test_labels_list_their_classes_in_order_and_narrow_the_defaults():
 def test_labels_reach_the_resamples():
     asked = {"metrics": "f1", "method": "bootstrap", "average": "none", "n_resamples": 99}
     every = LOG.eval.intervals(**asked)
-    assert LOG.eval.intervals(labels=["PER"], **asked).equals(every.filter(label="PER"))
+    assert_frame_equal(LOG.eval.intervals(labels=["PER"], **asked), every.filter(label="PER"))
 
 
 def test_top_gives_the_commonest_errors_with_the_rates_of_the_whole_matrix():

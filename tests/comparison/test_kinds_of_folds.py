@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from scipy import stats
+from scipy import fft, linalg, stats
 from statsmodels.tsa.stattools import acf
 
 import polars_eval as pe
@@ -32,26 +32,45 @@ def interval(values, inflation):
     return stats.t.interval(0.95, len(values) - 1, values.mean(), error)
 
 
-def serial_inflation(values):
+def serial_interval(values):
     n, r = len(values), acf(values, nlags=1)[1]
     r = np.clip(r + (1 + 4 * r) / n, 0, (n - 1) / (n + 1))
-    return (1 + r) / (1 - r)
+    likeness, waves = linalg.toeplitz(r ** np.arange(n)), fft.dct(np.eye(n), axis=0, norm="ortho")
+    powers = [(w @ values) ** 2 * likeness.sum() / n / (w @ likeness @ w) for w in waves[1:4]]
+    return stats.t.interval(0.95, 3, values.mean(), np.sqrt(np.mean(powers) / n))
 
 
 @pytest.mark.parametrize(
-    ("errors", "inflation"),
-    [(WAVE, serial_inflation(WAVE)), (ZIGZAG, 1), (np.arange(1.0, 13), 12)],
-    ids=["alike", "unlike", "a trend"],
+    "errors", [WAVE, ZIGZAG, np.arange(1.0, 13)], ids=["alike", "unlike", "trend"]
 )
 @pytest.mark.parametrize("by", ["fold", "backtest_start", ["fold", "backtest_start"]])
-def test_a_backtest_is_widened_by_its_autocorrelation(errors, inflation, by):
+def test_a_backtest_is_widened_by_its_autocorrelation(errors, by):
     log = backtest_log(errors)
     summary = pe.cv_metrics(log, metrics="mae").filter(model="a")
-    assert summary.select("lower", "upper").row(0) == pytest.approx(interval(errors, inflation))
+    assert summary.select("lower", "upper").row(0) == pytest.approx(serial_interval(errors))
     compared = pe.compare_folds(pe.group_metrics(log, by=by, metrics="mae").reverse(), "mae")
     assert compared.select("lower", "upper", "method").row(0) == pytest.approx(
-        (*interval(errors - 1, inflation), "serial_t")
+        (*serial_interval(errors - 1), "serial_t")
     )
+
+
+def test_the_periods_of_a_backtest_weigh_by_their_rows():
+    log = backtest_log(np.array([1, 1, 1, 21.0]))
+    log = log.with_columns(y_count=pl.when(fold=3).then(1).otherwise(30))
+    summary = pe.cv_metrics(log, metrics="mae").filter(model="a")
+    assert summary["mean", "pooled"].row(0) == pytest.approx((111 / 91,) * 2)
+    compared = pe.compare_folds(pe.group_metrics(log, by="fold", metrics="mae"), "mae")
+    assert compared["diff"].item() == pytest.approx(20 / 91)
+
+
+def test_a_model_that_skips_whole_folds_has_no_mean():
+    log = backtest_log(WAVE).drop("backtest_start")
+    hard = pl.col("fold").is_in([2, 4])
+    skipping = log.with_columns(pl.when(~hard | (pl.col("model") == "b")).then("y_pred"))
+    summary = pe.cv_metrics(skipping, metrics="mae")
+    assert summary["mean", "n_missing"].rows() == [(None, 4), (1, 0)]
+    unlabelled = log.with_columns(pl.when(~hard).then("y_true"))
+    assert pe.cv_metrics(unlabelled, metrics="mae")["mean"].to_list() == [3.9, 1]
 
 
 def test_a_ratio_that_is_asked_for_applies_to_a_backtest():
@@ -100,18 +119,17 @@ def compare(log, **arguments):
 
 
 @pytest.mark.parametrize("verb", [pe.cv_metrics, compare])
-def test_caret_s_names_warn_with_a_fix_that_works(verb):
-    with pytest.warns(pe.EvalWarning, match="such as 'Fold0.Rep0'.*too narrow") as caught:
+def test_caret_s_names_are_refused_with_a_fix_that_works(verb):
+    with pytest.raises(pe.EvalError, match=r"such as 'Fold0.Rep0'.*too narrow") as caught:
         verb(CARET)
-    [warning] = caught
-    fix = eval(str(warning.message).partition("repeat=")[2].partition(", or the")[0])
+    fix = eval(str(caught.value).partition("repeat=")[2].partition(", or the")[0])
     assert_frame_equal(verb(CARET, repeat=fix), verb(REPEATED))
     assert_frame_equal(verb(CARET, test_train_ratio=0.5), verb(REPEATED))
 
 
-def test_folds_numbered_straight_through_the_repeats_warn():
+def test_folds_numbered_straight_through_the_repeats_are_refused():
     numbered = REPEATED.with_columns(fold=pl.col("fold") + 3 * pl.col("repeat")).drop("repeat")
-    with pytest.warns(pe.EvalWarning, match="some values of 'row' more than once"):
+    with pytest.raises(pe.EvalError, match="some values of 'row' more than once"):
         pe.cv_metrics(numbered, metrics="accuracy")
 
 
@@ -119,11 +137,11 @@ def test_folds_numbered_straight_through_the_repeats_warn():
     "log",
     [
         CARET.filter(pl.col("fold").str.ends_with("Rep0")),
-        REPEATED.filter(repeat=0).drop("repeat").with_columns(pl.col("row") % 8),
+        REPEATED.filter(repeat=0).drop("repeat").with_columns(pl.col("row").cast(pl.String)),
         REPEATED.filter(repeat=0).drop("repeat").with_columns(pl.col("row").shift()),
         REPEATED.drop("repeat").with_columns(split=pl.lit("train")),
     ],
-    ids=["one repeat", "a row of seats", "null ids", "training rows"],
+    ids=["one repeat", "ids as text", "null ids", "training rows"],
 )
 def test_other_logs_with_a_row_column_are_quiet(log):
     assert pe.cv_metrics(log, metrics="accuracy")["n"].sum() == len(log)

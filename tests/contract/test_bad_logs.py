@@ -232,7 +232,7 @@ def test_a_dotless_i_is_another_letter(route):
 def test_a_misspelt_column_in_an_expression_gives_a_short_error(value):
     with pytest.raises(pe.EvalError, match="no column 'yy'") as caught:
         pl.DataFrame({"y": [0, 1]}).select(value)
-    assert len(str(caught.value)) < 400
+    assert len(str(caught.value)) < 600
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,7 @@ def test_a_metric_cannot_take_over_a_built_in_name():
 
 
 @both_routes
-@pytest.mark.parametrize("truth", [[0, 0.25, 1], [0.5, 1, 0]])
+@pytest.mark.parametrize("truth", [[0.0, 0.25, 1], [0.5, 1, 0]])
 def test_a_soft_truth_is_refused(route, truth):
     with raises(route, "holds fractions"):
         route(pl.DataFrame({"y_true": truth, "y_score": 0.5}), pe.brier)
@@ -230,4 +230,4 @@ def test_a_message_names_the_field_and_the_fix():
     with pytest.raises(pe.EvalError, match="field 'b' of the truth holds -1"):
         pe.group_metrics(marks, pl.struct("a", "b"), pl.struct(pl.all().abs()))
     with pytest.raises(pe.EvalError, match=r"clip\(0, 1\)"):
-        pe.calibration(pl.DataFrame({"y_true": [0, 1], "y_score": [0, 1.00001]}))
+        pe.calibration(pl.DataFrame({"y_true": [0, 1], "y_score": [0.0, 1.00001]}))

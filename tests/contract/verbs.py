@@ -45,6 +45,7 @@ REQUIRED = {
     "compare": {"score": ["y_score", "other"], "metric": "f1", "paired": False, "n_resamples": 99},
     "query_metrics": {"query": pl.col("pair").alias("query") // 2, "metrics": ["ndcg", "p_at_1"]},
     "residuals": {"pred": "other", "bins": 3},
+    "best_threshold": {"at_least": {"precision": 0.68}},
     "intervals": {"n_resamples": 99},
     "weak_segments": {"features": ["hard", "fold"]},
     "check": {"at_least": {"f1": 0.5}, "at_most": {"fpr": 0.5}, "n_resamples": 99},
@@ -67,6 +68,7 @@ VARIANTS = {
     "intervals": [{"metrics": ["f1", "brier"]}],
     "compare": [{"metric": "roc_auc"}],
     "monitor": [{"metrics": ["f1", "psi", "brier"]}],
+    "best_threshold": [{"level": 0.6}],
     "confusion": [{"top": 1}],
     "roc": [{"across": "fold"}, {"level": 0.9}],
     "calibration": [

@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
 import polars_eval as pe
-from polars_eval._statistics import wilson
+from polars_eval._statistics.basics import wilson
 from tests.decisions.brute_force import exact, groups, logs
 from tests.routes import both_routes, close_to
 

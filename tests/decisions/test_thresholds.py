@@ -91,7 +91,7 @@ def test_best_equals_a_brute_force_search(log, costs, aim, at_least, at_most, lo
         **{direction: name},
         **costs,
     )
-    assert found.drop("n", "n_missing").to_dicts() == close_to(wanted)
+    assert found.drop("held_out", "n", "n_missing").to_dicts() == close_to(wanted)
 
 
 @pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64, pl.Int16, pl.UInt64])
@@ -102,7 +102,9 @@ def test_applying_the_best_threshold_gives_its_counts(dtype):
     log = log_of(rng.random(5000) < chance, scores, dtype)
     best = log.eval.best_threshold(maximize="recall", at_least={"precision": 0.9})
     threshold = best["threshold"].item()
-    assert_frame_equal(log.eval.thresholds(at=threshold), best.drop("feasible", "n", "n_missing"))
+    assert_frame_equal(
+        log.eval.thresholds(at=threshold), best.drop("held_out", "feasible", "n", "n_missing")
+    )
     applied = log.eval.group_metrics(threshold=threshold, metrics=COUNTS)
     assert applied.select(COUNTS).row(0) == best.select(COUNTS).row(0)
     assert len(log.filter(pl.col("y_score") >= threshold)) == (best["tp"] + best["fp"]).item()
@@ -231,7 +233,7 @@ def test_an_infinite_aim_wins():
 def test_own_metric_is_an_aim_and_a_limit(name):
     margin = pe.ConfusionMetric(name, lambda c: 3 * c.tp - 2 * c.fp)
     log = log_of([1, 0, 1, 0, 0, 1], [6, 5, 4, 3, 2, 1])
-    assert log.eval.best_threshold(maximize=margin).select("threshold", pl.nth(-4)).row(0) == (
+    assert log.eval.best_threshold(maximize=margin).select("threshold", pl.nth(-5)).row(0) == (
         4,
         4,
     )
@@ -249,7 +251,7 @@ def test_each_metric_has_one_column_under_its_own_name():
         cost_fp=0,
     )
     values = ["fbeta_2", "precision", "fpr", "cost", "total_cost"]
-    assert best.columns == ["threshold", *COUNTS, *values, "feasible", "n", "n_missing"]
+    assert best.columns == ["threshold", *COUNTS, *values, "held_out", "feasible", "n", "n_missing"]
     assert log.eval.thresholds(metrics="cost", cost_fp=1).columns[5:] == ["cost", "total_cost"]
 
 

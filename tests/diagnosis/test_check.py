@@ -43,7 +43,19 @@ def test_the_whole_interval_decides(count, status):
     result = pe.check(right(count, 100), at_least={"recall": 0.8}, at_most={pe.fnr: 0.2})
     lower, upper = proportion_confint(count, 100, method="wilson")
     assert result.row(0) == pytest.approx(
-        ("recall", "at_least", 0.8, count / 100, lower, upper, 100, status, status == "pass")
+        (
+            "binary",
+            "recall",
+            "at_least",
+            0.8,
+            count / 100,
+            lower,
+            upper,
+            100,
+            0,
+            status,
+            status == "pass",
+        )
     )
     assert result["metric", "rule", "status"].row(1) == ("fnr", "at_most", status)
 
@@ -153,7 +165,8 @@ def test_an_undefined_metric_or_a_lucky_handful_is_undecided():
 def test_a_metric_without_a_truth_counts_the_unlabelled_rows():
     log = right(10, 100).vstack(right(60, 60).with_columns(y_true=pl.lit(None, bool)))
     result = pe.check(log, at_least={"recall": 0.01}, at_most={"selection_rate": 0.3})
-    assert result["n", "status"].rows() == [(100, "pass"), (160, "fail")]
+    assert result["n", "status"].rows() == [(100, "undecided"), (160, "fail")]
+    assert pe.check(log, at_least={"recall": 0.01}, min_labelled=0.6)["passed"].all()
 
 
 def test_a_graded_column_against_a_baseline():
@@ -163,10 +176,27 @@ def test_a_graded_column_against_a_baseline():
     assert result["passed"].to_list() == [True] * 3
 
 
-def test_a_pass_on_a_minority_of_the_rows_warns():
-    log = right(100, 100).vstack(right(0, 150).with_columns(y_pred=pl.lit(None, bool)))
-    with pytest.warns(pe.EvalWarning, match="passed on 100 rows, while 150 were left out"):
-        assert pe.check(log, at_least={"recall": 0.9})["passed"].all()
+def test_a_model_that_skips_its_hardest_rows_is_undecided():
+    log = pl.DataFrame({"y_true": True, "y_score": [0.9] * 770 + [None] * 230})
+    rule = {"at_least": {"accuracy": 0.95}}
+    assert pe.check(log, **rule)["status", "n_missing"].row(0) == ("undecided", 230)
+    assert pe.check(log, **rule, min_answered=0.75)["passed"].all()
+
+
+@pytest.mark.parametrize("form", ["null", "absent"])
+def test_so_is_one_that_lacks_rows_of_its_baseline(form):
+    log = stacked(scores(2000))
+    rule = {"baseline": "old", "no_worse_than": {"roc_auc": 0.2}}
+    assert pe.check(log, **rule)["passed"].all()
+    kept = (pl.col("model") == "old") | (pl.col("row") % 10 > 0)
+    log = log.filter(kept) if form == "absent" else log.with_columns(pl.when(kept).then("y_score"))
+    assert pe.check(log, **rule)["status", "n_missing"].row(0) == ("undecided", 200)
+
+
+def test_a_sample_s_maximum_never_passes_an_upper_limit():
+    log = pl.DataFrame({"y_true": 0.0, "y_pred": np.random.default_rng(0).normal(size=50)})
+    found = [pe.check(log, at_most={"max_error": most})["status"].item() for most in (3.5, 1)]
+    assert found == ["undecided", "fail"]
 
 
 @pytest.mark.parametrize("name", list(CASES)[:5])
@@ -192,7 +222,7 @@ BAD = {
     "only the baseline": (ROWS.filter(model="old"), RELATIVE, "two or more models"),
     "no models": (ROWS.drop("model"), RELATIVE, "two or more models"),
     "no id": (ROWS.drop("row"), RELATIVE, "id=.*paired=False"),
-    "repeated id": (ROWS, RELATIVE | {"id": "user"}, "several rows"),
+    "a percentage": (ROWS, RELATIVE | {"min_answered": 99}, "min_answered=99"),
     "other rows": (ROWS.with_columns(y_true=pl.col("y_true").shuffle(0)), RELATIVE, "disagree"),
 }
 

@@ -60,7 +60,7 @@ def test_the_estimates_are_those_of_intervals(design):
 def test_the_columns_and_the_default_metrics():
     result = monitor(LOG)
     assert " ".join(result.columns) == (
-        "start end metric n n_missing estimate lower upper expected reference_estimate "
+        "average start end metric n n_missing estimate lower upper expected reference_estimate "
         "limit_lower limit_upper alert"
     )
     assert result["metric"][:5].to_list() == "accuracy precision recall roc_auc accuracy".split()  # noqa: SIM905
@@ -240,7 +240,9 @@ def test_psi_with_ties_empty_bins_clusters_and_numbers():
     ]
     assert limits[1] > 3 * limits[0]
     numbers = monitor(LOG, "other", "y_score", metrics=["mae", "psi"], n_resamples=99)
-    assert_frame_equal(numbers.filter(metric="psi"), monitor(LOG, metrics="psi"))
+    assert_frame_equal(
+        numbers.filter(metric="psi").drop("average"), monitor(LOG, metrics="psi").drop("average")
+    )
     assert numbers["expected"].count() == 0
 
 
@@ -248,7 +250,9 @@ def test_psi_with_ties_empty_bins_clusters_and_numbers():
     "arguments", [{"metrics": {"psi"}}, {"metrics": "psi", "average": "macro"}]
 )
 def test_psi_is_found_in_any_collection_and_under_any_average(arguments):
-    assert_frame_equal(monitor(LOG, **arguments), monitor(LOG, metrics=["psi"]))
+    assert_frame_equal(
+        monitor(LOG, **arguments).drop("average"), monitor(LOG, metrics=["psi"]).drop("average")
+    )
 
 
 def test_a_compact_log_gives_the_same_result():

@@ -104,7 +104,7 @@ REFERENCES = {
 def test_the_estimates_are_those_of_the_unseen_rows(held, metric):
     weight = np.random.default_rng(1).exponential(size=len(LOG))
     log = LOG.with_columns(pl.col("y_score").round(2), y_weight=weight)  # with ties
-    [found] = search(log, metric=metric).iter_rows(named=True)
+    [found] = search(log, metric=metric, max_depth=1).iter_rows(named=True)
     assert found["segment"] == "device = tablet"
     unseen = log[held[0]]
     assert 0.47 < len(unseen) / len(log) < 0.53
@@ -358,7 +358,11 @@ BAD = {
     "one model": (LOG, {"baseline": "a"}, "two or more models"),
     "no such model": (STACKED, {"baseline": "c"}, "is not a model"),
     "no id": (STACKED.drop("row"), {"baseline": "a"}, "id="),
-    "repeated id": (STACKED, {"baseline": "a", "id": "visits"}, "several rows"),
+    "repeated id": (
+        pl.concat([STACKED, STACKED.head(9)]),
+        {"baseline": "a"},
+        "other numbers of rows",
+    ),
     "other rows": (
         STACKED.with_columns(row=pl.when(model="a").then("row").otherwise(pl.col("row").reverse())),
         {"baseline": "a"},

@@ -46,6 +46,7 @@ def make_log(n=240):
 LOG = make_log()
 BINARY = {"truth": "y", "score": "s"}
 LABELS = {"truth": "level", "pred": "guess", "unanswered": "wrong"}
+ANSWERED = LABELS | {"unanswered": "drop"}
 SCORES = {"truth": "level", "score": PER_CLASS}
 CALLS = [
     (pe.tp, {"truth": "y", "pred": "p", "unanswered": "wrong"}),
@@ -58,9 +59,9 @@ CALLS = [
     (pe.kappa, LABELS),
     (pe.precision, {**LABELS, "average": "weighted"}),
     (pe.npv, {**LABELS, "average": "micro", "classes": CLASSES}),
-    (pe.kappa_linear, LABELS),
-    (pe.kappa_quadratic, {**LABELS, "classes": ["mid", "low", "high"]}),
-    (COSTS, LABELS),
+    (pe.kappa_linear, ANSWERED),
+    (pe.kappa_quadratic, {**ANSWERED, "classes": ["mid", "low", "high"]}),
+    (COSTS, ANSWERED),
     (COSTS, SCORES),
     (pe.recall, {**SCORES, "average": "macro"}),
     (pe.recall, {**SCORES, "positive": "mid"}),

@@ -14,11 +14,11 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
+from polars_eval._inference import replicates, statistics
+from polars_eval._inference.multinomial import Multinomial
+from polars_eval._inference.resamples import Units
 from polars_eval._kinds.metric import BUILT_IN
 from polars_eval._metrics.registry import FAMILIES
-from polars_eval._resampling import replicates, statistics
-from polars_eval._resampling.draws import Urn
-from polars_eval._resampling.sample import Units
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes
 
 # The ICI is left out: it places its knots by the number of events, which weights do not tell.
@@ -109,7 +109,7 @@ def test_copies_within_a_cluster_add_no_evidence(method, tolerance):
 @pytest.mark.parametrize("sizes", [[1] * 40, [1, 5, 1, 2, 9, 1], [300, 1, 40], [1] * 4000])
 def test_draws_are_multinomial(sizes):
     sizes = np.array(sizes)
-    counts = Urn(sizes).draw(400_000 // len(sizes), [0])
+    counts = Multinomial(sizes).draw(400_000 // len(sizes), [0])
     assert (counts.sum(axis=1) == sizes.sum()).all()
     standard = (counts - sizes) / np.sqrt(sizes * (1 - sizes / sizes.sum()))
     assert np.abs(standard.mean(axis=0)).max() < 5 / np.sqrt(len(counts))
@@ -162,7 +162,7 @@ def test_every_metric_of_a_resample_is_that_of_its_rows(case, monkeypatch):
 def test_the_quick_ways_equal_the_general_one(method, monkeypatch):
     options = {"metrics": TWO_CLASSES, "method": method, "n_resamples": 100, "by": "site"}
     quick = pe.intervals(binary(), **options)
-    for way in ("FromCells", "FromMeans", "FromSweep", "AucFromSweep"):
+    for way in ("FromCells", "FromMeans", "FromSweep", "FromPairs"):
         monkeypatch.setattr(statistics, way, statistics.FromRows)
     assert_frame_equal(quick, pe.intervals(binary(), **options), rel_tol=1e-9)
 
@@ -307,7 +307,7 @@ kernel = sys.modules["ipykernel.zmqshell"] = types.ModuleType("ipykernel.zmqshel
 sys.modules["IPython"] = types.SimpleNamespace(get_ipython=lambda: kernel)
 sys.modules["ipywidgets"] = None
 sys.stderr = type("OutStream", (io.StringIO,), dict(__module__="ipykernel.iostream"))()
-import polars_eval._resampling.replicates as replicates
+import polars_eval._inference.replicates as replicates
 replicates.bar(3, "Resampling", wanted={progress}).close()
 print(sys.stderr.getvalue())
 """

@@ -106,7 +106,7 @@ def test_equal_weights_are_no_more_evidence_and_weight_zero_is_none(method):
 def test_auto_chooses_for_each_group_by_its_weights():
     weight = pl.when(site="east").then("w").otherwise(2.0)
     result = pe.intervals(binary(), by="site", weight=weight, metrics=["recall", "roc_auc"])
-    assert result["method"].to_list() == ["cells", "delong_newcombe", "wilson", "delong_newcombe"]
+    assert result["method"].to_list() == ["cells", "influence", "wilson", "influence"]
     assert result["lower"].null_count() == 0
 
 
@@ -121,15 +121,15 @@ def test_delong_matches_its_definition_with_ties(seed, low_memory):
         assert (lower, upper) == pytest.approx((parts[0].mean() - margin, parts[0].mean() + margin))
 
 
-def test_default_auc_interval_is_newcombe_s_at_an_auc_of_one():
+def test_newcombe_s_interval_keeps_its_width_at_an_auc_of_one():
     log = scored([0, 0, 0, 1, 1, 1], [0.1, 0.2, 0.3, 0.7, 0.8, 0.9])
 
     def error(auc):
         return np.sqrt(auc * (1 - auc) * (1 + 2 * ((1 - auc) / (2 - auc) + auc / (1 + auc))) / 9)
 
     lower = brentq(lambda auc: 1 - auc - Z * error(auc), 0.01, 0.99)
-    assert ends(pe.intervals(log, metrics="roc_auc")) == pytest.approx((lower, 1))
-    reverse = pe.intervals(log, score=-pl.col("y_score"), metrics="roc_auc")
+    assert ends(pe.intervals(log, method="delong_newcombe")) == pytest.approx((lower, 1))
+    reverse = pe.intervals(log, score=-pl.col("y_score"), method="delong_newcombe")
     assert ends(reverse) == pytest.approx((0, 1 - lower))
     assert ends(pe.intervals(log, method="delong")) == (None, None)
 

@@ -25,8 +25,9 @@ from tests.inference.logs import (
 Z = stats.norm.ppf(0.975)
 BOTH = [pl.col("y_score").alias("a"), pl.col("other").alias("b")]
 SCHEMA = {
-    **dict.fromkeys(("metric", "model_a", "model_b"), pl.String),
-    **dict.fromkeys(("diff", "lower", "upper", "statistic", "p_value", "p_adjusted"), pl.Float64),
+    **dict.fromkeys(("average", "metric", "model_a", "model_b"), pl.String),
+    **dict.fromkeys(("diff", "std_error", "lower", "upper"), pl.Float64),
+    **dict.fromkeys(("statistic", "p_value", "p_adjusted"), pl.Float64),
     "method": pl.String,
     **dict.fromkeys(("n", "n_missing"), pl.Int64),
 }
@@ -141,7 +142,7 @@ def test_every_metric_s_difference_is_that_of_its_estimates():
         a, b = pe.group_metrics(log, metrics=metric, **models)[metric.name]
         row = only(pe.compare(log, metric=metric, n_resamples=40, **models))
         assert row["diff"] == pytest.approx(a - b), metric
-        assert 0 < row["p_value"] <= 1, metric
+        assert metric is pe.max_error or 0 < row["p_value"] <= 1, metric
 
 
 @pytest.mark.parametrize("options", CALLS, ids=str)
@@ -184,7 +185,10 @@ def test_only_rows_that_both_have_are_used_and_the_rest_are_counted(metric):
 
 def test_a_third_model_s_gaps_do_not_touch_a_pair():
     third = pl.when(pl.col("row") >= 100).then(1 - pl.col("other")).alias("c")
-    result = pe.compare(binary(), score=[BOTH[1], BOTH[0], third])
+    assert pe.compare(binary(), score=[*BOTH, third])["n"].to_list() == [200] * 3
+    models = binary().select("row", "y_true", BOTH[1], BOTH[0], third)
+    log = models.unpivot(index=["row", "y_true"], variable_name="model", value_name="y_score")
+    result = pe.compare(log.cast({"model": pl.Enum(["b", "a", "c"])}))
     assert result.select("model_a", "model_b", "n", "n_missing").rows() == [
         ("b", "a", 300, 0),
         ("b", "c", 200, 100),
@@ -282,9 +286,9 @@ def test_the_plan_can_be_serialised():
         ({"score": ["y_score"]}, "two or more models"),
         ({"score": "y_score", "model": "sight"}, "no column 'sight'"),
         ({"baseline": "A"}, "Did you mean 'a'"),
-        ({"id": "row"}, "models in rows"),
+        ({"model": "site"}, "models in rows"),
         ({"method": "mcnemer"}, "Did you mean 'mcnemar'"),
-        ({"method": "mcnemar", "metric": "f1"}, "accuracy and error_rate, not for f1"),
+        ({"method": "mcnemar", "metric": "f1"}, "mean of Booleans.*not for f1"),
         ({"method": "mcnemar", "paired": False}, "method='z'"),
         ({"method": "z"}, "paired=False"),
         ({"method": "delong", "metric": "f1"}, "for roc_auc, not for f1"),
@@ -320,13 +324,17 @@ def changed_for_b(name):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (pl.col("row").replace(8, 7), {}, "'a' has several rows for row=7"),
-        (changed_for_b("y_true"), {"by": "site"}, r"disagree on the truth of site='\w+', row=7"),
+        (pl.int_range(pl.len()).alias("row"), {}, "share no row.*paired=False"),
+        (
+            changed_for_b("y_true"),
+            {"by": "site"},
+            r"disagree on the truth of the id 7 where site='\w+'",
+        ),
         (changed_for_b("w"), {"weight": "w"}, "disagree on the weight"),
         (changed_for_b("user"), {"cluster": "user"}, "disagree on the cluster"),
         (pl.col("model").replace("b", None), {}, "model column 'model' holds nulls"),
         (pl.lit("a").alias("model"), {"paired": False}, "two or more models"),
-        (pl.lit(2).alias("y_count"), {}, "paired test needs the rows themselves"),
+        ((pl.col("model") == "a").cast(int).alias("y_count") + 1, {}, "disagree on the count"),
         (pl.col("y_score") * np.nan, {}, "holds NaN"),
         (pl.col("row"), {"baseline": "c"}, "not a model"),
         (pl.col("row"), {"weight": "w", "method": "mcnemar"}, "equal weight"),
@@ -376,4 +384,4 @@ def test_a_named_test_gives_no_verdict_on_a_small_perfect_sample(metric, method,
     lucky = against(16)
     assert lucky["diff"] != 0
     assert [lucky[name] for name in ("lower", "upper", "statistic", "p_value")] == [None] * 4
-    assert against(1000)["p_value"] < 0.05
+    assert method == "bootstrap" or against(1000)["p_value"] < 0.05

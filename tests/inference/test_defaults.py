@@ -9,9 +9,9 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
-from polars_eval._resampling import bootstrap
-from polars_eval._resampling.design import Design
-from polars_eval._resampling.ranked import Ranked
+from polars_eval._inference import bootstrap
+from polars_eval._inference.ranked import Ranked
+from polars_eval._statistics.design import Design
 from tests.benchmarks.logs import generate_matrix
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes
 
@@ -83,7 +83,7 @@ def test_each_row_s_pull_is_the_metric_s_derivative_by_its_weight(metric):
     log = binary(60).with_columns(
         pl.col("y_score").round(1), group=pl.col("row").cast(pl.UInt32) % 2
     )
-    design = Design(log.select("group", n=1, importance="w"), 2)
+    design = Design.of(log.select("group", n=1, importance="w"), 2)
     ranked = Ranked(design, log["y_true"].to_numpy() == 1, log["y_score"])
     _, slopes = ranked.auc() if metric == "roc_auc" else ranked.average_precision()
     moved = log.join(

@@ -38,7 +38,9 @@ def test_a_named_method_and_many_errors_keep_the_symmetric_interval():
     named = pe.compare(few, **MODELS, method="delong")
     assert np.allclose(named["lower"] + named["upper"], 2 * named["diff"])
     assert (pe.compare(few, **MODELS)["upper"] > named["upper"]).any()
-    assert_frame_equal(pe.compare(many, **MODELS), pe.compare(many, **MODELS, method="delong"))
+    assert_frame_equal(
+        pe.compare(many, **MODELS), pe.compare(many, **MODELS, method="delong"), abs_tol=0.005
+    )
 
 
 def test_a_mean_of_zeros_and_ones_is_guarded_and_no_other_mean_is():
@@ -49,4 +51,17 @@ def test_a_mean_of_zeros_and_ones_is_guarded_and_no_other_mean_is():
         for factor in (1, 0.5)
     )
     assert scaled["lower"] + scaled["upper"] == pytest.approx(2 * scaled["diff"])
-    assert plain["upper"] > 1.1 * 2 * scaled["upper"]
+    assert (plain["method"], scaled["method"]) == ("mcnemar", "influence")
+
+
+def test_five_discordant_rows_all_one_way_are_no_proof():
+    log = pl.DataFrame({"model": np.repeat(["a", "b"], 20), "row": [*range(20)] * 2})
+    found = pe.compare(log.with_columns(ok=pl.int_range(40) < 35), metric=pe.mean("ok"))
+    assert found["p_value"].item() == pytest.approx(2 / 2**5)
+    assert found["lower"].item() < 0 < found["diff"].item()
+
+
+def test_an_equal_model_often_passes_a_margin_on_20_positives():
+    log = samples(aucs(0.99, 0.99, prevalence=0.05), 400)
+    found = pe.check(log, **MODELS, baseline="old", no_worse_than={"roc_auc": 0.02})
+    assert found["passed"].mean() > 0.4

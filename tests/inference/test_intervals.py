@@ -12,7 +12,7 @@ from tests.inference.logs import CLASSES, binary, numbers, three_classes
 SCHEMA = {
     "average": pl.String,
     "metric": pl.String,
-    **dict.fromkeys(("estimate", "lower", "upper"), pl.Float64),
+    **dict.fromkeys(("estimate", "std_error", "lower", "upper"), pl.Float64),
     "method": pl.String,
     **dict.fromkeys(("n", "n_missing"), pl.Int64),
 }
@@ -24,7 +24,7 @@ def test_default_metrics_and_methods():
     assert dict(result.select("metric", "method").rows()) == {
         **dict.fromkeys(("accuracy", "precision", "recall", "specificity"), "wilson"),
         **dict.fromkeys(("f1", "mcc"), "cells"),
-        "roc_auc": "delong_newcombe",
+        "roc_auc": "influence",
         "average_precision": "influence",
     }
     point = pe.group_metrics(binary()).select(result["metric"].to_list())
@@ -133,7 +133,7 @@ def test_the_plan_can_be_serialised():
         ({"n_resamples": 100.5}, "whole number"),
         ({"seed": None}, "seed=None must be a whole number"),
         ({"cluster": "usr"}, "Did you mean 'user'"),
-        ({"cluster": ["user", "site"]}, "column name or an expression"),
+        ({"cluster": []}, "cluster= is empty"),
         ({"cluster": "user", "method": "wilson"}, "cannot use cluster="),
         ({"metrics": "f1", "method": "wilson"}, "for proportions.*not for f1"),
         ({"metrics": "recall", "method": "delong"}, "for roc_auc, not for recall"),
@@ -155,7 +155,7 @@ def test_refused_at_the_call(options, message):
         ({"weight": "w", "method": "delong_newcombe"}, "equal weight"),
         ({"weight": -pl.col("w")}, "negative"),
         ({"count": "w"}, "fractions"),
-        ({"count": pl.col("row") % 3, "cluster": "user"}, "cluster= needs the rows themselves"),
+        ({"id": "user", "method": "wilson"}, "`row` that repeats"),
         ({"cluster": pl.col("user") / pl.col("user")}, "cluster column 'user' holds NaN"),
         ({"score": pl.col("y_true") / pl.col("y_true")}, "holds NaN"),
         ({"n_resamples": 38, "method": "bca"}, "n_resamples=39 or more"),

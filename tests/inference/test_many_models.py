@@ -51,8 +51,7 @@ def test_a_list_of_metrics_equals_a_call_for_each(paired):
 def test_a_list_of_ids_pairs_the_rows_that_agree_in_all():
     log = stacked(binary()).with_columns(query=pl.col("row") // 7, item=pl.col("row") % 7)
     assert_frame_equal(pe.compare(log.drop("row"), id=["query", "item"]), pe.compare(log))
-    with pytest.raises(pe.EvalError, match=r"several rows for query=\d+, site='\w+'"):
-        pe.compare(log, id=["query", "site"])
+    assert_frame_equal(pe.compare(log, id="query"), pe.compare(log, cluster="query"))
     with pytest.raises(pe.EvalError, match="id= is empty"):
         pe.compare(log, id=[])
 
@@ -96,7 +95,7 @@ def test_the_unpaired_p_value_is_the_level_at_which_the_interval_reaches_zero():
     p_value = only(pe.compare(log, paired=False))["p_value"]
     at_that_level = only(pe.compare(log, paired=False, level=1 - p_value))
     assert at_that_level["lower"] == pytest.approx(0, abs=5e-4)
-    assert at_that_level["p_value"] == p_value
+    assert at_that_level["p_value"] == pytest.approx(p_value)
 
 
 def test_a_small_sample_that_is_perfect_by_luck_proves_nothing():

@@ -58,8 +58,10 @@ PAIRED = {
 def test_paired_delong(entry):
     log, given = dataset(entry["dataset"]), entry["args"]
     truth, scores = pl.col(given["truth"]) == given["positive"], [given["a"], given["b"]]
-    row = only(pe.compare(log, truth, score=scores))
-    assert row["method"] == "delong"
+    row, default = (
+        only(pe.compare(log, truth, score=scores, method=m)) for m in ("delong", "auto")
+    )
+    assert (default["method"], default["p_value"]) == ("delong", row["p_value"])
     if entry["quantity"] in PAIRED:
         found = row[PAIRED[entry["quantity"]]]
     else:

@@ -166,7 +166,7 @@ def test_scale_of_weights(task, result, factor):
 
 
 def test_null_rows_change_only_n_missing(task, result):
-    holes = [task.log.with_columns(pl.lit(None, task.log[n].dtype).alias(n)) for n in "yp"]
+    holes = [task.log.with_columns(pl.when(False).then(pl.col(*n))) for n in ("y", "ps")]
     found = task.run(pl.concat([task.log, *holes]))
     assert_same(found, result, apart_from=["n_missing", "selected"])
     assert found["n_missing"].equals(2 * result["n"])

@@ -1,29 +1,29 @@
 """The test of a segment, and its interval, on rows that the search did not see."""
 
-from dataclasses import dataclass
-from math import inf, isfinite, nan, sqrt
+from dataclasses import dataclass, replace
+from math import inf, isfinite, nan
 
 import numpy as np
 import polars as pl
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
 from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.gauges import Gauge
-from polars_eval._diagnosis.segments.halves import Sample
-from polars_eval._kinds.metric import SHARE, Range
-from polars_eval._resampling.units import fewest_units
-from polars_eval._statistics import normal_quantile, wilson
+from polars_eval._diagnosis.segments.halves import Subset
+from polars_eval._statistics.basics import SHARE, Range, fewest_units
+from polars_eval._statistics.design import Clusters, Spread
+from polars_eval._statistics.families import bounded, leaning
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Part:
     """A metric of some rows.
 
     Attributes:
         variance: As if the rows were independent.
         size: How many rows of equal weight it rests on. Two strata count as in a t-test.
         units: How many rows or clusters of equal weight its scarcest stratum has.
-        by_cluster: How much leaving each cluster out would change it.
+        by_cluster: The influence of each cluster.
     """
 
     value: float
@@ -33,38 +33,36 @@ class Estimate:
     by_cluster: Array | float = 0
 
     @classmethod
-    def of(cls, gauge: Gauge, sample: Sample, n_clusters: int) -> "Estimate":
-        stratum, lines = gauge.strata[sample.rows] + 1, gauge.n_strata + 1
-        totals = np.bincount(stratum, sample.weight, lines)
-        if not totals[1:].all():
+    def of(cls, gauge: Gauge, sample: Subset, n_clusters: int) -> "Part":
+        if not np.bincount(gauge.strata[sample.rows] + 1, None, gauge.n_strata + 1)[1:].all():
             return cls(nan)
         value, slopes = gauge.measure(sample)
-        squared = sample.squared
-        sizes = (totals**2 / np.bincount(stratum, squared, lines))[1:]
-        variance, size = np.einsum("i,i,i", squared, slopes, slopes), 1 / (1 / sizes).sum()
+        counted = np.flatnonzero(gauge.strata[sample.rows] >= 0)
+        sample, slopes = sample[counted], slopes[counted]
+        stratum = gauge.strata[sample.rows]
+        design = replace(sample.design, is_positive=stratum > 0 if gauge.n_strata > 1 else None)
+        variance = design.spread(design.influence(slopes)).variance[0]
+        sizes = design.rows_by(stratum, gauge.n_strata)
         if sample.cluster is None:
-            return cls(value, variance, size, sizes.min())
-        slots = stratum.astype(np.intp) * n_clusters + sample.cluster
-        shares, pulls = (
-            np.bincount(slots, values, lines * n_clusters).reshape(lines, -1)[1:]
-            for values in (sample.weight / totals[stratum], sample.weight * slopes)
-        )
-        units = 1 / np.square(shares).sum(axis=1).max()
-        return cls(value, variance, size, units, (pulls / (1 - shares)).sum(axis=0))
+            return cls(value, variance, 1 / (1 / sizes).sum(), sizes.min())
+        clusters = Clusters(sample.cluster, np.zeros(n_clusters, np.uint8), pl.Series())
+        design = replace(design, clusters=clusters)
+        units = design.units_by(stratum, gauge.n_strata).min()
+        return cls(value, variance, 1 / (1 / sizes).sum(), units, design.influence(slopes))
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
     """A segment against the other rows of a sample."""
 
-    inside: Estimate
-    outside: Estimate
+    inside: Part
+    outside: Part
 
     @classmethod
-    def of(cls, gauge: Gauge, sample: Sample, is_inside: Array) -> "Contrast":
+    def of(cls, gauge: Gauge, sample: Subset, is_inside: Array) -> "Contrast":
         count = 0 if sample.cluster is None else sample.cluster.max(initial=0) + 1
         sides = (sample[np.flatnonzero(side)] for side in (is_inside, ~is_inside))
-        return cls(*(Estimate.of(gauge, side, count) for side in sides))
+        return cls(*(Part.of(gauge, side, count) for side in sides))
 
     def p_value(self, worse: int, level: float, *, also_against_zero: bool) -> float:
         """One-sided. It is 1 where there are too few rows or clusters to tell."""
@@ -84,22 +82,15 @@ class Contrast:
             t = np.minimum(t, gap / np.sqrt(max(spread * scale, np.square(by_cluster).sum())))
         return float(np.nan_to_num(stdtr(units - 1, -t), nan=1))
 
-    def interval(self, limits: Range | None, level: float) -> tuple[float | None, float | None]:
-        """Of the segment's value: Wilson's for a share, and on the log scale for a loss."""
-        a, (least, most) = self.inside, limits or (-inf, inf)
+    def interval(self, bounds: Range | None, level: float) -> tuple[float | None, ...]:
+        """Of the segment's value."""
+        a = self.inside
         if not a.units >= fewest_units(level) - 1e-9:
             return None, None
-        variance = max(a.variance, float(np.square(a.by_cluster).sum()))
-        t = float(stdtrit(a.units - 1, (1 + level) / 2))
-        if limits == SHARE:
-            size = a.value * (1 - a.value) / variance if 0 < a.value < 1 and variance else a.units
-            size *= (normal_quantile(level) / t) ** 2
-            lower, upper = wilson(pl.lit(a.value), pl.lit(size), level)
-            return pl.select(lower=lower, upper=upper).row(0)
-        reach = t * sqrt(variance)
-        if reach <= 1e-12 * abs(a.value):
-            return None, None
-        if least == 0 < a.value:
-            factor = float(np.exp(reach / a.value))
-            return a.value / factor, min(most, a.value * factor)
-        return max(least, a.value - reach), min(most, a.value + reach)
+        value, units = np.array([a.value]), np.array([a.units])
+        spread = Spread(np.array([max(a.variance, np.square(a.by_cluster).sum())]), units - 1)
+        if bounds == SHARE:
+            found = bounded(value, spread, units, units - 1)
+        else:
+            found = leaning(value, spread, 0, bounds)
+        return found.within(bounds).table(level).select("lower", "upper").row(0)

@@ -1,6 +1,6 @@
 """Where a range may begin and end: at round values near the quantiles."""
 
-from math import floor, log10
+from math import floor, inf, log10
 
 import numpy as np
 import polars as pl
@@ -37,9 +37,19 @@ def edges_of(values: pl.Series, counts: np.ndarray) -> pl.Series:
         return _on_the_clock(lows, highs, values.dtype)
     if values.dtype == pl.Date:
         return highs
-    if values.dtype.is_float():  # as they are written, since Float32's 0.7 lies below 0.7
-        lows, highs = (ends.cast(pl.String).cast(pl.Float64) for ends in (lows, highs))
-    return pl.Series(map(_roundest, lows, highs), dtype=physical.dtype)
+    if not values.dtype.is_float():
+        return pl.Series(map(_roundest, lows, highs), dtype=physical.dtype)
+    # As they are written, since Float32's 0.7 lies below 0.7.
+    lows, highs, ends = (
+        own.cast(pl.String).cast(pl.Float64)
+        for own in (lows, highs, pl.concat([distinct.head(1), distinct.tail(1)]))
+    )
+    edges = list(map(_roundest, lows, highs))
+    if -inf in physical:
+        edges[:0] = ends[:1]
+    if inf in physical:
+        edges += (end + abs(end) + 1 for end in ends[1:])
+    return pl.Series(edges, dtype=physical.dtype)
 
 
 def _roundest(low: float, high: float) -> float:

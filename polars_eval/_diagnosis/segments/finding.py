@@ -11,7 +11,7 @@ from polars_eval._diagnosis.segments.bins import Bins, Feature
 from polars_eval._diagnosis.segments.conditions import Condition, all_of
 from polars_eval._diagnosis.segments.confirm import Contrast
 from polars_eval._diagnosis.segments.gauges import Gauge
-from polars_eval._diagnosis.segments.halves import Sample, halve
+from polars_eval._diagnosis.segments.halves import Subset, halve
 from polars_eval._diagnosis.segments.lenses import lens_on
 from polars_eval._diagnosis.segments.request import Request
 from polars_eval._diagnosis.segments.search import Search, Segment
@@ -25,7 +25,7 @@ _ATTEMPTS = 3
 
 
 def confirmed(
-    request: Request, gauge: Gauge, features: Sequence[Feature], whole: Sample
+    request: Request, gauge: Gauge, features: Sequence[Feature], whole: Subset
 ) -> pl.DataFrame:
     """The rows of the result, but for the keys."""
     identity = chain((feature.identity() for feature in features), gauge.outcomes)
@@ -46,8 +46,8 @@ def _tested(
     request: Request,
     gauge: Gauge,
     found: Iterable[tuple[Condition, Array]],
-    whole: Sample,
-    held: Sample,
+    whole: Subset,
+    held: Subset,
 ) -> Iterator[dict[str, object]]:
     level, is_free = request.settings.level, np.ones(len(held), bool)
     for condition, is_inside in found:
@@ -75,7 +75,7 @@ def _tested(
 
 
 def _found(
-    request: Request, gauge: Gauge, features: Sequence[Feature], whole: Sample, searched: Sample
+    request: Request, gauge: Gauge, features: Sequence[Feature], whole: Subset, searched: Subset
 ) -> Iterator[tuple[Condition, Array]]:
     """Segments with their rows of the group. Each is the weakest of what the earlier left."""
     if not len(searched):
@@ -122,5 +122,5 @@ def _is_news(weight: Array, is_inside: Array, new: Array) -> bool:
     return bool(weight[new].sum() >= weight[is_inside].sum() / 2)
 
 
-def _share(whole: Sample, is_inside: Array) -> float:
+def _share(whole: Subset, is_inside: Array) -> float:
     return float(whole.weight[is_inside].sum() / whole.weight.sum())

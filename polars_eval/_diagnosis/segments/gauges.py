@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._diagnosis.segments.halves import Sample
+from polars_eval._diagnosis.segments.halves import Subset
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._errors import EvalError
+from polars_eval._inference.ranked import Ranked
 from polars_eval._kinds.metric import Metric
-from polars_eval._metrics.ranking import roc_auc
 
 _MOST_CELLS = 1_000
 _NUDGE = 1e-7
@@ -33,7 +33,7 @@ class Gauge:
     outcomes: Sequence[Array]
     is_excess: bool = False
 
-    def measure(self, sample: Sample) -> tuple[float, Array]:
+    def measure(self, sample: Subset) -> tuple[float, Array]:
         """The value, which is NaN where undefined, and the slopes."""
         raise NotImplementedError
 
@@ -48,7 +48,7 @@ class Mean(Gauge):
         self.values, self.outcomes, self.is_excess = values, [values], is_excess
         self.strata = np.zeros(len(values), np.int8)
 
-    def measure(self, sample: Sample) -> tuple[float, Array]:
+    def measure(self, sample: Subset) -> tuple[float, Array]:
         values, total = self.values[sample.rows], sample.weight.sum()
         mean = np.einsum("i,i", values, sample.weight) / total
         return float(mean), (values - mean) / total
@@ -79,7 +79,7 @@ class Formula(Gauge):
             strata, self.n_strata = cells.table.select(actual.cast(pl.Int8)).to_series(), 2
         self.strata = strata.to_numpy()[cells.of_row]
 
-    def measure(self, sample: Sample) -> tuple[float, Array]:
+    def measure(self, sample: Subset) -> tuple[float, Array]:
         cell, count = self._cells.of_row[sample.rows], len(self._cells.table)
         weights = np.bincount(cell, sample.weight, count)
         nudges = weights * _NUDGE
@@ -99,17 +99,11 @@ class Auc(Gauge):
     def rankings(self) -> Sequence["Auc"]:
         return (self,)
 
-    def measure(self, sample: Sample) -> tuple[float, Array]:
-        slot = 2 * self.rank[sample.rows] + self.strata[sample.rows]
-        size = 2 * (slot.max() // 2 + 1)
-        negatives, positives = np.bincount(slot, sample.weight, size).reshape(-1, 2).T
-        below, above = negatives.cumsum(), positives[::-1].cumsum()[::-1]
-        # The share of the other class that a row is ranked rightly against.
-        of_positives = (below - negatives / 2) / below[-1]
-        of_negatives = (above - positives / 2) / above[0]
-        auc = np.einsum("i,i", positives, of_positives) / above[0]
-        slopes = np.c_[(of_negatives - auc) / below[-1], (of_positives - auc) / above[0]]
-        return float(auc), slopes.ravel()[slot]
+    def measure(self, sample: Subset) -> tuple[float, Array]:
+        score = pl.Series(self.rank[sample.rows], dtype=pl.UInt32)
+        ranked = Ranked(sample.design, self.strata[sample.rows] > 0, score)
+        [auc], slopes = ranked.auc()
+        return float(auc), ranked.by_row(slopes)
 
 
 class Difference(Gauge):
@@ -126,7 +120,7 @@ class Difference(Gauge):
     def rankings(self) -> Sequence[Auc]:
         return [auc for gauge in self._both for auc in gauge.rankings]
 
-    def measure(self, sample: Sample) -> tuple[float, Array]:
+    def measure(self, sample: Subset) -> tuple[float, Array]:
         (a, a_slopes), (b, b_slopes) = (gauge.measure(sample) for gauge in self._both)
         return a - b, a_slopes - b_slopes
 
@@ -168,7 +162,7 @@ class _Cells:
 
 def gauge_of(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> Gauge:
     """`rows` has the classes' positions and what the metric reads."""
-    if metric is roc_auc:
+    if metric.is_share_of_pairs:
         is_positive = (rows["actual"] == evaluator.reading.positive).to_numpy()
         return Auc(rows.select(evaluator.log.positive_score).to_series(), is_positive)
     if evaluator.log.multilabel or metric.rebuilt_from(evaluator.how.average) != "cells":

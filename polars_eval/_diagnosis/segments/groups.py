@@ -10,14 +10,17 @@ from polars_eval._diagnosis.segments.conditions import Subject
 from polars_eval._diagnosis.segments.features import refuse_copies
 from polars_eval._diagnosis.segments.finding import confirmed
 from polars_eval._diagnosis.segments.gauges import Difference, Gauge, beyond_the_score, gauge_of
-from polars_eval._diagnosis.segments.halves import Sample
+from polars_eval._diagnosis.segments.halves import Subset
 from polars_eval._diagnosis.segments.request import Request
 from polars_eval._engine.reweighting import Evaluator
 from polars_eval._errors import EvalError
-from polars_eval._resampling.units import fewest_units, row_count, with_group
+from polars_eval._inference.gathering import has_weight, row_count
+from polars_eval._inference.matching import matched
 from polars_eval._results import WEAK_SEGMENTS
+from polars_eval._statistics.basics import fewest_units
+from polars_eval._tables.groups import with_group
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.baselines import against_baseline, require_pairs
+from polars_eval._uncertainty.pairings import Models
 
 
 def search_groups(request: Request, reading: Reading) -> pl.DataFrame:
@@ -31,7 +34,7 @@ def search_groups(request: Request, reading: Reading) -> pl.DataFrame:
     evaluator, subjects = Evaluator(reading, how), _subjects(request, reading)
     groups: list[int] = []
     found = [pl.DataFrame(schema=WEAK_SEGMENTS.schema())]
-    for group, sides in _sides(request, reading):
+    for group, sides in sorted(_sides(request, reading), key=lambda found: found[0]):
         rows, whole = sides[0], _sample(sides[0])
         # Each half needs enough rows inside a segment and outside it.
         if whole.count.sum() < 4 * fewest_units(request.settings.level):
@@ -42,7 +45,7 @@ def search_groups(request: Request, reading: Reading) -> pl.DataFrame:
             segments = confirmed(request, _gauge(request, evaluator, sides), features, whole)
         groups += [group] * len(segments)
         found.append(segments)
-    result = pl.concat(found)
+    result = pl.concat(found).with_columns(reading.groups["n_missing"].gather(groups))
     return reading.groups[groups].select(reading.keys).hstack(result) if reading.keys else result
 
 
@@ -61,32 +64,37 @@ def _subjects(request: Request, reading: Reading) -> Mapping[str, Subject]:
 
 def _sides(request: Request, reading: Reading) -> Iterator[tuple[int, Sequence[pl.DataFrame]]]:
     """Each group's position and rows. With a baseline, its rows too, in the same order."""
-    keys = reading.groups.select(reading.keys)
-    by_group: dict[int, pl.DataFrame] = {}
-    for model_key, plan in reading.rows:
-        plan = plan.filter(pl.col("weight") > 0) if reading.log.weighted else plan
-        rows = plan.with_columns(*model_key, row_count(reading.log)).collect(engine="in-memory")
-        rows = with_group(reading.with_positions(rows), keys)
-        parts = rows.partition_by("group") if reading.row_keys else [rows]
-        by_group |= {part["group"][0]: part for part in parts if len(part)}
     if request.baseline is None:
-        yield from ((group, [by_group[group]]) for group in sorted(by_group))
+        keys = reading.groups.select(reading.keys)
+        for model_key, plan in reading.rows:
+            rows = plan.with_columns(*model_key, row_count(reading.log)).collect(engine="in-memory")
+            rows = with_group(rows.filter(has_weight(rows.columns)), keys)
+            yield from ((group, [own]) for group, own in _by_group(reading, rows).items())
         return
-    if not reading.log.side_by_side:
-        require_pairs(reading)
-    for a, b in against_baseline(reading, request.baseline).select("a", "b").iter_rows():
-        if a in by_group and b in by_group and len((both := _paired(by_group[a], by_group[b]))[0]):
-            yield a, both
+    models = Models(reading)
+    if not (pairs := models.pairs(request.baseline)):
+        return
+    places = models.cases(pairs)["a"]
+    for shared in matched(models, reading, pairs, [*request.features]):
+        groups = {model: _by_group(reading, rows) for model, rows in shared.rows.items()}
+        for index in shared.pairs:
+            a, b = pairs[index]
+            if not shared.rows[a]["item"].equals(shared.rows[b]["item"]):
+                raise EvalError(
+                    f"The models {models.names[a]!r} and {request.baseline!r} have other numbers of "
+                    "rows for an item, so their rows cannot be paired. Keep as many for each."
+                )
+            for group, rows in groups[a].items():
+                yield places[index * models.n_groups + group], [rows, groups[b][group]]
 
 
-def _paired(model: pl.DataFrame, baseline: pl.DataFrame) -> list[pl.DataFrame]:
-    """The rows that both have in full."""
-    a, b = (rows.select("id").with_row_index() for rows in (model, baseline))
-    places = a.join(b, on="id", maintain_order="left")
-    return [model[places["index"]], baseline[places["index_right"]]]
+def _by_group(reading: Reading, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
+    rows = reading.with_positions(rows)
+    parts = rows.partition_by("group") if reading.row_keys else [rows]
+    return {part["group"][0]: part for part in parts if len(part)}
 
 
-def _sample(rows: pl.DataFrame) -> Sample:
+def _sample(rows: pl.DataFrame) -> Subset:
     count = rows["n"].to_numpy()
     weight, cluster = count.astype(float), None
     if "importance" in rows:
@@ -96,7 +104,7 @@ def _sample(rows: pl.DataFrame) -> Sample:
         names = rows["cluster"]
         names = names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
         cluster = names.rank("dense").to_numpy().astype(np.intp) - 1
-    return Sample(np.arange(len(rows)), count, weight, cluster)
+    return Subset(np.arange(len(rows)), count, weight, cluster)
 
 
 def _gauge(request: Request, evaluator: Evaluator, sides: Sequence[pl.DataFrame]) -> Gauge:

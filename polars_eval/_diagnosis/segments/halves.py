@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
+from polars_eval._statistics.design import Design
 
 # Of each class, so that a rare one keeps half of its rows in a large log.
 _MOST_SEARCHED = 150_000
@@ -14,7 +15,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Subset:
     """Some of a group's rows.
 
     Attributes:
@@ -32,9 +33,14 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Array) -> "Sample":
+    def __getitem__(self, chosen: Array) -> "Subset":
         cluster = None if self.cluster is None else self.cluster[chosen]
-        return Sample(self.rows[chosen], self.count[chosen], self.weight[chosen], cluster)
+        return Subset(self.rows[chosen], self.count[chosen], self.weight[chosen], cluster)
+
+    @property
+    def design(self) -> Design:
+        """As if the rows were independent."""
+        return Design(np.zeros(len(self), np.uint8), 1, self.count, self.weight / self.count)
 
     @property
     def squared(self) -> Array:
@@ -43,8 +49,8 @@ class Sample:
 
 
 def halve(
-    whole: Sample, identity: Iterable[Array], strata: Array, seed: int
-) -> tuple[Sample, Sample]:
+    whole: Subset, identity: Iterable[Array], strata: Array, seed: int
+) -> tuple[Subset, Subset]:
     """The two samples, of which no row and no cluster is in both.
 
     Rows are put in the order of a hash of their `identity`, and equal ones are merged. Drawing by
@@ -65,9 +71,9 @@ def halve(
     chance = np.minimum(0.5 if whole.cluster is None else 1, _MOST_SEARCHED / sizes)[stratum]
     drawn = rng.binomial(count * is_open, chance)
 
-    def sample(rows: Array, count: Array, chance: Array | float) -> Sample:
+    def sample(rows: Array, count: Array, chance: Array | float) -> Subset:
         cluster = None if whole.cluster is None else whole.cluster[rows]
-        return Sample(rows, count, importance[rows] * count / chance, cluster)
+        return Subset(rows, count, importance[rows] * count / chance, cluster)
 
     left = np.zeros(len(whole))  # back in the order of the group, which is quicker to read
     left[rows] = count - drawn if whole.cluster is None else count * ~is_open

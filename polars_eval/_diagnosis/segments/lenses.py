@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.gauges import Gauge
-from polars_eval._diagnosis.segments.halves import Sample
+from polars_eval._diagnosis.segments.halves import Subset
 
 _SCORE_BINS = 12
 _FEWEST_OF_A_CLASS = 5
@@ -28,7 +28,7 @@ class Lens(Protocol):
         """The weight, and how many standard errors worse than all the rows. NaN is unknown."""
 
 
-def lens_on(gauge: Gauge, sample: Sample, worse: int) -> Lens:
+def lens_on(gauge: Gauge, sample: Subset, worse: int) -> Lens:
     """`worse` is 1 if a higher value is worse, and else -1."""
     value, slopes = gauge.measure(sample)
     # A model that beats its baseline on the whole must first use up that lead.
@@ -39,7 +39,7 @@ def lens_on(gauge: Gauge, sample: Sample, worse: int) -> Lens:
 
 
 class _Linear:
-    def __init__(self, gauge: Gauge, sample: Sample, slopes: Array, lead: float) -> None:
+    def __init__(self, gauge: Gauge, sample: Subset, slopes: Array, lead: float) -> None:
         total, stratum = sample.weight.sum(), gauge.strata[sample.rows] + 1
         self.pulls = sample.weight * slopes
         squares, weight = slopes**2, sample.weight
@@ -62,7 +62,7 @@ class _Linear:
 class _Rankings:
     """The weight of each class in a few bins of the score, which give a segment's own AUC."""
 
-    def __init__(self, gauge: Gauge, sample: Sample, slopes: Array, lead: float) -> None:
+    def __init__(self, gauge: Gauge, sample: Subset, slopes: Array, lead: float) -> None:
         self._weight, self._lead, self.pulls = sample.weight, lead, sample.weight * slopes
         stratum = gauge.strata[sample.rows]
         totals = np.bincount(stratum, sample.weight, 2)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from polars_eval._engine.measures import Measures
+from polars_eval._inference.settings import Settings
 from polars_eval._kinds.metric import Metric
-from polars_eval._resampling.settings import Settings
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -15,7 +15,7 @@ import numpy as np
 
 from polars_eval._arrays import Array
 from polars_eval._diagnosis.segments.bins import Bins
-from polars_eval._diagnosis.segments.halves import Sample
+from polars_eval._diagnosis.segments.halves import Subset
 from polars_eval._diagnosis.segments.lenses import Lens
 
 # Only the features that do best alone are paired up. Any other can still join a segment later.
@@ -60,7 +60,7 @@ class Search:
         least: The least weight of a segment.
     """
 
-    def __init__(self, features: Sequence[Bins], sample: Sample, lens: Lens, depth: int) -> None:
+    def __init__(self, features: Sequence[Bins], sample: Subset, lens: Lens, depth: int) -> None:
         self._features, self._sample, self._lens, self._depth = features, sample, lens, depth
         self._feature_cost = 2 * log(len(features))
         self._is_free = np.ones(len(sample), bool)

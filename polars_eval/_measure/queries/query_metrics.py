@@ -9,7 +9,14 @@ from polars_eval._errors import EvalError, check_size
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, IntoScores, Needs
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import Column, IntoColumn, is_text, one_or_more, resolve_column
+from polars_eval._inputs.columns import (
+    Column,
+    IntoColumn,
+    is_text,
+    named,
+    one_or_more,
+    resolve_column,
+)
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
@@ -160,7 +167,9 @@ class _Ranking:
             pl.col("n", "n_relevant").fill_null(0).cast(pl.Int64), *map(value_of, self.metrics)
         )
         result = run(values.select(*keys, *self.columns))
-        if self._is_weighted and len(unweighted := result.filter(pl.col("y_weight").is_null())):
+        has_value = pl.any_horizontal(named(metric.name).is_not_null() for metric in self.metrics)
+        is_unweighted = pl.col("y_weight").is_null() & has_value
+        if self._is_weighted and len(unweighted := result.filter(is_unweighted)):
             raise EvalError(
                 f"There is no weight for {place({'query': self.ids['query']}, unweighted)}, so a "
                 "mean of the result would leave that query out, even where it scores 0. Give every "

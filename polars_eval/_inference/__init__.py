@@ -1,0 +1,1 @@
+"""How sure a number is: influences, one variance, limits and contrasts. It holds no verb."""

@@ -1,0 +1,175 @@
+"""The rows of the items that models have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_eval._arrays import Array
+from polars_eval._errors import EvalError
+from polars_eval._inference.gathering import (
+    design_columns,
+    has_weight,
+    joint_rows,
+    outcome_columns,
+    row_count,
+)
+from polars_eval._inputs.log import Log
+from polars_eval._plans import run
+from polars_eval._statistics.design import Clusters, add_up
+from polars_eval._tables.groups import with_group
+from polars_eval._tables.kernel.group_ids import group_ids
+from polars_eval._tables.reading import Reading
+from polars_eval._uncertainty.pairings import Models
+
+_AGREED = {"truth": "truth", "importance": "weight", "n": "count", "cluster": "cluster"}
+
+
+@dataclass(frozen=True, eq=False)
+class Matched:
+    """Some pairs of models that share the same items.
+
+    Attributes:
+        pairs: Their positions among those that were asked for.
+        rows: Each model's rows of those items, by item: `group`, `n` and what is read of them.
+            Unless items repeat, they are the same rows for all.
+        clusters: The clusters of those rows, numbered alike for all.
+        counts: By group, the rows that count for each pair and those that do not.
+    """
+
+    pairs: Sequence[int]
+    rows: Mapping[int, pl.DataFrame]
+    clusters: Mapping[int, Clusters]
+    counts: pl.DataFrame
+
+
+def matched(
+    models: Models, reading: Reading, pairs: Sequence[tuple[int, int]], extra: Sequence[str] = ()
+) -> Iterator[Matched]:
+    """`reading` is that of the models, or a part of it. `extra` columns stay in the rows."""
+    read = _from_columns if reading.log.side_by_side else _from_rows
+    tables, items, clusters = read(models, reading, extra)
+    group = items["group"].to_numpy()
+    usable, kinds, kind_of = {}, {}, {}
+    for model in dict.fromkeys(chain(*pairs)):
+        usable[model] = _usable(tables[model], len(items))
+        kind_of[model] = kinds.setdefault(b"".join(own.tobytes() for own in usable[model]), model)
+    sets: dict[frozenset[int], list[int]] = {}
+    for index, (a, b) in enumerate(pairs):
+        sets.setdefault(frozenset((kind_of[a], kind_of[b])), []).append(index)
+    for some in sets.values():
+        a, b = pairs[some[0]]
+        is_shared = (usable[a].complete > 0) & (usable[b].complete > 0)
+        if not is_shared.any() and usable[a].complete.any() and usable[b].complete.any():
+            raise EvalError(
+                f"The models {models.names[a]!r} and {models.names[b]!r} share no row, so they "
+                "cannot be paired. If each was scored on rows of its own, as in an A/B test, pass "
+                "paired=False. If not, pass an id= that names the same row for every model."
+            )
+        n = np.maximum(usable[a].complete, usable[b].complete) * is_shared
+        sizes = {"n": n, "n_missing": np.maximum(usable[a].present, usable[b].present) - n}
+        counts = pl.DataFrame({k: add_up(group, models.n_groups, v) for k, v in sizes.items()})
+        is_kept = usable[a].has_weight & usable[b].has_weight
+        rows = {m: _kept(tables[m], is_kept) for index in some for m in pairs[index]}
+        own = (
+            {} if clusters is None else {m: replace(clusters, of_row=_units(rows[m])) for m in rows}
+        )
+        yield Matched(some, rows, own, counts.cast(pl.Int64))
+
+
+class _Usable(NamedTuple):
+    """For each item, how many rows a model has of it."""
+
+    present: Array
+    complete: Array
+    has_weight: Array
+
+
+def _usable(rows: pl.DataFrame, n_items: int) -> _Usable:
+    complete = ~pl.col("missing")
+    amounts = rows.select("n", a=pl.col("n") * complete, b=complete & has_weight(rows.columns))
+    found = [column.to_numpy() for column in amounts]
+    if len(rows) != n_items or (rows["item"].diff() != 1).any():
+        found = [add_up(rows["item"].to_numpy(), n_items, own) for own in found]
+    return _Usable(found[0], found[1], found[2] > 0)
+
+
+def _kept(rows: pl.DataFrame, is_kept: Array) -> pl.DataFrame:
+    is_shared = True if is_kept.all() else pl.lit(pl.Series(is_kept)).gather("item")
+    return rows.filter(~pl.col("missing"), has_weight(rows.columns), is_shared).drop("missing")
+
+
+def _units(rows: pl.DataFrame) -> Array:
+    return rows["unit"].to_numpy().astype(np.intp)
+
+
+_Tables: TypeAlias = tuple[Sequence[pl.DataFrame], pl.DataFrame, Clusters | None]
+
+
+def _from_columns(models: Models, reading: Reading, extra: Sequence[str]) -> _Tables:
+    """Each model's rows by `item`, each item's `group`, and the clusters that `unit` numbers."""
+    log, source = reading.log, reading.source
+    rows = reading.joint["rows"] if source is None else run(joint_rows(log, source, extra))
+    rows, clusters = _numbered(models, rows.with_row_index("item"))
+    shared = [name for name in rows.columns if ":" not in name]
+    names = ["missing", *outcome_columns(log)]
+    tables = [
+        rows.select(*shared, **{n: f"{i}:{n}" for n in names}) for i in range(len(log.models))
+    ]
+    return tables, rows, clusters
+
+
+def _from_rows(models: Models, reading: Reading, extra: Sequence[str]) -> _Tables:
+    log, source = reading.log, reading.source
+    assert source is not None
+    read = [*log.row_keys, "truth", *design_columns(log), *outcome_columns(log), *extra]
+    rows = run(log.models[0].rows(source).select(*read, "missing", row_count(log), id="item"))
+    rows, clusters = _numbered(models, rows.filter(pl.col("n") > 0))
+    nameless = pl.col("id").is_null()  # each such row is an item that no other model has
+    ids, items = group_ids(rows.select("group", "id", own=nameless.cum_sum() * nameless))
+    rows = rows.with_columns(item=ids)
+    model = with_group(rows.select(models.key), models.values.to_frame())["group"]
+    parts = rows.with_columns(model=model).partition_by("model", as_dict=True, include_key=False)
+    tables = [parts.get((m,), rows.clear()).sort("item") for m in range(len(models.values))]
+    _require_agreement(models, log, tables, len(items))
+    return [table.drop("id", models.key) for table in tables], items, clusters
+
+
+def _numbered(models: Models, rows: pl.DataFrame) -> tuple[pl.DataFrame, Clusters | None]:
+    rows = with_group(rows, models.groups).drop(models.groups.columns)
+    if "cluster" not in rows:
+        return rows, None
+    clusters = Clusters.of(rows, models.n_groups)
+    return rows.with_columns(unit=clusters.of_row), clusters
+
+
+def _require_agreement(
+    models: Models, log: Log, tables: Sequence[pl.DataFrame], n_items: int
+) -> None:
+    """Where an item's samples differ within one model, they may differ between models too."""
+    for name in ["truth", *design_columns(log), *["n"] * log.counted]:
+        values = (
+            pl.col(name).list.unique().list.sort()
+            if log.multilabel and name == "truth"
+            else pl.col(name)
+        )
+        seen, varies, differs = np.zeros(n_items, np.uint64), *np.zeros((2, n_items), bool)
+        for rows in tables:
+            known = rows.select("item", value=values).drop_nulls()
+            item, value = known["item"].to_numpy(), known["value"].hash().to_numpy() | 1
+            before, seen[item] = seen[item], value
+            varies[item[seen[item] != value]] = True
+            differs[item[(before != value) & (before != 0)]] = True
+        if len(faults := np.flatnonzero(differs & ~varies)):
+            row = pl.concat(tables).filter(item=faults[0]).row(0, named=True)
+            keys = [key for key in log.keys.names if key != models.name]
+            group = zip(keys, models.groups.row(row["group"]) if keys else (), strict=True)
+            place = "".join(f" where {key}={value!r}" for key, value in group)
+            raise EvalError(
+                f"The models disagree on the {_AGREED[name]} of the id {row['id']!r}{place}, so "
+                "that is not one row. Pass an id= that names the same row for every model, or "
+                "paired=False if the models were scored on different rows."
+            )

@@ -1,1 +1,0 @@
-"""Replicates of any statistic. Its modules that import NumPy are imported on first use."""
