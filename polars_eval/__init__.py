@@ -1,17 +1,6 @@
 """Model evaluation as a Polars namespace. Importing it registers `.eval`."""
 
 from polars_eval import _namespace, charts
-from polars_eval._curves.best_threshold import best_threshold
-from polars_eval._curves.calibration import calibration
-from polars_eval._curves.decision_curve import decision_curve
-from polars_eval._curves.det import det
-from polars_eval._curves.lift import lift
-from polars_eval._curves.roc_and_pr import pr, roc
-from polars_eval._curves.thresholds import thresholds
-from polars_eval._diagnosis.gaps import gaps
-from polars_eval._diagnosis.monitor import monitor
-from polars_eval._diagnosis.residuals import residuals
-from polars_eval._diagnosis.weak_segments import weak_segments
 from polars_eval._errors import EvalError, EvalWarning
 from polars_eval._fitting.bootstrap_632 import bootstrap_632
 from polars_eval._fitting.cross_predict import cross_predict
@@ -19,14 +8,6 @@ from polars_eval._fitting.learning_curve import learning_curve
 from polars_eval._fitting.select_model import select_model
 from polars_eval._fitting.selection import Selection
 from polars_eval._inputs.probabilities import softmax
-from polars_eval._kinds.confusion import ConfusionMetric
-from polars_eval._kinds.metric import Metric
-from polars_eval._kinds.row_mean import RowMetric
-from polars_eval._measure.compact import compact
-from polars_eval._measure.confusion import confusion
-from polars_eval._measure.group_metrics import group_metrics
-from polars_eval._measure.over_time import over_time
-from polars_eval._measure.queries.query_metrics import query_metrics
 from polars_eval._metrics.calibration import (
     binned_ece,
     calibration_intercept,
@@ -65,6 +46,9 @@ from polars_eval._metrics.confusion import (
     tp,
     youden_j,
 )
+from polars_eval._metrics.kinds.confusion import ConfusionMetric
+from polars_eval._metrics.kinds.row_mean import RowMetric
+from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.mistakes import cost, kappa_linear, kappa_quadratic, total_cost
 from polars_eval._metrics.probability import brier, ece, log_loss, top_k_accuracy
 from polars_eval._metrics.ranking import (
@@ -101,12 +85,28 @@ from polars_eval._metrics.without_truth import mean, mean_score, selected, selec
 from polars_eval._report.page import report
 from polars_eval._splits.assignments import bootstrap_samples, folds, split
 from polars_eval._splits.backtest import backtest
-from polars_eval._uncertainty.check import check
-from polars_eval._uncertainty.compare import compare
-from polars_eval._uncertainty.compare_folds import compare_folds
-from polars_eval._uncertainty.cv_metrics import cv_metrics
-from polars_eval._uncertainty.intervals import intervals
-from polars_eval._uncertainty.rank_models import rank_models
+from polars_eval._verbs.compare.check import check
+from polars_eval._verbs.compare.compare import compare
+from polars_eval._verbs.compare.compare_folds import compare_folds
+from polars_eval._verbs.compare.cv_metrics import cv_metrics
+from polars_eval._verbs.compare.intervals import intervals
+from polars_eval._verbs.compare.rank_models import rank_models
+from polars_eval._verbs.curves.best_threshold import best_threshold
+from polars_eval._verbs.curves.calibration import calibration
+from polars_eval._verbs.curves.decision_curve import decision_curve
+from polars_eval._verbs.curves.det import det
+from polars_eval._verbs.curves.lift import lift
+from polars_eval._verbs.curves.roc_and_pr import pr, roc
+from polars_eval._verbs.curves.thresholds import thresholds
+from polars_eval._verbs.diagnose.gaps import gaps
+from polars_eval._verbs.diagnose.monitor import monitor
+from polars_eval._verbs.diagnose.residuals import residuals
+from polars_eval._verbs.diagnose.weak_segments import weak_segments
+from polars_eval._verbs.measure.compact import compact
+from polars_eval._verbs.measure.confusion import confusion
+from polars_eval._verbs.measure.group_metrics import group_metrics
+from polars_eval._verbs.measure.over_time import over_time
+from polars_eval._verbs.measure.queries.query_metrics import query_metrics
 from polars_eval.charts import plot
 
 __version__ = "0.2.0"

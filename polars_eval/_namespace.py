@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_eval._kinds.metric import BUILT_IN
+from polars_eval._metrics.metric import BUILT_IN
 from polars_eval._verb import FrameNamespace
 
 

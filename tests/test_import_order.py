@@ -8,9 +8,9 @@ import polars_eval
 
 ROOT = Path(polars_eval.__file__).parent
 LAYERS = [
-    *("_arrays", "_errors", "_plans", "_statistics", "_progress", "_foreign", "_verb", "_results"),
-    *("_inputs", "_tables", "_expressions", "_kinds", "_metrics", "_engine", "_resampling"),
-    *("_curves", "_uncertainty", "_measure", "_diagnosis", "_splits", "_fitting"),
+    *("_arrays", "_errors", "_plans", "_progress", "_foreign", "_verb", "_results"),
+    *("_inputs", "_tables", "_statistics", "_expressions", "_metrics", "_inference"),
+    *("_verbs", "_splits", "_fitting"),
     *("charts", "_report", "_namespace", "spark"),
 ]
 

@@ -20,12 +20,12 @@ Each verb is `pe.verb(frame, ...)` and `frame.eval.verb(...)`. A `LazyFrame` giv
 """
 # Each heading, and the packages whose public names stand under it.
 SECTIONS = {
-    "Measuring": ["_measure"],
-    "Curves and thresholds": ["_curves"],
-    "Uncertainty and comparison": ["_uncertainty"],
-    "Where and when a model fails": ["_diagnosis"],
+    "Measuring": ["measure"],
+    "Curves and thresholds": ["curves"],
+    "Uncertainty and comparison": ["compare"],
+    "Where and when a model fails": ["diagnose"],
     "Splitting and fitting": ["_splits", "_fitting"],
-    "Making metrics and scores": ["_metrics", "_kinds", "_inputs"],
+    "Making metrics and scores": ["_metrics", "_inputs"],
     "Charts": ["_report", "charts"],
     "Spark": ["spark"],
     "Errors": ["_errors"],
@@ -72,7 +72,7 @@ def current_page():
     heading_of = {package: heading for heading, names in SECTIONS.items() for package in names}
     sections = {heading: {} for heading in SECTIONS}
     for name, value in public().items():
-        sections[heading_of[value.__module__.split(".")[1]]][name] = value
+        sections[heading_of[value.__module__.replace("._verbs", "").split(".")[1]]][name] = value
     parts = [INTRODUCTION.strip()]
     for heading, members in sections.items():
         ordered = sorted(members, key=lambda name: ("." in name, name.lower()))

@@ -22,11 +22,11 @@ def batched(
 ) -> pl.Expr:
     """`values` gives a row for each group that has rows, with the value in its last column."""
     grouped = replace(log, keys=Keys((_GROUP,))).with_columns(key_0="key_0")
-    reads = [Read(own, values, wanted, {}) for own in (log, grouped)]
-    inputs = pl.struct(**log.source.selected)
+    alone, by_group = (Read(own, values, wanted, {}) for own in (log, grouped))
+    inputs = pl.struct(value.alias(name) for name, value in log.source.selected.items())
     return (
         inputs.implode()
-        .map_batches(partial(_of_groups, *reads), pl.Float64, is_elementwise=True)
+        .map_batches(partial(_of_groups, alone, by_group), pl.Float64, is_elementwise=True)
         .first()
     )
 

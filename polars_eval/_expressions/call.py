@@ -44,8 +44,8 @@ class Call:
 
     def of_rows(self, formula: Callable[[Rows], pl.Expr], truth: pl.Expr, pred: pl.Expr) -> pl.Expr:
         """A formula over two numbers of each row. It streams."""
-        numbers = (self._masked(values.cast(pl.Float64)) for values in (truth, pred))
-        rows = Rows(*numbers, weight=self.weight)
+        truth, pred = (self._masked(values.cast(pl.Float64)) for values in (truth, pred))
+        rows = Rows(truth, pred, weight=self.weight)
         return pl.when(rows.total > 0).then(formula(rows))
 
     def of_counts(self, formula: Callable[[Counts], pl.Expr]) -> pl.Expr:
@@ -90,7 +90,7 @@ class Call:
 
 def _with_scalars(values: Mapping[str, pl.Expr], body: pl.Expr) -> pl.Expr:
     """In an aggregation Polars evaluates a part anew wherever it appears, but not a list."""
-    return pl.concat_list(pl.struct(**values)).list.agg(body)
+    return pl.concat_list(pl.struct(v.alias(name) for name, v in values.items())).list.agg(body)
 
 
 def _sweep_of_sorted() -> Sweep:

@@ -8,7 +8,7 @@ from polars_eval._expressions.call import Call
 from polars_eval._inputs.columns import Column, is_text
 from polars_eval._inputs.labels import distinct_labels
 from polars_eval._inputs.log import Log
-from polars_eval._tables.judging import judge_checks
+from polars_eval._tables.tally_checks import judge_checks
 
 
 def checked(call: Call, value: pl.Expr) -> pl.Expr:
@@ -18,7 +18,11 @@ def checked(call: Call, value: pl.Expr) -> pl.Expr:
         totals |= {f"{column.argument}_{i}": x for i, x in enumerate(_some_labels(call, column))}
     if not totals:
         return value
-    found = pl.struct(value=value.cast(pl.Float64), n=call.complete.sum(), **totals)
+    found = pl.struct(
+        value.cast(pl.Float64).alias("value"),
+        call.complete.sum().alias("n"),
+        *(t.alias(n) for n, t in totals.items()),
+    )
     return found.map_batches(partial(_judge, log), pl.Float64, is_elementwise=True).first()
 
 

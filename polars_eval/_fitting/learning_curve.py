@@ -15,12 +15,12 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._metrics.registry import IntoMetric
 from polars_eval._results import LEARNING_CURVE
 from polars_eval._splits.assignments import folds
 from polars_eval._splits.constraints import outside_quarantine, resolve_constraints
 from polars_eval._verb import Frame, method, to_lazy
+from polars_eval._verbs.measure.group_metrics import group_metrics
 
 if TYPE_CHECKING:
     from polars_eval._fitting.rounds import Round

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from polars_eval._errors import EvalError, check_fraction, check_whole
 from polars_eval._fitting.rounds import Round, read_rounds
 from polars_eval._inputs.columns import IntoColumn
-from polars_eval._measure.windows import IntoDuration, resolve_time
 from polars_eval._splits.assignments import folds, split
 from polars_eval._splits.constraints import (
     column_values,
@@ -21,6 +20,7 @@ from polars_eval._splits.constraints import (
 from polars_eval._splits.periods import Timeline, resolve_gap
 from polars_eval._splits.population import group_numbers
 from polars_eval._splits.seeded_random import Indices
+from polars_eval._verbs.measure.windows import IntoDuration, resolve_time
 
 
 @dataclass(frozen=True, eq=False)

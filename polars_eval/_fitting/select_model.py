@@ -14,16 +14,16 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._kinds.metric import Metric
-from polars_eval._measure.group_metrics import group_metrics
-from polars_eval._measure.windows import IntoDuration
+from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
 from polars_eval._results import COMPARE
 from polars_eval._splits.constraints import outside_quarantine
-from polars_eval._uncertainty.compare_folds import compare_folds
-from polars_eval._uncertainty.cv_metrics import cv_metrics
-from polars_eval._uncertainty.intervals import intervals
 from polars_eval._verb import Frame, method, to_lazy
+from polars_eval._verbs.compare.compare_folds import compare_folds
+from polars_eval._verbs.compare.cv_metrics import cv_metrics
+from polars_eval._verbs.compare.intervals import intervals
+from polars_eval._verbs.measure.group_metrics import group_metrics
+from polars_eval._verbs.measure.windows import IntoDuration
 
 if TYPE_CHECKING:
     from polars_eval._fitting.rounds import Round

@@ -1,1 +1,1 @@
-"""How sure a number is: influences, one variance, limits and contrasts. It holds no verb."""
+"""From metrics and their rows to estimates and differences. It holds no verb."""

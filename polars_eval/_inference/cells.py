@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from scipy.special import gammaincinv, ndtr, ndtri
 
 from polars_eval._arrays import Array
-from polars_eval._kinds.metric import Metric
+from polars_eval._metrics.metric import Metric
 from polars_eval._results import COUNTS
 from polars_eval._statistics.design import Design
 from polars_eval._statistics.estimate import Estimate, cluster_influences, t_reach
@@ -113,9 +113,7 @@ class Cells:
         found = Estimate(
             value, variance, rule, "cells", nan if trials is None else trials, influences=influences
         )
-        return (
-            found if trials is None else found.where(is_plain, lambda _: proportion(value, trials))
-        )
+        return found if trials is None else found.where(is_plain, proportion(value, trials))
 
     @cached_property
     def _cell_influences(self) -> Array:
@@ -126,7 +124,9 @@ class Cells:
     def _influence(self, slopes: Array) -> Array:
         """Of each cluster."""
         assert self.rows is not None
-        return np.einsum("cu,uc->u", self._cell_influences, self.rows[0].by_unit(slopes))
+        return np.asarray(
+            np.einsum("cu,uc->u", self._cell_influences, self.rows[0].by_unit(slopes))
+        )
 
     def _variance(self, slopes: Array) -> Array:
         if self.rows is not None:
@@ -149,7 +149,7 @@ class Cells:
     ) -> list[Quantiles]:
         found = [Quantiles.empty(len(effect), _POINTS) for _ in metrics]
         tables = np.flatnonzero(wanted.any(axis=0) & np.isfinite(effect) & self.weights.any(axis=1))
-        asked = np.flatnonzero(wanted.any(axis=1))
+        asked = np.flatnonzero(wanted.any(axis=1)).tolist()
         formulas = [metrics[i].of(COUNT_COLUMNS).alias(str(i)) for i in asked]
         for first in range(0, len(tables), _TABLES_AT_ONCE):
             some = tables[first : first + _TABLES_AT_ONCE]
@@ -184,7 +184,7 @@ def _evaluated(formula: pl.Expr, counts: Array) -> Array:
 def _gamma(shapes: Array, dimension: int) -> Array:
     """Gamma variables of mean 1, a line for each shape, along one dimension of the lattice."""
     logs = np.log(gammaincinv(shapes[:, None], ndtr(_GRID)) / shapes[:, None])
-    return np.exp(logs @ _interpolation(dimension))
+    return np.asarray(np.exp(logs @ _interpolation(dimension)))
 
 
 @cache

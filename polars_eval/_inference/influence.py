@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._engine.measures import Measures
 from polars_eval._inference.cells import STEP, Cells
-from polars_eval._inference.ranked import Ranked
 from polars_eval._inference.sample import Sample
-from polars_eval._kinds.metric import Metric, Ranking
+from polars_eval._metrics.kinds.ranked import Ranked
+from polars_eval._metrics.measures import Measures
+from polars_eval._metrics.metric import Metric, Ranking
 from polars_eval._plans import run
 from polars_eval._statistics.basics import SHARE
 from polars_eval._statistics.design import Design
@@ -49,7 +49,7 @@ class Influence:
 
 
 def influence_of(metric: Metric, sample: Sample, *, by_row: bool = False) -> Influence | None:
-    """None unless it is smooth. `by_row` keeps the sample's own rows, which another model has too."""
+    """None unless it is smooth. `by_row` keeps the sample's rows, which another model has too."""
     evaluator, average = sample.evaluator, sample.evaluator.how.average
     if metric.is_mean_of_rows(evaluator.log, average):
         return _of_row_values(metric, sample)

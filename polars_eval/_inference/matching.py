@@ -10,7 +10,8 @@ import polars as pl
 
 from polars_eval._arrays import Array
 from polars_eval._errors import EvalError
-from polars_eval._inference.gathering import (
+from polars_eval._inference.models import Models
+from polars_eval._inference.sample_columns import (
     design_columns,
     has_weight,
     joint_rows,
@@ -23,7 +24,6 @@ from polars_eval._statistics.design import Clusters, add_up
 from polars_eval._tables.groups import with_group
 from polars_eval._tables.kernel.group_ids import group_ids
 from polars_eval._tables.reading import Reading
-from polars_eval._uncertainty.pairings import Models
 
 _AGREED = {"truth": "truth", "importance": "weight", "n": "count", "cluster": "cluster"}
 
@@ -53,7 +53,8 @@ def matched(
     read = _from_columns if reading.log.side_by_side else _from_rows
     tables, items, clusters = read(models, reading, extra)
     group = items["group"].to_numpy()
-    usable, kinds, kind_of = {}, {}, {}
+    kinds: dict[bytes, int] = {}
+    usable, kind_of = {}, {}
     for model in dict.fromkeys(chain(*pairs)):
         usable[model] = _usable(tables[model], len(items))
         kind_of[model] = kinds.setdefault(b"".join(own.tobytes() for own in usable[model]), model)

@@ -9,7 +9,7 @@ from scipy.optimize.elementwise import find_root
 from scipy.special import betaincinv, ndtr
 
 from polars_eval._arrays import Array
-from polars_eval._kinds.ranking import PLACEMENT_MOMENTS
+from polars_eval._metrics.kinds.ranking import PLACEMENT_MOMENTS
 from polars_eval._results import COUNTS
 from polars_eval._statistics.basics import SHARE
 from polars_eval._statistics.design import Spread

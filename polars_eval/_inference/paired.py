@@ -9,21 +9,21 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._inference.bootstrap import Draws, evidence, resample
-from polars_eval._inference.estimates import from_influence
-from polars_eval._inference.gathering import unread_by
+from polars_eval._inference.estimator import from_influence
 from polars_eval._inference.influence import Influence, influence_of
-from polars_eval._inference.replicates import in_chunks, progress_bar
-from polars_eval._inference.resamples import DistinctRows
+from polars_eval._inference.methods import no_booleans, no_unequal_weights
+from polars_eval._inference.resampling.bootstrap import Draws, evidence, resample
+from polars_eval._inference.resampling.replicates import in_chunks, progress_bar
+from polars_eval._inference.resampling.statistics import statistics_for
+from polars_eval._inference.resampling.units import DistinctRows
 from polars_eval._inference.sample import Sample
+from polars_eval._inference.sample_columns import unread_by
 from polars_eval._inference.settings import Settings
-from polars_eval._inference.statistics import statistics_for
-from polars_eval._kinds.metric import Metric
+from polars_eval._metrics.metric import Metric
 from polars_eval._statistics.basics import fewest_units
 from polars_eval._statistics.contrast import contrast, difference_of, mcnemar, t_test, with_test
 from polars_eval._statistics.estimate import Estimate
 from polars_eval._statistics.families import ROUNDING, unknown
-from polars_eval._uncertainty.methods import no_booleans, no_unequal_weights
 
 
 @dataclass(frozen=True, eq=False)

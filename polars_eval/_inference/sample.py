@@ -9,11 +9,16 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._engine.reweighting import Evaluator
-from polars_eval._inference.gathering import design_columns, has_weight, row_count, sample_columns
-from polars_eval._inference.ranked import Ranked
+from polars_eval._inference.sample_columns import (
+    design_columns,
+    has_weight,
+    row_count,
+    sample_columns,
+)
 from polars_eval._inputs.log import Log
-from polars_eval._kinds.metric import Metric
+from polars_eval._metrics.evaluator import Evaluator
+from polars_eval._metrics.kinds.ranked import Ranked
+from polars_eval._metrics.metric import Metric
 from polars_eval._plans import run
 from polars_eval._statistics.design import Clusters, Design
 from polars_eval._tables.against_rest import each_against_rest, in_class_order

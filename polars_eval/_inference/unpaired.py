@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
+from polars_eval._inference.intervals import Measured
 from polars_eval._statistics.basics import fewest_units
 from polars_eval._statistics.contrast import (
     contrast,
@@ -17,7 +18,6 @@ from polars_eval._statistics.contrast import (
 from polars_eval._statistics.design import Spread
 from polars_eval._statistics.estimate import Estimate
 from polars_eval._statistics.families import FEWEST_EXPECTED
-from polars_eval._uncertainty.bounds import Measured
 
 
 def unpaired_test(own: Measured, a: Array, b: Array, method: str, level: float) -> pl.DataFrame:

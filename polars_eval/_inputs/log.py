@@ -61,7 +61,7 @@ class Log:
         counted: Whether they have `count`.
         label_sets: The columns of a multilabel log, as they were given.
         within: The verb's own keys, such as the fold.
-        n_compared: How many of its last keys the verb compares across, so that an item may span them.
+        n_compared: How many of its last keys the verb compares, so that an item may span them.
         has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
         value_columns: The further numbers that its metrics read.
         judges_scores: Whether they read the score itself, and not only the class it predicts.

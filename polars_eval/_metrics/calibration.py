@@ -7,9 +7,9 @@ from typing import Literal
 import polars as pl
 
 from polars_eval._errors import check_option
-from polars_eval._kinds.calibration import BinnedError, FittedMetric
-from polars_eval._kinds.fits import fitted_interval
-from polars_eval._kinds.probability import ProbabilityMetric
+from polars_eval._metrics.calibration_fits.declared import fitted_interval
+from polars_eval._metrics.kinds.calibration import BinnedError, FittedMetric
+from polars_eval._metrics.kinds.probability import ProbabilityMetric
 from polars_eval._plans import ratio
 from polars_eval._statistics.basics import SHARE
 from polars_eval._tables.bins import check_bins

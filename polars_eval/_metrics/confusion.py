@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_eval._errors import EvalError, as_number
-from polars_eval._kinds.confusion import ConfusionMetric
+from polars_eval._metrics.kinds.confusion import ConfusionMetric
 from polars_eval._plans import ratio
 from polars_eval._statistics.basics import SHARE
 from polars_eval._tables.counts import Counts

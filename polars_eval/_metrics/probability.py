@@ -6,8 +6,8 @@ from math import inf
 import polars as pl
 
 from polars_eval._errors import check_whole
-from polars_eval._kinds.probability import ProbabilityMetric
-from polars_eval._kinds.score_loss import ScoreLoss
+from polars_eval._metrics.kinds.probability import ProbabilityMetric
+from polars_eval._metrics.kinds.score_loss import ScoreLoss
 from polars_eval._plans import ratio
 from polars_eval._statistics.basics import SHARE
 from polars_eval._tables.row_sums import ClassScores, Rows

@@ -7,9 +7,9 @@ from numbers import Real
 import polars as pl
 
 from polars_eval._errors import EvalError, as_number, check_share, check_whole
-from polars_eval._kinds.metric import Ranking
-from polars_eval._kinds.ranking import RankingMetric
-from polars_eval._kinds.recall_bounds import recall_interval
+from polars_eval._metrics.kinds.ranking import RankingMetric
+from polars_eval._metrics.kinds.recall_limits import recall_interval
+from polars_eval._metrics.metric import Ranking
 from polars_eval._plans import ratio
 from polars_eval._statistics.basics import SHARE
 from polars_eval._tables.sweep import Sweep

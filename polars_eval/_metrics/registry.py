@@ -9,7 +9,6 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError, listing, suggestion
-from polars_eval._kinds.metric import BUILT_IN, DECLARED, Metric
 from polars_eval._metrics import (
     calibration,
     confusion,
@@ -19,6 +18,7 @@ from polars_eval._metrics import (
     regression,
     without_truth,
 )
+from polars_eval._metrics.metric import BUILT_IN, DECLARED, Metric
 
 IntoMetric: TypeAlias = str | Metric
 IntoMetrics: TypeAlias = IntoMetric | Sequence[IntoMetric] | None

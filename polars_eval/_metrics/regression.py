@@ -9,8 +9,8 @@ import polars as pl
 from polars_eval._errors import EvalError, as_number, check_share
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column
-from polars_eval._kinds.regression import RegressionMetric
-from polars_eval._kinds.row_mean import RowMetric
+from polars_eval._metrics.kinds.regression import RegressionMetric
+from polars_eval._metrics.kinds.row_mean import RowMetric
 from polars_eval._plans import ratio
 from polars_eval._tables.row_sums import Rows
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import IntoColumn
-from polars_eval._kinds.row_mean import ColumnMean
-from polars_eval._kinds.selection import ScoreSummary, SelectionMetric
+from polars_eval._metrics.kinds.row_mean import ColumnMean
+from polars_eval._metrics.kinds.selection import ScoreSummary, SelectionMetric
 from polars_eval._plans import ratio
 from polars_eval._statistics.basics import SHARE
 

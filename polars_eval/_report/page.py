@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from numbers import Real
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import bounded_list
@@ -15,15 +14,15 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.projection import columns_read
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._report import panels
 from polars_eval._report.notes import under_the_title
 from polars_eval._report.subject import Offer, Subject, offer_of
-from polars_eval._uncertainty.intervals import intervals
 from polars_eval._verb import Frame, method, to_lazy
+from polars_eval._verbs.compare.intervals import intervals
+from polars_eval._verbs.measure.group_metrics import group_metrics
 from polars_eval.charts._options import check_title
-from polars_eval.charts._theme import heading
+from polars_eval.charts._theme import alt, heading
 
 
 @method

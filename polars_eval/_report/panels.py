@@ -7,25 +7,24 @@ from functools import partial
 from textwrap import wrap
 from typing import Any, TypeAlias, get_args
 
-import altair as alt
 import polars as pl
 
-from polars_eval._curves.calibration import calibration
-from polars_eval._curves.roc_and_pr import pr, roc
-from polars_eval._diagnosis.residuals import residuals
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import lists_models
 from polars_eval._inputs.keys import IntoKeys
-from polars_eval._measure.confusion import confusion
-from polars_eval._measure.group_metrics import group_metrics
 from polars_eval._report.notes import CALIBRATION_TITLES, calibration_figures
 from polars_eval._report.subject import Offer, Subject
-from polars_eval._uncertainty.compare import OneAverage, compare
-from polars_eval._uncertainty.intervals import intervals
+from polars_eval._verbs.compare.compare import OneAverage, compare
+from polars_eval._verbs.compare.intervals import intervals
+from polars_eval._verbs.curves.calibration import calibration
+from polars_eval._verbs.curves.roc_and_pr import pr, roc
+from polars_eval._verbs.diagnose.residuals import residuals
+from polars_eval._verbs.measure.confusion import confusion
+from polars_eval._verbs.measure.group_metrics import group_metrics
 from polars_eval.charts._plot import plot
 from polars_eval.charts._table import CrowdedError
 from polars_eval.charts._text import inert
-from polars_eval.charts._theme import PALETTE, Chart, heading
+from polars_eval.charts._theme import PALETTE, Chart, alt, heading
 
 Lines: TypeAlias = "list[list[Chart]]"
 

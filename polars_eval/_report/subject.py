@@ -12,7 +12,7 @@ from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._kinds.metric import Metric, needs_of
+from polars_eval._metrics.metric import Metric, needs_of
 
 
 @dataclass(frozen=True, eq=False)

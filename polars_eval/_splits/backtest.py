@@ -6,10 +6,10 @@ from functools import partial
 import polars as pl
 
 from polars_eval._inputs.columns import IntoColumn
-from polars_eval._measure.windows import IntoDuration, resolve_time
 from polars_eval._plans import made_once
 from polars_eval._splits.constraints import require_unassigned
 from polars_eval._verb import verb
+from polars_eval._verbs.measure.windows import IntoDuration, resolve_time
 
 
 @verb

@@ -144,7 +144,7 @@ def _reaching_zero(difference: Estimate, z: float) -> Array:
         own = at.astype(np.intp)
         lower, upper = difference.rule(score, own)
         near = np.where(diff[own] > 0, lower, -upper) / np.abs(diff[own])
-        return np.where(near > 0, near, near.clip(-1) - ROUNDING)  # a limit of 0 is not clear of it
+        return np.asarray(np.where(near > 0, near, near.clip(-1) - ROUNDING))
 
     found = np.where(diff == 0, 0, np.nan)
     at = np.flatnonzero(np.isfinite(diff) & (diff != 0))

@@ -126,7 +126,8 @@ class Design:
         slots, cluster = self.group.astype(np.int64) * n_parts + part, self.clusters.of_row
         size = len(self.clusters.group)
         cells = csr_array((self._weights, (slots, cluster)), (self.n_groups * n_parts, size))
-        return np.nan_to_num(cells.sum(axis=1) ** 2 / (cells**2).sum(axis=1)).reshape(-1, n_parts)
+        sizes: Array = np.nan_to_num(cells.sum(axis=1) ** 2 / (cells**2).sum(axis=1))
+        return sizes.reshape(-1, n_parts)
 
     @cached_property
     def weights_differ(self) -> Array:
@@ -174,7 +175,9 @@ class Design:
         if self.clusters is None:
             return np.asarray(slopes * self._row_factors)
         sums = add_up(self._slots, self._inflation.size, slopes, self.weight)
-        return np.einsum("ij,ij->i", sums.reshape(self._inflation.shape), self._inflation)
+        return np.asarray(
+            np.einsum("ij,ij->i", sums.reshape(self._inflation.shape), self._inflation)
+        )
 
     def influence_of_parts(self, part: Array, n_parts: int) -> Array:
         """For clusters: a line for each part, of the influence on its weight."""
@@ -225,7 +228,7 @@ class Design:
         return own if self.is_positive is None else 2 * own + self.is_positive
 
     # A unit pulls the estimate towards itself by its share h, and so seems less far off. For rows,
-    # 1 / √(1 − h) turns n into n − 1. Clusters are few and unequal, and get the jackknife's 1 / (1 − h).
+    # 1 / √(1 − h) turns n into n − 1. Clusters, few and unequal, get the jackknife's 1 / (1 − h).
 
     @cached_property
     def _row_factors(self) -> Array:

@@ -45,6 +45,10 @@ class Estimate:
         return np.arange(len(self.value))
 
     @property
+    def methods(self) -> pl.Series:
+        return pl.Series(np.broadcast_to(self.method, self.value.shape), dtype=pl.String)
+
+    @property
     def std_error(self) -> Array:
         return np.asarray(np.sqrt(self.variance) + 0 * self.value)
 
@@ -63,8 +67,7 @@ class Estimate:
             "lower": lower,
             "upper": upper,
         }
-        method = pl.Series(np.broadcast_to(self.method, self.value.shape), dtype=pl.String)
-        return pl.DataFrame(columns | {"method": method}, nan_to_null=True)
+        return pl.DataFrame(columns | {"method": self.methods}, nan_to_null=True)
 
     def within(self, bounds: Range | None) -> "Estimate":
         """With limits in the range, and around the value, which a biased one can lie outside."""
@@ -82,23 +85,24 @@ class Estimate:
             self, rule=tidied(self.rule), tail_rule=self.tail_rule and tidied(self.tail_rule)
         )
 
-    def where(self, chosen: Array, other: "Callable[[Array], Estimate]") -> "Estimate":
-        """With another method for the `chosen` cases. It is made only if needed, and told for which."""
+    def where(self, chosen: Array, other: "Estimate") -> "Estimate":
+        """With another method for the `chosen` cases."""
         chosen = chosen & ~np.isnan(self.value)
         if not chosen.any():
             return self
-        new = other(chosen)
 
         def either(mine: Rule, theirs: Rule) -> Rule:
+            if chosen.all():
+                return theirs
             return lambda z, at: np.where(chosen[at], theirs(z, at), mine(z, at))
 
         return replace(
             self,
-            variance=np.where(chosen, new.variance, self.variance),
-            rule=either(self.rule, new.rule),
-            tail_rule=either(self.tail_rule or self.rule, new.tail_rule or new.rule),
-            method=np.where(chosen, new.method, self.method),
-            size=np.where(chosen, new.size, self.size),
+            variance=np.where(chosen, other.variance, self.variance),
+            rule=either(self.rule, other.rule),
+            tail_rule=either(self.tail_rule or self.rule, other.tail_rule or other.rule),
+            method=np.where(chosen, other.method, self.method),
+            size=np.where(chosen, other.size, self.size),
         )
 
     def take(self, cases: Array) -> "Estimate":
@@ -152,7 +156,7 @@ class Estimate:
 
 def t_reach(z: Array | float, degrees: Array | float) -> Array:
     """How many estimated standard errors are as rarely exceeded as `z` known ones."""
-    return np.where(np.isinf(degrees), z, -stdtrit(degrees, ndtr(-z)))
+    return np.where(np.isinf(degrees), z, -stdtrit(np.asarray(degrees), ndtr(-np.asarray(z))))
 
 
 def cluster_influences(design: Design, influence: Array) -> Callable[[], pl.DataFrame] | None:

@@ -105,7 +105,7 @@ def leaning(
 def normal(
     value: Array, variance: Array, degrees: Array, method: str, noise: Array | float = 0
 ) -> Estimate:
-    """A plain t interval. A distance is never 0 in a sample, so its lower limit gives up `noise`."""
+    """A plain t interval. No sample's distance is 0, so its lower limit gives up `noise`."""
     below = np.broadcast_to(value - noise, value.shape)
 
     def rule(z: Array, at: Array) -> Array:
@@ -158,8 +158,12 @@ class Quantiles:
         below, above, middle = (self.table[cases, column] for column in (first, first + 1, _STEPS))
         found = np.where(below == above, below, below + (above - below) * (place - first))
         further = np.abs(scores / self.last).clip(1)
-        return np.where(
-            further > 1, found + np.nan_to_num(found - middle) * (further - 1), found + 0 * scores
+        return np.asarray(
+            np.where(
+                further > 1,
+                found + np.nan_to_num(found - middle) * (further - 1),
+                found + 0 * scores,
+            )
         )
 
 

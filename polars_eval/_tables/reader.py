@@ -7,11 +7,11 @@ from functools import cached_property
 import polars as pl
 
 from polars_eval._inputs.log import Log
-from polars_eval._tables.judging import judge_tallies
 from polars_eval._tables.label_checks import settle_labels
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Reduction, Sums
 from polars_eval._tables.tally import Tally
+from polars_eval._tables.tally_checks import judge_tallies
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._verb import Frame
 from polars_eval.charts._lines import BOUNDS, Lines
 from polars_eval.charts._options import Options, arrange, read_for
-from polars_eval.charts._theme import MUTED, Chart, diagonal, unit_axes
+from polars_eval.charts._theme import MUTED, Chart, alt, diagonal, unit_axes
 
 # The bars of the bin sizes stand below the diagram, in its own units, so that they share its panel.
 _FLOOR, _TALLEST = -0.26, 0.15

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError
@@ -14,7 +13,7 @@ from polars_eval.charts._mistakes import error_bars, label_key
 from polars_eval.charts._options import MOST_PANELS, Options, all_in_panels, asked, read_for
 from polars_eval.charts._table import MOST_ROWS, check_room, class_text
 from polars_eval.charts._text import distinct, shortened
-from polars_eval.charts._theme import DARK_INK, PAPER, Chart, axis, categories, legend
+from polars_eval.charts._theme import DARK_INK, PAPER, Chart, alt, axis, categories, legend
 
 _MOST_CLASSES = 120
 _SHADES = ["#f4f8fc", "#9ecae1", "#2b7bba", "#08306b"]

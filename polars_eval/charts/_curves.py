@@ -5,7 +5,6 @@ from __future__ import annotations
 from math import inf
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import check_option
@@ -23,7 +22,7 @@ from polars_eval.charts._lines import (
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
-from polars_eval.charts._theme import GUIDE, Chart, axis, diagonal, guide_line, unit_axes
+from polars_eval.charts._theme import GUIDE, Chart, alt, axis, diagonal, guide_line, unit_axes
 
 _FPR, _TPR, _FNR = "False positive rate", "True positive rate", "False negative rate"
 _TIPS = {"threshold": "Threshold", "std": "Standard deviation", "n_curves": "Curves"}

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import check_option
 from polars_eval._verb import Frame
 from polars_eval.charts._lines import BOUNDS, Lines, X, Y, in_line_order, points_per_line, thinned
 from polars_eval.charts._options import Options, arrange, read_for
-from polars_eval.charts._theme import GUIDE, Chart, value_axis
+from polars_eval.charts._theme import GUIDE, Chart, alt, value_axis
 
 _TIPS = {"x": "Threshold", "y": "Net benefit", **BOUNDS, "treat_all": "Treating all"}
 _BELOW_ZERO = 0.2  # how far the axis reaches down, as a share of how far it reaches up

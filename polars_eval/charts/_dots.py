@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import Any, Literal
 
-import altair as alt
 import polars as pl
 
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange, asked
 from polars_eval.charts._table import Key, Table, check_room, is_overall, is_rate
 from polars_eval.charts._text import interval_text, readable, shortened
-from polars_eval.charts._theme import INK, PALETTE, PAPER, Chart, axis, categories, value_axis
+from polars_eval.charts._theme import INK, PALETTE, PAPER, Chart, alt, axis, categories, value_axis
 
 _MOST_LABELS = 150
 

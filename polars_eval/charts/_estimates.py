@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import check_fraction
@@ -18,7 +17,7 @@ from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._pair_grid import pair_grid
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import in_sentence, p_text, shortened, threshold_text
-from polars_eval.charts._theme import INK, Chart, guide_line
+from polars_eval.charts._theme import INK, Chart, alt, guide_line
 
 _MOST_PAIRS = 28  # of eight models, each on a row of its own
 _ERRORS = {

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import listing
@@ -16,6 +15,7 @@ from polars_eval.charts._table import MOST_ROWS, NULL, Key, Table, check_room
 from polars_eval.charts._theme import (
     PALETTE,
     Chart,
+    alt,
     categories,
     guide_line,
     header,

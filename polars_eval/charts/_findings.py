@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from math import copysign
 from typing import Any, Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError
@@ -26,6 +25,7 @@ from polars_eval.charts._theme import (
     PALETTE,
     PAPER,
     Chart,
+    alt,
     guide_line,
     heading,
     value_axis,

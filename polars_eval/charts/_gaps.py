@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal, Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError, check_fraction, check_option
@@ -15,7 +14,7 @@ from polars_eval.charts._dots import Dots, figures
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import number, p_text, shortened
-from polars_eval.charts._theme import Chart, guide_line
+from polars_eval.charts._theme import Chart, alt, guide_line
 
 _NO_GROUPS = ("model", "split", "average", "label")
 _RATIOS = {"ratio": "value", "ratio_lower": "lower", "ratio_upper": "upper"}

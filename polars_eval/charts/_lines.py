@@ -6,17 +6,16 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
-import altair as alt
 import polars as pl
 
-from polars_eval._curves.thinning import thin
 from polars_eval._errors import check_whole, listing
 from polars_eval._plans import ratio
+from polars_eval._verbs.curves.thinning import thin
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange
 from polars_eval.charts._table import MOST_ROWS, Table, check_room, mixed_up
 from polars_eval.charts._text import distinct, number, shortened, threshold_text
-from polars_eval.charts._theme import PAPER, value_axis
+from polars_eval.charts._theme import PAPER, alt, value_axis
 
 _MOST_BYTES = 1_300_000
 _BYTES_PER_ROW = 380  # without its keys

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import altair as alt
 import polars as pl
 
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, all_in_panels, asked
 from polars_eval.charts._table import Key, Table, check_room, class_text
 from polars_eval.charts._text import distinct, shortened
-from polars_eval.charts._theme import INK, PALETTE, Chart, axis, categories, value_axis
+from polars_eval.charts._theme import INK, PALETTE, Chart, alt, axis, categories, value_axis
 
 _MOST_BARS = 100
 

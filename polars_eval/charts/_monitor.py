@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._metrics.registry import IntoMetrics
@@ -15,7 +14,7 @@ from polars_eval.charts._lines import BOUNDS, Lines, X, Y, in_pieces, points_per
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
-from polars_eval.charts._theme import GRID, INK, MUTED, PALETTE, PAPER, Chart, legend
+from polars_eval.charts._theme import GRID, INK, MUTED, PALETTE, PAPER, Chart, alt, legend
 from polars_eval.charts._times import (
     MOST_DOTS,
     along_time,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import altair as alt
 import polars as pl
 
 from polars_eval._metrics.registry import metric_named
@@ -10,7 +9,7 @@ from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, all_in_panels
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import distinct, shortened
-from polars_eval.charts._theme import GRID, PALETTE, PAPER, Chart, axis, categories, legend
+from polars_eval.charts._theme import GRID, PALETTE, PAPER, Chart, alt, axis, categories, legend
 
 _A, _B, _LEAD = pl.col("model_a"), pl.col("model_b"), pl.col("lead")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError
@@ -15,7 +14,7 @@ from polars_eval.charts._lines import panel_per_metric, points_per_line
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import key_text, metric_columns
 from polars_eval.charts._text import shortened
-from polars_eval.charts._theme import Chart, axis
+from polars_eval.charts._theme import Chart, alt, axis
 
 _MOST_POINTS = 100
 _WEIGHT, _VALUE = pl.col("weight"), pl.col("y")

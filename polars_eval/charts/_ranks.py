@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from math import ceil
 from typing import Any, Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError
@@ -15,7 +14,7 @@ from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, asked, read_for
 from polars_eval.charts._table import check_room
 from polars_eval.charts._text import p_text, shortened
-from polars_eval.charts._theme import INK, MUTED, PALETTE, Chart, axis
+from polars_eval.charts._theme import INK, MUTED, PALETTE, Chart, alt, axis
 
 _MOST_MODELS = 60
 _HIDDEN: dict[str, Any] = {

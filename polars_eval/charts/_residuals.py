@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError
@@ -12,7 +11,7 @@ from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._lines import BOUNDS, Lines
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._text import shortened
-from polars_eval.charts._theme import Chart, axis, guide_line, value_axis
+from polars_eval.charts._theme import Chart, alt, axis, guide_line, value_axis
 
 _LOWER, _UPPER, _PRED = pl.col("bin_lower"), pl.col("bin_upper"), pl.col("mean_pred")
 _TIPS = {

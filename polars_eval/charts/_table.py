@@ -7,13 +7,13 @@ from math import inf
 
 import polars as pl
 
-from polars_eval._curves.costs import COST_COLUMNS
 from polars_eval._errors import EvalError, listing, suggestion
-from polars_eval._kinds.metric import BUILT_IN, Metric
+from polars_eval._metrics.metric import BUILT_IN, Metric
 from polars_eval._metrics.registry import IntoMetrics, metric_named
 from polars_eval._plans import join
 from polars_eval._results import COUNTS, RESULTS, Result
 from polars_eval._verb import Frame, to_lazy
+from polars_eval._verbs.curves.costs import COST_COLUMNS
 from polars_eval.charts._text import distinct, readable
 
 NULL = "(null)"

@@ -6,14 +6,13 @@ from dataclasses import replace
 from math import inf
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
-from polars_eval._curves.costs import COST_COLUMNS
 from polars_eval._errors import EvalError
 from polars_eval._metrics.registry import IntoMetric, IntoMetrics, metric_named
 from polars_eval._results import COUNTS
 from polars_eval._verb import Frame
+from polars_eval._verbs.curves.costs import COST_COLUMNS
 from polars_eval.charts._lines import (
     Lines,
     X,
@@ -26,7 +25,7 @@ from polars_eval.charts._lines import (
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Key, Table, is_rate, mixed_up
 from polars_eval.charts._text import in_sentence, number, readable
-from polars_eval.charts._theme import INK, PAPER, Chart, value_axis
+from polars_eval.charts._theme import INK, PAPER, Chart, alt, value_axis
 
 _GROUP = pl.col("group")
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval.charts._lines import in_line_order
-from polars_eval.charts._theme import axis
+from polars_eval.charts._theme import alt, axis
 
 MOST_DOTS = 60
 _GROUP = pl.col("group")

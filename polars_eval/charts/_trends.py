@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Unpack
 
-import altair as alt
 import polars as pl
 
 from polars_eval._errors import check_share
@@ -23,7 +22,7 @@ from polars_eval.charts._lines import (
 )
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
-from polars_eval.charts._theme import PAPER, Chart, axis
+from polars_eval.charts._theme import PAPER, Chart, alt, axis
 from polars_eval.charts._times import MOST_DOTS, along_time, bounds_as_text, span_note, time_axis
 
 

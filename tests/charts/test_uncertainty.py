@@ -4,7 +4,7 @@ import polars as pl
 
 import polars_eval as pe
 from tests.charts.drawing import LOG, MARKUP, ONE_MODEL, Drawing
-from tests.inference.test_many_models import graded_models
+from tests.verbs.compare.test_many_models import graded_models
 
 
 def test_all_pairs_of_many_models_are_a_grid_with_the_best_first():

@@ -14,10 +14,10 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
-from polars_eval._inference import replicates, statistics
-from polars_eval._inference.multinomial import Multinomial
-from polars_eval._inference.resamples import Units
-from polars_eval._kinds.metric import BUILT_IN
+from polars_eval._inference.resampling import replicates, statistics
+from polars_eval._inference.resampling.multinomial import Multinomial
+from polars_eval._inference.resampling.units import Units
+from polars_eval._metrics.metric import BUILT_IN
 from polars_eval._metrics.registry import FAMILIES
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes
 
@@ -307,7 +307,7 @@ kernel = sys.modules["ipykernel.zmqshell"] = types.ModuleType("ipykernel.zmqshel
 sys.modules["IPython"] = types.SimpleNamespace(get_ipython=lambda: kernel)
 sys.modules["ipywidgets"] = None
 sys.stderr = type("OutStream", (io.StringIO,), dict(__module__="ipykernel.iostream"))()
-import polars_eval._inference.replicates as replicates
+import polars_eval._inference.resampling.replicates as replicates
 replicates.bar(3, "Resampling", wanted={progress}).close()
 print(sys.stderr.getvalue())
 """

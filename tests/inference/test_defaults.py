@@ -9,8 +9,8 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
-from polars_eval._inference import bootstrap
-from polars_eval._inference.ranked import Ranked
+from polars_eval._inference.resampling import bootstrap
+from polars_eval._metrics.kinds.ranked import Ranked
 from polars_eval._statistics.design import Design
 from tests.benchmarks.logs import generate_matrix
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes

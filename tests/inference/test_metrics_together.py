@@ -8,9 +8,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval._engine.measures import Measures
 from polars_eval._inputs.arguments import Inputs
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._metrics.measures import Measures
 from polars_eval._tables.read import read
 from tests.inference.logs import binary, stacked, three_classes
 

@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval._kinds.calibration import FittedMetric
-from polars_eval._kinds.metric import BUILT_IN
+from polars_eval._metrics.kinds.calibration import FittedMetric
+from polars_eval._metrics.metric import BUILT_IN
 from tests.logs import random_log
 
 COSTS = {(1, 0): 5, (0, 1): 1, (1, 1): -0.5}

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import polars_eval as pe
-from polars_eval._kinds.metric import BUILT_IN
+from polars_eval._metrics.metric import BUILT_IN
 from tests.multilabel.logs import NAMES, Tagged, lists, struct
 from tests.reference import dataset_in_more, expected_in_more
 from tests.routes import both_routes, close_to

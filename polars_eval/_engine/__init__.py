@@ -1,1 +1,0 @@
-"""From a reading of a log to a table of metrics. It holds no verb."""

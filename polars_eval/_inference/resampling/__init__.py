@@ -1,0 +1,1 @@
+"""The bootstrap, with each resample as a weighting of the distinct rows."""

@@ -1,0 +1,1 @@
+"""The fits and the intervals behind the calibration metrics."""

@@ -1,0 +1,105 @@
+"""The kind of metric for which it matters which class was mistaken for which."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
+
+import polars as pl
+
+from polars_eval._errors import EvalError, listing
+from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.labels import Label, as_label, kind_of
+from polars_eval._inputs.log import Log
+from polars_eval._metrics.kinds.labelled import LabelMetric
+from polars_eval._metrics.metric import Metric, Scarcity
+from polars_eval._plans import aggregate, join, with_nulls
+from polars_eval._tables.counts import Counts, Mistakes
+from polars_eval._tables.reading import Reading
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MistakeMetric(LabelMetric):
+    """A formula over the pairs of an actual and a predicted class.
+
+    Attributes:
+        ordered: Whether it reads the classes' places on a scale.
+        labels: The classes that it names.
+    """
+
+    formula: Callable[[Mistakes], pl.Expr]
+    _: KW_ONLY
+    ordered: bool = False
+    labels: Sequence[Label] = ()
+
+    @property
+    def per_class(self) -> bool:
+        return False
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return super().needs(averages) | Needs(one_label=self.name)
+
+    def require_fit(self, log: Log) -> None:
+        assert log.classes is not None
+        truth = log.classes.truth
+        for label in self.labels:
+            as_label(truth, label, self.name)
+        if self.ordered and log.classes.order is None and kind_of(truth) == "text":
+            raise EvalError(
+                f"{self.name} needs the order of the classes, and the {truth} is text. "
+                "List them in order in classes=, or make the column an Enum."
+            )
+
+    @classmethod
+    def add_values(
+        cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
+    ) -> pl.LazyFrame:
+        cells = reading.cells.filter(reading.cells["weight"] > 0)
+        require_answers(metrics.values(), reading)
+        if cells.is_empty() or how.average == "none":
+            return with_nulls(table, metrics)
+        values = [m.formula(m._mistakes(reading)).alias(name) for name, m in metrics.items()]
+        return join(table, aggregate(cells.lazy(), reading.keys, values), reading.keys)
+
+    def of(self, counts: Counts) -> pl.Expr:
+        raise EvalError(
+            f"{self.name} is a metric of pairs of classes, and a threshold has four outcomes. "
+            "Price them with cost_fp=, cost_fn=, cost_tp= and cost_tn=, or use kappa."
+        )
+
+    def scarcity(self, average: Average) -> Scarcity | None:
+        return "outside_the_largest_class" if self.ordered else None
+
+    def require_among(self, classes: Sequence[Label | None]) -> None:
+        known = set(classes)
+        if unknown := [label for label in dict.fromkeys(self.labels) if label not in known]:
+            raise EvalError(
+                f"{self.name} names {listing(unknown)}, but the classes are {listing(classes)}. "
+                "Correct it, or list a class that has no rows in classes=."
+            )
+
+    def _mistakes(self, reading: Reading) -> Mistakes:
+        assert reading.log.classes is not None
+        classes, is_declared = reading.classes, reading.log.classes.order is not None
+        self.require_among(classes)
+        positions = {label: index for index, label in enumerate(classes)}
+
+        def matches(truth: Label, pred: Label) -> pl.Expr:
+            return (pl.col("truth") == positions[truth]) & (pl.col("pred") == positions[pred])
+
+        def place(column: str) -> pl.Expr:
+            if is_declared or not self.ordered or len(classes) == 2:
+                return pl.col(column).cast(pl.Float64)
+            # An integer is its own place, so a rating that nobody gave still counts as a step.
+            return pl.col(column).replace_strict(dict(enumerate(classes)), return_dtype=pl.Float64)
+
+        return Mistakes(place("truth"), place("pred"), pl.col("weight"), matches)
+
+
+def require_answers(metrics: Iterable[Metric], reading: Reading) -> None:
+    if (reading.cells["pred"] == len(reading.classes)).any():
+        raise EvalError(
+            f"{listing(metric.name for metric in metrics)} must know which class was predicted, "
+            'and unanswered="wrong" names none. Pass unanswered="drop", or fill the predictions '
+            "with a class of their own."
+        )

@@ -1,0 +1,189 @@
+"""The ROC and precision-recall curves."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import polars as pl
+
+from polars_eval._errors import EvalError, check_fraction, check_option, check_size, check_whole
+from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
+from polars_eval._inputs.columns import IntoColumn, one_or_more, resolve_column
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.units import resolve_units
+from polars_eval._metrics.bands import with_roc_band
+from polars_eval._metrics.kinds.ranking import RankingMetric
+from polars_eval._metrics.ranking import average_precision, roc_auc
+from polars_eval._plans import share
+from polars_eval._results import PR, ROC, Result, typed
+from polars_eval._tables.sweep import SQUARES, squared_weights, with_origin
+from polars_eval._verb import verb
+from polars_eval._verbs.curves.along_sweep import Trace, along_sweep
+from polars_eval._verbs.curves.mean_curves import mean_pr, mean_roc
+from polars_eval._verbs.curves.thinning import thin
+
+_GRID_POINTS = 101
+_BAND = {"lower": pl.Float64(), "upper": pl.Float64()}
+_TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, ("tp", "fp", "positives", "negatives"))
+
+
+@verb
+def roc(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    score: IntoScores = None,
+    *,
+    by: IntoKeys = None,
+    across: IntoColumn | Sequence[IntoColumn] | None = None,
+    max_points: int | None = None,
+    level: float | None = None,
+    band: Literal["pointwise", "joint"] = "pointwise",
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    low_memory: bool = False,
+) -> pl.LazyFrame:
+    """Trace the ROC curve. A score per class gives a curve for each `label`, against the rest.
+
+    It holds the scores and the curve in memory.
+
+    Args:
+        level: Add a confidence band for `tpr` at each `fpr`, such as 0.95. It takes the rows as
+            independent.
+        band: "pointwise" holds the true curve at any one `fpr` with that confidence. "joint" holds
+            all of it from 0.01 to 0.99 at once, and is wider.
+
+    Returns:
+        The keys, `threshold`, `fpr`, `tpr` and `roc_auc`: (0, 0) at threshold infinity, then a row
+        per distinct score, falling. A `level` adds `lower` and `upper`. With `across`: the keys,
+        `fpr`, and over the `n_curves` curves that have both classes, the mean `tpr`, its `std` and
+        the mean `roc_auc`.
+    """
+    inputs = Inputs.among(locals())
+    check_option("band", band, ("pointwise", "joint"))
+    if level is None:
+        if band != "pointwise":
+            raise EvalError(f"band={band!r} needs a confidence level. Pass level=0.95 too.")
+        return _curves(frame, inputs, _ROC, across, max_points)
+    check_fraction("level", level, example=0.95)
+    if across is not None:
+        raise EvalError(
+            "level= is for the curve of one set of rows, and across= averages several, with their "
+            "`std`. Leave out one of the two."
+        )
+    banded = replace(_ROC, points=partial(_banded_roc, level, band == "joint"), has_band=True)
+    return _curves(frame, inputs, banded, None, max_points)
+
+
+@verb
+def pr(
+    frame: pl.LazyFrame,
+    truth: IntoColumn = "y_true",
+    score: IntoScores = None,
+    *,
+    by: IntoKeys = None,
+    across: IntoColumn | Sequence[IntoColumn] | None = None,
+    max_points: int | None = None,
+    positive: Label | None = None,
+    classes: IntoClasses = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    low_memory: bool = False,
+) -> pl.LazyFrame:
+    """Trace the precision-recall curve. A score per class gives a curve for each `label`.
+
+    It holds the scores and the curve in memory.
+
+    Returns:
+        The keys, `threshold`, `recall`, `precision`, `average_precision` and `prevalence`: a row
+        per distinct score, falling. With `across`: the keys, `recall`, and over the `n_curves`
+        curves that have positives, the mean `precision`, its `std`, and the means of
+        `average_precision` and `prevalence`.
+    """
+    inputs = Inputs.among(locals())
+    return _curves(frame, inputs, _PR, across, max_points)
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """`points` makes the curves of a sweep, and `mean` averages them."""
+
+    result: Result
+    area: RankingMetric
+    points: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame]
+    mean: Callable[[pl.LazyFrame, Sequence[str], Sequence[str], int], pl.LazyFrame]
+    has_band: bool = False
+
+    def thinned(self, most: int | None, table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+        curve, (x, y) = self.points(table, keys), self.result.needs
+        return curve if most is None else thin(curve, keys, x, y, most)
+
+    def averaged(
+        self, across: int, grid: int, table: pl.LazyFrame, keys: Sequence[str]
+    ) -> pl.LazyFrame:
+        return self.mean(self.points(table, keys), keys, keys[:-across], grid - 1)
+
+
+def _curves(
+    frame: pl.LazyFrame,
+    inputs: Inputs,
+    curve: _Curve,
+    across: IntoColumn | Sequence[IntoColumn] | None,
+    max_points: int | None,
+) -> pl.LazyFrame:
+    if max_points is not None:
+        check_whole("max_points", max_points, at_least=2)
+    schema, result = frame.collect_schema(), curve.result
+    within = [resolve_column(schema, "across", column) for column in one_or_more(across)]
+    resolve = resolve_units if curve.has_band else resolve_log
+    log = resolve(schema, inputs, Needs(scores=result.verb), within=within)
+    if not within:
+        columns = result.schema() | (_BAND if curve.has_band else {})
+        sums = squared_weights(log) if curve.has_band else {}
+        trace = Trace(partial(curve.thinned, max_points), columns, sums, areas=[curve.area])
+    else:
+        grid = int(max_points or _GRID_POINTS)
+        check_size(grid, "Each averaged curve", "Pass a smaller max_points.")
+        build = partial(curve.averaged, len(within), grid)
+        columns = {
+            name: dtype for name, dtype in typed(result.variant).items() if name not in _BAND
+        }
+        trace = Trace(build, columns, areas=[curve.area], grid=grid)
+    return along_sweep(frame, log, trace)
+
+
+def _roc(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return with_origin(table, keys).select(
+        *keys,
+        "threshold",
+        share(_FP, _NEGATIVES).alias("fpr"),
+        share(_TP, _POSITIVES).alias("tpr"),
+        "roc_auc",
+    )
+
+
+def _banded_roc(
+    level: float, joint: bool, table: pl.LazyFrame, keys: Sequence[str]
+) -> pl.LazyFrame:
+    sums = [name for name in SQUARES if name in table.collect_schema()]
+    banded = with_roc_band(with_origin(table, keys, sums), keys, level, joint=joint)
+    return banded.select(*keys, *ROC.columns, *_BAND)
+
+
+def _pr(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return table.select(
+        *keys,
+        pl.col("threshold").cast(pl.Float64),
+        share(_TP, _POSITIVES).alias("recall"),
+        (_TP / (_TP + _FP)).alias("precision"),
+        "average_precision",
+        (_POSITIVES / (_POSITIVES + _NEGATIVES)).alias("prevalence"),
+    )
+
+
+_ROC = _Curve(ROC, roc_auc, _roc, mean_roc)
+_PR = _Curve(PR, average_precision, _pr, mean_pr)

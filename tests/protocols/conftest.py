@@ -1,8 +1,0 @@
-import pytest
-
-from tests.protocols.models import recorded
-
-
-@pytest.fixture(autouse=True)
-def _forget_earlier_fits():
-    recorded()
