@@ -55,3 +55,4 @@ nav:
       - reference/api.md
   - performance.md
   - architecture.md
+  - changelog.md

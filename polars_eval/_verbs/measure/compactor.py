@@ -165,7 +165,8 @@ class Compactor:
         if points.select((tied > _MOST_TIED) & (n.sum() >= MANY_ROWS)).item():
             raise EvalError(
                 f"The scores lie too close together for the grid, near "
-                f"{sums['score'].sort()[len(sums) // 2]:.6g}, and would lose their order. Subtract their offset, "
+                f"{sums['score'].sort()[len(sums) // 2]:.6g}, and would lose their order. "
+                "Subtract their offset, "
                 "or pass more bits=, or bits=None to keep them."
             )
 

@@ -130,3 +130,14 @@ def test_an_expression_is_named_by_its_alias():
     log = pl.DataFrame({"day": day, "y_true": True, "y_pred": day.dt.weekday() < 6})
     weekday = pl.col("day").dt.weekday().alias("weekday")
     assert pe.weak_segments(log, features=weekday)["filter"].to_list() == ['"weekday" >= 6']
+
+
+@pytest.mark.parametrize("extreme", [np.inf, -np.inf])
+def test_an_infinite_value_can_be_weak_by_itself(extreme):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(20_000) < 0.03, extreme, rng.integers(0, 30, 20_000))
+    log = pl.DataFrame(
+        {"x": x, "y_true": True, "y_pred": rng.random(20_000) > 0.05 + 0.5 * np.isinf(x)}
+    )
+    found = pe.weak_segments(log, features="x")
+    assert log.filter(pl.sql_expr(found["filter"].item())).equals(log.filter(x=extreme))
