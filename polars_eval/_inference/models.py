@@ -85,7 +85,8 @@ class Models:
     @cached_property
     def values(self) -> pl.Series:
         keys = self.reading.log.keys
-        return model_names(keys.columns[keys.names.index(self.name)], self.reading.groups[self.key])
+        column = replace(keys.columns[keys.names.index(self.name)], argument="model")
+        return model_names(column, self.reading.groups[self.key])
 
     @property
     def names(self) -> list[str]:

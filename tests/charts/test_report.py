@@ -153,8 +153,8 @@ def test_models_get_their_paired_differences_or_the_reason_why_not():
         difference = drawn_in(report, DIFFERENCES)["value"].item()
         assert difference == pytest.approx(right[0, 1] - right[1, 1])
     assert "Pass id=" in titled(renamed.eval.report(**given))[DIFFERENCES].title.subtitle[0]
-    twice = pl.concat([LOG, LOG]).eval.report(**given)
-    assert titled(twice)[DIFFERENCES].title.subtitle[0].startswith("Not drawn")
+    apart = LOG.drop("row").with_row_index("row").eval.report(**given)
+    assert titled(apart)[DIFFERENCES].title.subtitle[0].startswith("Not drawn")
 
 
 def test_many_classes_get_the_worst_and_the_commonest_errors():

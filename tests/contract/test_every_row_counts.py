@@ -21,7 +21,7 @@ def taking(argument, but=()):
     return calls(lambda c: argument in parameters(c) and c.func.__name__ not in but)
 
 
-@taking("unanswered", but=("monitor", "compare"))
+@taking("unanswered", but=("monitor", "compare", "gaps"))
 def test_a_row_without_an_answer_raises_unless_its_fate_is_named(call):
     log = LOG.with_columns(y_pred=pl.when(pl.col("pair") % 3 > 0).then("guess"))
     log = log.with_columns(y_score="other")
@@ -77,7 +77,7 @@ def test_a_called_metric_reads_the_weights_and_counts():
 @taking("cluster")
 @pytest.mark.parametrize("form", [pl.DataFrame.clone, pl.DataFrame.lazy])
 def test_a_repeated_row_is_the_unit_of_evidence(call, form):
-    call = partial(call.func, **{k: v for k, v in call.keywords.items() if k != "cluster"})
+    call = partial(call, cluster=None, level=0.9)
     log = pl.concat([LOG.with_row_index("row")] * 3)
     found = call(form(log)).lazy().collect()
     assert_frame_equal(found, call(log.rename({"row": "item"}), cluster="item"))

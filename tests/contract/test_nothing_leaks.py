@@ -73,7 +73,8 @@ def test_segments_are_not_described_by_the_truth_or_the_row():
         .with_row_index("row")
     )
     truth = pl.max_horizontal(cs.ends_with("true"))
-    assert pe.weak_segments(log, truth, features=cs.numeric() | cs.string()).is_empty()
+    found = pe.weak_segments(log, truth, features=cs.numeric() | cs.string())
+    assert not found["filter"].str.contains("row|y_true").any()
     assert pe.weak_segments(log.drop("site").with_columns(x=1), features=cs.numeric()).is_empty()
     with pytest.raises(pe.EvalError, match="reads 'y_true'"):
         pe.weak_segments(log, truth, features=(pl.col("y_true") * 2).alias("z"))

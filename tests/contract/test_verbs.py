@@ -73,6 +73,7 @@ CHANGES = {
 }
 IDLE = {
     ("roc{'across': 'fold'}", "level"): "it raises",
+    ("best_threshold", "level"): "at 0.5 it asks for no more than the sample shows",
     ("query_metrics", "weight"): "it is that of a whole query",
     ("compact", "positive"): "it stores labels",
     ("compare{'metric': 'roc_auc'}", "threshold"): "AUC has none",

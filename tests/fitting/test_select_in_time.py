@@ -32,7 +32,7 @@ def test_equals_time_series_split_on_the_earlier_rows():
     wanted = cross_val_score(Ridge(1.0), early[["id"]], early["y"], cv=folds, scoring=scoring)
     assert found.validation.select("model", "mean").row(0) == (
         "loose",
-        pytest.approx(-wanted.mean()),
+        pytest.approx(-np.average(wanted, weights=[29, 28, 29])),
     )
     assert found.comparison["method"].item() == "serial_t"
     assert "by backtested rmse" in str(found)

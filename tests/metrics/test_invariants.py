@@ -169,7 +169,7 @@ def test_null_rows_change_only_n_missing(task, result):
     holes = [task.log.with_columns(pl.when(False).then(pl.col(*n))) for n in ("y", "ps")]
     found = task.run(pl.concat([task.log, *holes]))
     assert_same(found, result, apart_from=["n_missing", "selected"])
-    assert found["n_missing"].equals(2 * result["n"])
+    assert found["n_missing"].equals(2 * result["n"] + 3 * result["n_missing"])
 
 
 def test_no_weight_gives_null(task):

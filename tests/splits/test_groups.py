@@ -127,6 +127,7 @@ def test_golden_assignments(n_groups, n_strata, digest):
 )
 def test_the_fitting_verbs_balance_groups_too(verb, arguments):
     frame = SMALL_GROUPS_HOLD_THE_POSITIVES.with_row_index("id")
+    recorded()  # forgets the fits of earlier tests
     verb(frame, Recorder(), "id", truth="y", k=3, **BOTH, **arguments)
     assert [frame["y"][fit.asked[-1]].sum() for fit in recorded()[:3]] == [1, 1, 1]
 

@@ -12,6 +12,7 @@ from polars_eval._plans import aggregate, join, over
 
 _FOLDS = 5
 _DEALT = 13_107 * _FOLDS  # so many rows of a class are dealt at random, and then the deal repeats
+_STRIDE = 40_507  # the golden section of that, which spreads the starts
 
 Choose: TypeAlias = Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame]
 
@@ -53,6 +54,9 @@ def _folds(
     for is_positive, name in ((True, "tp"), (False, "fp")):
         counted = f"{name}_rows" if f"{name}_rows" in table else name
         after, rows = (own[counted].round().cast(pl.Int64).to_numpy() for own in (table, steps))
+        # Where the deal starts depends on the class's size, lest its luck bias all logs alike.
+        size = table.with_columns(over(pl.col(counted).last(), keys))[counted].round()
+        after = after + (size.cast(pl.Int64) % _DEALT * _STRIDE).to_numpy()
         dealt = _dealt(after, is_positive) - _dealt(after - rows, is_positive)
         shares[is_positive] = dealt / rows.clip(1)
     for fold in range(_FOLDS):

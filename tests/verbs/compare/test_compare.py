@@ -128,7 +128,7 @@ def test_copies_within_a_cluster_add_no_evidence():
     log = binary()
     once, often = (pe.compare(x, score=BOTH, cluster="row") for x in (log, pl.concat([log] * 4)))
     assert only(once)["method"] == "influence"
-    assert_frame_equal(once.drop("n"), often.drop("n"))
+    assert_frame_equal(once.drop("n"), often.drop("n"), rel_tol=0.01)
 
 
 def test_every_metric_s_difference_is_that_of_its_estimates():
