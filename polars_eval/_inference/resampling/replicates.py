@@ -13,6 +13,7 @@ from polars_eval._arrays import Array
 from polars_eval._inference.resampling.units import Block, DistinctRows, Units
 from polars_eval._inference.settings import Settings
 from polars_eval._progress import bar, tqdm
+from polars_eval._tables.kernel.threads import thread_count
 
 _BATCH_SIZE = 2**21  # weights, or values, held at once by one thread
 _MOST_THREADS = 8  # beyond that they wait for the formulas
@@ -64,7 +65,7 @@ def replicate(
     All statistics see the same replicates. Threads draw and reduce the coming batches in NumPy,
     while this one applies the formulas: a plan step must not wait for other threads to use Polars.
     """
-    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    threads = min(thread_count(), _MOST_THREADS)
     coming: deque[Future[tuple[int, list[_Columns]]]] = deque()
     values = []
 

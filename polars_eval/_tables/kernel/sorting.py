@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_eval._tables.kernel.threads import WORTH_A_THREAD, in_threads
+from polars_eval._tables.kernel.threads import WORTH_A_THREAD, in_threads, thread_count
 
 Words = NDArray[np.uint64]
 
@@ -19,7 +19,7 @@ _TRIAL = 2**15
 
 def _with_numpy(words: Words) -> None:
     parts = [words]
-    while 2 * len(parts) <= pl.thread_pool_size() and len(parts[0]) > WORTH_A_THREAD:
+    while 2 * len(parts) <= thread_count() and len(parts[0]) > WORTH_A_THREAD:
         in_threads(lambda part: part.partition(len(part) // 2), parts, len(words))
         parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
     in_threads(np.ndarray.sort, parts, len(words))

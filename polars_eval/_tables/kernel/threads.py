@@ -5,6 +5,7 @@ The work must not run Polars queries: every thread of Polars' pool may be waitin
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 import polars as pl
@@ -17,10 +18,17 @@ BLOCK = 1 << 16
 WORTH_A_THREAD = 8 * BLOCK
 
 
+@cache
+def thread_count() -> int:
+    """The size of Polars' pool. A thread that runs a step of a streaming plan is told 1."""
+    with ThreadPoolExecutor(1) as outside:
+        return outside.submit(pl.thread_pool_size).result()
+
+
 def in_threads(function: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
     if rows <= WORTH_A_THREAD:
         return list(map(function, items))
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+    with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(function, items))
 
 
