@@ -5,29 +5,32 @@ The draws are a fixed lattice, so they need no seed, and their cost does not gro
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from math import nan
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy.special import gammaincinv, ndtr, ndtri
 
 from polars_eval._arrays import Array
 from polars_eval._metrics.metric import Metric
+from polars_eval._plans import run
 from polars_eval._results import COUNTS
 from polars_eval._statistics.design import Design
 from polars_eval._statistics.estimate import Estimate, cluster_influences, t_reach
 from polars_eval._statistics.families import ROUNDING, Quantiles, proportion
 from polars_eval._tables.counts import COUNT_COLUMNS
+from polars_eval._tables.kernel.threads import in_threads
 
 STEP = 1e-6  # of a central difference, near the cube root of Float64's precision
 _TINY = 1e-300
 # Korobov's lattice. This generator places the 95% limits to about 1% of the margin.
 _POINTS, _GENERATOR = 2039, 972
-_GRID = np.linspace(-5, 5, 41)  # normal scores at which a gamma quantile is exact
-_TABLES_AT_ONCE = 32
+# Chebyshev's normal scores, at which a gamma quantile is exact. The lattice's lie within 3.5.
+_GRID = 3.5 * chebpts1(11)
+_TABLES_AT_ONCE, _TABLES_PER_THREAD = 512, 16
 _OTHER_OF_CLASS = [2, 3, 0, 1]  # TP and FN are the positives, FP and TN the negatives
 _OF_OTHER_CLASS = [1, 0, 3, 2]
 
@@ -119,7 +122,7 @@ class Cells:
     def _cell_influences(self) -> Array:
         assert self.rows is not None
         design, cell = self.rows
-        return replace(design, is_positive=cell % 2 == 0).influence_of_parts(cell, 4)
+        return design.stratified(cell % 2 == 0).influence_of_parts(cell, 4)
 
     def _influence(self, slopes: Array) -> Array:
         """Of each cluster."""
@@ -153,13 +156,18 @@ class Cells:
         formulas = [metrics[i].of(COUNT_COLUMNS).alias(str(i)) for i in asked]
         for first in range(0, len(tables), _TABLES_AT_ONCE):
             some = tables[first : first + _TABLES_AT_ONCE]
-            draws = pl.DataFrame(
-                dict(zip(COUNTS, self._draw(some, effect[some]).reshape(4, -1), strict=True))
+            shares = np.array_split(some, -(len(some) // -_TABLES_PER_THREAD))
+            work = 4 * len(some) * _POINTS
+            draws = in_threads(
+                lambda own: self._draw(own, effect[own]).reshape(4, -1), shares, work
             )
-            for index, values in zip(asked, draws.with_columns(formulas).drop(COUNTS), strict=True):
-                found[index].table[some] = Quantiles.of(
-                    values.to_numpy().reshape(-1, _POINTS)
-                ).table
+            frame = pl.concat(pl.DataFrame(dict(zip(COUNTS, own, strict=True))) for own in draws)
+            values = run(frame.lazy().with_columns(formulas).drop(COUNTS), work)
+            for index, column in zip(asked, values, strict=True):
+                lines = np.array_split(column.to_numpy().reshape(-1, _POINTS), len(shares))
+                found[index].table[some] = np.vstack(
+                    [q.table for q in in_threads(Quantiles.of, lines, work)]
+                )
         return found
 
     def _draw(self, some: Array, effect: Array) -> Array:
@@ -184,14 +192,14 @@ def _evaluated(formula: pl.Expr, counts: Array) -> Array:
 def _gamma(shapes: Array, dimension: int) -> Array:
     """Gamma variables of mean 1, a line for each shape, along one dimension of the lattice."""
     logs = np.log(gammaincinv(shapes[:, None], ndtr(_GRID)) / shapes[:, None])
-    return np.asarray(np.exp(logs @ _interpolation(dimension)))
+    return np.asarray(np.exp(np.einsum("tg,gp->tp", logs, _interpolation(dimension))))
 
 
 @cache
-def _interpolation(dimension: int) -> csr_array:
+def _interpolation(dimension: int) -> Array:
     """From values on the grid to those at the lattice's normal scores."""
-    points = np.arange(_POINTS)
-    scores = ndtri((points * pow(_GENERATOR, dimension, _POINTS) % _POINTS + 0.5) / _POINTS)
-    below, part = np.divmod((scores - _GRID[0]) / (_GRID[1] - _GRID[0]), 1)
-    places = np.r_[below, below + 1].astype(int), np.r_[points, points]
-    return csr_array((np.r_[1 - part, part], places), (len(_GRID), _POINTS))
+    scores = ndtri(
+        (np.arange(_POINTS) * pow(_GENERATOR, dimension, _POINTS) % _POINTS + 0.5) / _POINTS
+    )
+    known, wanted = (chebvander(own / _GRID[-1], len(_GRID) - 1) for own in (_GRID, scores))
+    return np.linalg.solve(known.T, wanted.T)

@@ -206,7 +206,7 @@ def cell_estimates(sample: Sample, values: Values) -> dict[Metric, Estimate]:
         found = cells_of(sample).estimates(metrics, list(values.values()), is_plain)
         return dict(zip(metrics, found, strict=True))
     by_class = [
-        Cells.of_rows(design, sample.cell(position)).estimates(
+        Cells.of_rows(sample.design_of_one_class, sample.cell(position)).estimates(
             metrics, [value[place :: len(classes)] for value in values.values()], design.is_plain
         )
         for place, position in enumerate(classes)

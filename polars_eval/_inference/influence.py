@@ -71,7 +71,7 @@ def influence_of(metric: Metric, sample: Sample, *, by_row: bool = False) -> Inf
 
 def of_one_class(ranking: Ranking, ranked: Ranked, *, by_row: bool) -> Influence:
     value, slopes = ranking.slopes(ranked)
-    design, slopes = (ranked.row_design, ranked.by_row(slopes)) if by_row else ranked.merged(slopes)
+    design, slopes = (ranked.design, ranked.by_row(slopes)) if by_row else ranked.merged(slopes)
     size = ranked.units.min(axis=0)
     return Influence(
         design, slopes, value, size, False, ranking.bias(ranked), ranking.unseen(ranked)

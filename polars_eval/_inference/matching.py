@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -19,8 +19,9 @@ from polars_eval._inference.sample_columns import (
     row_count,
 )
 from polars_eval._inputs.log import Log
-from polars_eval._plans import run
-from polars_eval._statistics.design import Clusters, add_up
+from polars_eval._plans import aggregate, join, run
+from polars_eval._statistics.blocks import add_up
+from polars_eval._statistics.design import Clusters
 from polars_eval._tables.groups import with_group
 from polars_eval._tables.kernel.group_ids import group_ids
 from polars_eval._tables.reading import Reading
@@ -52,55 +53,73 @@ def matched(
     """`reading` is that of the models, or a part of it. `extra` columns stay in the rows."""
     read = _from_columns if reading.log.side_by_side else _from_rows
     tables, items, clusters = read(models, reading, extra)
-    group = items["group"].to_numpy()
-    kinds: dict[bytes, int] = {}
-    usable, kind_of = {}, {}
-    for model in dict.fromkeys(chain(*pairs)):
-        usable[model] = _usable(tables[model], len(items))
-        kind_of[model] = kinds.setdefault(b"".join(own.tobytes() for own in usable[model]), model)
     sets: dict[frozenset[int], list[int]] = {}
+    kind_of = _kinds({model: tables[model] for model in chain(*pairs)})
     for index, (a, b) in enumerate(pairs):
         sets.setdefault(frozenset((kind_of[a], kind_of[b])), []).append(index)
-    for some in sets.values():
+    for kinds, some in sets.items():
         a, b = pairs[some[0]]
-        is_shared = (usable[a].complete > 0) & (usable[b].complete > 0)
-        if not is_shared.any() and usable[a].complete.any() and usable[b].complete.any():
+        is_shared, sizes = pl.lit(True), tables[a]
+        if len(kinds) > 1:
+            sizes = _in_common(tables[a], tables[b], items)
+            is_shared = pl.lit(sizes["has_weight"]).gather("item")
+        counts = _counts(sizes, models.n_groups)
+        if not counts["n"].sum() and not any(tables[m]["missing"].all() for m in (a, b)):
             raise EvalError(
                 f"The models {models.names[a]!r} and {models.names[b]!r} share no row, so they "
                 "cannot be paired. If each was scored on rows of its own, as in an A/B test, pass "
                 "paired=False. If not, pass an id= that names the same row for every model."
             )
-        n = np.maximum(usable[a].complete, usable[b].complete) * is_shared
-        sizes = {"n": n, "n_missing": np.maximum(usable[a].present, usable[b].present) - n}
-        counts = pl.DataFrame({k: add_up(group, models.n_groups, v) for k, v in sizes.items()})
-        is_kept = usable[a].has_weight & usable[b].has_weight
-        rows = {m: _kept(tables[m], is_kept) for index in some for m in pairs[index]}
+        rows = {
+            model: tables[model].filter(_is_usable(tables[model]), is_shared).drop("missing")
+            for model in dict.fromkeys(model for index in some for model in pairs[index])
+        }
         own = (
             {} if clusters is None else {m: replace(clusters, of_row=_units(rows[m])) for m in rows}
         )
-        yield Matched(some, rows, own, counts.cast(pl.Int64))
+        yield Matched(some, rows, own, counts)
 
 
-class _Usable(NamedTuple):
-    """For each item, how many rows a model has of it."""
-
-    present: Array
-    complete: Array
-    has_weight: Array
+def _is_usable(rows: pl.DataFrame) -> pl.Expr:
+    return ~pl.col("missing") & has_weight(rows.columns)
 
 
-def _usable(rows: pl.DataFrame, n_items: int) -> _Usable:
-    complete = ~pl.col("missing")
-    amounts = rows.select("n", a=pl.col("n") * complete, b=complete & has_weight(rows.columns))
-    found = [column.to_numpy() for column in amounts]
-    if len(rows) != n_items or (rows["item"].diff() != 1).any():
-        found = [add_up(rows["item"].to_numpy(), n_items, own) for own in found]
-    return _Usable(found[0], found[1], found[2] > 0)
+def _kinds(tables: Mapping[int, pl.DataFrame]) -> dict[int, int]:
+    """For each model, the first one that has and lacks the same rows."""
+    marks = {
+        m: t.select("item", "n", "missing", is_usable=_is_usable(t)) for m, t in tables.items()
+    }
+    found: dict[int, int] = {}
+    for model, own in marks.items():
+        found[model] = next(
+            (first for first in set(found.values()) if own.equals(marks[first])), model
+        )
+    return found
 
 
-def _kept(rows: pl.DataFrame, is_kept: Array) -> pl.DataFrame:
-    is_shared = True if is_kept.all() else pl.lit(pl.Series(is_kept)).gather("item")
-    return rows.filter(~pl.col("missing"), has_weight(rows.columns), is_shared).drop("missing")
+def _in_common(a: pl.DataFrame, b: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """For each item: its `group`, its rows `n` and `shared`, and whether both have weight in it."""
+    n, sides = pl.col("n"), []
+    for rows in (a, b):
+        amounts = rows.select(n, a=n * ~pl.col("missing"), b=_is_usable(rows))
+        sides.append(
+            [add_up(rows["item"].to_numpy(), len(items), own.to_numpy()) for own in amounts]
+        )
+    (present, complete, _), (_, both, weighty) = np.maximum(*sides), np.minimum(*sides)
+    return items.select("group").with_columns(
+        n=present, shared=complete * (both > 0), has_weight=weighty > 0
+    )
+
+
+def _counts(sizes: pl.DataFrame, n_groups: int) -> pl.DataFrame:
+    n = pl.col("n")
+    shared = pl.col("shared") if "shared" in sizes else n.filter(~pl.col("missing"))
+    totals = [shared.sum().alias("n"), (n.sum() - shared.sum()).alias("n_missing")]
+    if n_groups == 1:
+        return sizes.select(totals).cast(pl.Int64)
+    groups = pl.int_range(n_groups, dtype=pl.UInt32, eager=True).to_frame("group").lazy()
+    found = join(groups, aggregate(sizes.lazy(), ["group"], totals), ["group"])
+    return run(found.drop("group").fill_null(0).cast(pl.Int64))
 
 
 def _units(rows: pl.DataFrame) -> Array:

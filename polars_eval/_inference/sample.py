@@ -109,9 +109,20 @@ class Sample:
 
     @cached_property
     def _ranked_positive(self) -> Ranked:
-        log = self.evaluator.log
-        is_positive, score = self.rows.select(is_positive=log.is_positive, score=log.positive_score)
-        return Ranked(self.design, is_positive.to_numpy(), score)
+        design, score = (
+            self.design_of_one_class,
+            self.rows.select(self.evaluator.log.positive_score),
+        )
+        assert design.is_positive is not None
+        return Ranked(design, design.is_positive, score.to_series())
+
+    @cached_property
+    def design_of_one_class(self) -> Design:
+        """Under the binary average with the two classes as strata, which its metrics share."""
+        if self.evaluator.how.average != "binary":
+            return self.design
+        is_positive = self.rows["actual"] == self.evaluator.reading.positive
+        return self.design.stratified(is_positive.to_numpy())
 
 
 def _rows(reading: Reading, role: Role) -> pl.DataFrame:

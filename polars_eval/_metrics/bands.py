@@ -4,22 +4,27 @@ Both the recall at a threshold and that threshold's other rate are unsure. A poi
 the two errors, each in its own standard errors, lie within one ellipse.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from math import cos, exp, inf, log, pi, sin, sqrt
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import polars as pl
 
-from polars_eval._plans import aggregate, deferred, over, ratio, share
-from polars_eval._statistics.basics import normal_quantile, wilson_at
+from polars_eval._plans import aggregate, deferred, over, ratio, run, share
+from polars_eval._statistics.basics import normal_quantile, quietly, wilson_at
 from polars_eval._tables.sweep import SQUARES
+
+if TYPE_CHECKING:
+    from polars_eval._arrays import Array
 
 Limited: TypeAlias = Literal["fpr", "precision"]
 
 _JOINT_FROM = 0.01  # the joint band is for false positive rates from this to 1 minus this
 _ANGLES = 8  # on a quarter of the ellipse: the band is too narrow by 0.5% at most
-_STEPS_PER_ERROR = 32  # a long curve's band is held constant over so small a part of an error
+_STEPS_PER_ERROR = 16  # a long curve's band is held constant over so small a part of an error
 _TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, ("tp", "fp", "positives", "negatives"))
 
 
@@ -113,36 +118,56 @@ def _with_sizes(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     return rates.with_columns(**sizes)
 
 
+@quietly
 def _band(keys: Sequence[str], reach: float, slack: float, table: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
-    fpr, size = pl.col("fpr").fill_null(0), pl.col("of_negatives")
+    from polars_eval._statistics.blocks import by_block
+    from polars_eval._statistics.families import wilson_limits
+    from polars_eval._tables.kernel.threads import in_threads
+
     # The groups lie side by side on one axis, so that one search serves them all.
-    group = pl.struct(keys).rle_id().cast(pl.Float64) * 2 if keys else pl.lit(0.0)
-    stretch = (fpr.sqrt().arcsin() * over(size.max(), keys).sqrt() * 2 * _STEPS_PER_ERROR).floor()
-    opens = stretch.ne_missing(stretch.shift()) | (pl.col("x").diff() >= 1).fill_null(True)
-    curve = table.with_columns(x=group + fpr).with_columns(opens=opens)
-    x, y, positives = (curve[name].to_numpy() for name in ("x", "tpr", "of_positives"))
-    firsts = curve["opens"].arg_true().to_numpy().astype(np.int64)
-    lasts = np.append(firsts[1:], len(curve))[: len(firsts)] - 1
-    ends = []
-    for sign, rows in ((-1, firsts), (1, lasts)):
-        at, negatives = (curve[name].gather(rows).to_numpy() for name in ("fpr", "of_negatives"))
-        error, candidates = np.sqrt(at * (1 - at) / negatives), []
-        for angle in np.linspace(0, pi / 2, _ANGLES + 1):
-            moved = np.nan_to_num(at + sign * reach * sin(angle) * error).clip(0, 1)
-            moved += x[rows] // 2 * 2
+    x, size = pl.col("fpr").fill_null(0), over(pl.col("of_negatives").max(), keys)
+    x += pl.struct(keys).rle_id().cast(pl.Float64) * 2 if keys else 0
+    axis, sizes = (
+        own.to_numpy() for own in run(table.lazy().with_columns(x=x, size=size).select("x", "size"))
+    )
+    y = table["tpr"].to_numpy()
+
+    def stretches(block: slice) -> Array:
+        """The difference of the roots is near the arcsine's, on which all errors are equal."""
+        group, fpr = np.divmod(axis[block], 2) if keys else (0, axis[block])
+        steps = (
+            (np.sqrt(fpr) - np.sqrt(1 - fpr))
+            * np.sqrt(np.nan_to_num(sizes[block]))
+            * _STEPS_PER_ERROR
+        )
+        return np.asarray(np.floor(2 * steps) + group * 2**30)
+
+    stretch = by_block(stretches, len(table))
+    firsts = np.flatnonzero(np.r_[len(table) > 0, stretch[1:] != stretch[:-1]])
+    lasts = np.append(firsts[1:], len(table))[: len(firsts)] - 1
+    positives = table["of_positives"].to_numpy()
+
+    def end(sign: int, rows: Array) -> pl.Series:
+        at, negatives = (table[name].gather(rows).to_numpy() for name in ("fpr", "of_negatives"))
+        error, offset = np.sqrt(at * (1 - at) / negatives), axis[rows] // 2 * 2
+
+        @quietly
+        def candidate(angle: float) -> Array:
+            moved = np.nan_to_num(at + sign * reach * sin(angle) * error).clip(0, 1) + offset
             # The curve's highest point there, or its lowest. Across tied scores it is a line.
-            near = x.searchsorted(moved, "right") - 1 if sign > 0 else x.searchsorted(moved)
-            near = near.clip(max=len(x) - 1)
-            far = (near + sign * (x[near] != moved)).clip(0, len(x) - 1)
-            part = (moved - x[near]) / np.where(far == near, 1, x[far] - x[near])
-            recall, size = y[near] + part * (y[far] - y[near]), pl.lit(pl.Series(positives[near]))
-            bounds = wilson_at(
-                ratio(sign * slack, size) + pl.Series(recall), size, reach * cos(angle)
-            )
-            candidates.append(bounds[sign > 0].alias(str(angle)))
-        found = pl.select(candidates).to_numpy()
-        end = np.where(np.isnan(at), np.nan, sign * (sign * found).max(axis=1))
-        ends.append(pl.Series(end.repeat(lasts - firsts + 1), nan_to_null=True))
-    return table.with_columns(lower=ends[0], upper=ends[1])
+            near = axis.searchsorted(moved, "right") - 1 if sign > 0 else axis.searchsorted(moved)
+            near = near.clip(max=len(axis) - 1)
+            far = (near + sign * (axis[near] != moved)).clip(0, len(axis) - 1)
+            part = (moved - axis[near]) / np.where(far == near, 1, axis[far] - axis[near])
+            recall, size = y[near] + part * (y[far] - y[near]), positives[near]
+            limits = wilson_limits(recall + sign * slack / size, size, np.array(reach * cos(angle)))
+            return np.asarray(sign * limits[int(sign > 0)])
+
+        found = in_threads(candidate, np.linspace(0, pi / 2, _ANGLES + 1), len(table))
+        best = np.where(np.isnan(at), np.nan, sign * np.max(found, axis=0))
+        ends = pl.Series(best.repeat(lasts - firsts + 1))
+        return ends.fill_nan(None) if np.isnan(best).any() else ends
+
+    return table.with_columns(lower=end(-1, firsts), upper=end(1, lasts))

@@ -7,7 +7,7 @@ from scipy.special import betainc, betaincinv, ndtr, stdtr
 
 from polars_eval._arrays import Array
 from polars_eval._statistics.basics import normal_quantile
-from polars_eval._statistics.design import add_up
+from polars_eval._statistics.blocks import add_up
 from polars_eval._statistics.estimate import Estimate
 from polars_eval._statistics.families import ROUNDING, normal
 

@@ -1,14 +1,14 @@
 """From influences to a variance, under weights, counts and clusters. Nothing else makes one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from polars_eval._arrays import Array
+from polars_eval._statistics.blocks import add_up, by_block
 from polars_eval._tables.kernel.group_ids import group_ids
 
 
@@ -62,17 +62,19 @@ class Design:
     @classmethod
     def of(cls, rows: pl.DataFrame, n_groups: int, clusters: Clusters | None = None) -> "Design":
         """From `group`, `n`, and perhaps `importance` and `cluster`."""
-        n = (
-            None
-            if rows["n"].min() == rows["n"].max() == 1
-            else rows["n"].cast(pl.Float64).to_numpy()
-        )
-        importance = (
-            rows["importance"].cast(pl.Float64).to_numpy() if "importance" in rows else None
+        n, importance = (
+            rows[name].cast(pl.Float64).to_numpy()
+            if name in rows and (rows[name] != 1).any()
+            else None
+            for name in ("n", "importance")
         )
         if clusters is None and "cluster" in rows:
             clusters = Clusters.of(rows, n_groups)
-        return cls(rows["group"].to_numpy(), n_groups, n, importance, clusters)
+        group = rows["group"].to_numpy() if n_groups > 1 else np.zeros(len(rows), np.uint8)
+        return cls(group, n_groups, n, importance, clusters)
+
+    def stratified(self, is_positive: Array) -> "Design":
+        return self if self.is_positive is not None else replace(self, is_positive=is_positive)
 
     @classmethod
     def of_sums(
@@ -109,7 +111,9 @@ class Design:
 
     def sums_by(self, part: Array, n_parts: int, values: Array | None = None) -> Array:
         """The weight, or the weighted sum, of each group and part."""
-        slots = part if self.n_groups == 1 else self.group.astype(np.intp) * n_parts + part
+        slots = part
+        if self.n_groups > 1:
+            slots = by_block(lambda own: self.group[own] * np.intp(n_parts) + part[own], len(part))
         return add_up(slots, self.n_groups * n_parts, values, self.weight).reshape(-1, n_parts)
 
     def rows_by(self, part: Array, n_parts: int) -> Array:
@@ -123,11 +127,16 @@ class Design:
         """Likewise, of the clusters if there are any."""
         if self.clusters is None:
             return self.rows_by(part, n_parts)
-        slots, cluster = self.group.astype(np.int64) * n_parts + part, self.clusters.of_row
-        size = len(self.clusters.group)
-        cells = csr_array((self._weights, (slots, cluster)), (self.n_groups * n_parts, size))
-        sizes: Array = np.nan_to_num(cells.sum(axis=1) ** 2 / (cells**2).sum(axis=1))
-        return sizes.reshape(-1, n_parts)
+        if part is self.is_positive:
+            cells, weights = np.arange(self._strata.size), self._strata.ravel()
+        else:
+            ids, pairs = group_ids(pl.DataFrame({"cell": self.clusters.of_row * n_parts + part}))
+            cells, weights = pairs["cell"].to_numpy(), add_up(ids, len(pairs), self.weight)
+        slots = self.clusters.group.astype(np.intp)[cells // n_parts] * n_parts + cells % n_parts
+        sums, squares = (
+            add_up(slots, self.n_groups * n_parts, weights, x) for x in (None, weights)
+        )
+        return np.asarray(np.nan_to_num(sums**2 / squares).reshape(-1, n_parts))
 
     @cached_property
     def weights_differ(self) -> Array:
@@ -172,23 +181,33 @@ class Design:
 
     def influence(self, slopes: Array) -> Array:
         """What each unit adds to an estimate, from its derivative by each row's weight."""
-        if self.clusters is None:
-            return np.asarray(slopes * self._row_factors)
-        sums = add_up(self._slots, self._inflation.size, slopes, self.weight)
-        return np.asarray(
-            np.einsum("ij,ij->i", sums.reshape(self._inflation.shape), self._inflation)
-        )
+        if self.clusters is not None:
+            sums = add_up(self._slots, self._inflation.size, slopes, self.weight)
+            return np.asarray(
+                np.einsum("ij,ij->i", sums.reshape(self._inflation.shape), self._inflation)
+            )
+
+        def of_rows(block: slice) -> Array:
+            slots = self._stratum(block, self.group[block].astype(np.intp))
+            if self.importance is None:
+                return np.asarray(slopes[block] * _inflation(1 / self._totals, 0.5).take(slots))
+            weight = self.importance[block]
+            return np.asarray(
+                slopes[block] * weight * _inflation(weight / self._totals.take(slots), 0.5)
+            )
+
+        return by_block(of_rows, len(slopes))
 
     def influence_of_parts(self, part: Array, n_parts: int) -> Array:
         """For clusters: a line for each part, of the influence on its weight."""
         assert self.clusters is not None
-        size = len(self.clusters.group)
-        slots = self.clusters.of_row + size * part.astype(np.intp)
-        inflation = self._inflation.take(self._slots)
-        return add_up(slots, size * n_parts, self.weight, inflation).reshape(n_parts, -1)
+        size, own = len(self.clusters.group), self.clusters.of_row
+        slots = by_block(lambda block: own[block] * n_parts + part[block], len(own))
+        inflation = by_block(lambda block: self._inflation.take(self._slots[block]), len(own))
+        return add_up(slots, size * n_parts, self.weight, inflation).reshape(size, n_parts).T
 
     def spread(self, influence: Array) -> Spread:
-        squares = influence * influence
+        squares = by_block(lambda block: influence[block] ** 2, len(influence))
         sums = self.over_units(squares), self.over_units(squares, squares)
         return Spread.of_sums(*sums, self.n_units, self.size)
 
@@ -212,52 +231,42 @@ class Design:
             [sides[0][:, own] @ sides[1][:, own].T for own in group == np.c_[: self.n_groups]]
         )
 
-    @property
-    def _weights(self) -> Array:
-        return np.ones(len(self.group)) if self.weight is None else self.weight
+    def _stratum(self, block: slice, slots: Array) -> Array:
+        """The slots of some rows, each parted into the strata."""
+        return slots if self.is_positive is None else 2 * slots + self.is_positive[block]
 
     @cached_property
-    def _cluster_weights(self) -> Array:
-        assert self.clusters is not None
-        return add_up(self.clusters.of_row, len(self.clusters.group), self.weight)
+    def _totals(self) -> Array:
+        """The weight of each group and stratum."""
+        return (
+            self.total[:, None] if self.is_positive is None else self.sums_by(self.is_positive, 2)
+        )
 
     @cached_property
     def _slots(self) -> Array:
         assert self.clusters is not None
         own = self.clusters.of_row
-        return own if self.is_positive is None else 2 * own + self.is_positive
-
-    # A unit pulls the estimate towards itself by its share h, and so seems less far off. For rows,
-    # 1 / √(1 − h) turns n into n − 1. Clusters, few and unequal, get the jackknife's 1 / (1 − h).
+        return by_block(lambda block: self._stratum(block, own[block]), len(own))
 
     @cached_property
-    def _row_factors(self) -> Array:
-        weight = 1 if self.importance is None else self.importance
-        if self.is_positive is None:
-            total = self.by_row(self.total)
-        else:
-            totals = self.sums_by(self.is_positive, 2)
-            total = np.where(self.is_positive, self.by_row(totals[:, 1]), self.by_row(totals[:, 0]))
-        return np.asarray(weight / np.sqrt(np.maximum(1 - weight / total, 1e-12)))
+    def _strata(self) -> Array:
+        """The weight of each cluster and stratum."""
+        assert self.clusters is not None
+        shape = len(self.clusters.group), self._totals.shape[1]
+        return add_up(self._slots, shape[0] * shape[1], self.weight).reshape(shape)
+
+    @cached_property
+    def _cluster_weights(self) -> Array:
+        return np.asarray(np.einsum("ij->i", self._strata))
 
     @cached_property
     def _inflation(self) -> Array:
-        """For each cluster and stratum."""
-        assert self.clusters is not None
-        own, totals = self._cluster_weights[:, None], self.total[:, None]
-        if self.is_positive is not None:
-            own = add_up(self._slots, 2 * len(own), self.weight).reshape(-1, 2)
-            totals = self.sums_by(self.is_positive, 2)
-        share = np.nan_to_num(own / self.by_unit(totals))
-        return np.asarray(1 / np.maximum(1 - share, 1e-12))
+        return _inflation(self._strata / self.by_unit(self._totals).clip(1e-300), 1)
 
 
-def add_up(slots: Array, n_slots: int, *factors: Array | None) -> Array:
-    """The sum of the factors' product in each slot. None is 1."""
-    given = [factor for factor in factors if factor is not None]
-    if n_slots == 1 and not given:
-        return np.array([len(slots)], float)
-    if n_slots == 1:  # not BLAS, whose sums depend on its thread count
-        return np.array([np.einsum(",".join("i" * len(given)) + "->", *given, dtype=float)])
-    product = reduce(np.multiply, given) if given else None
-    return np.bincount(slots, product, n_slots).astype(float, copy=False)
+def _inflation(share: Array, power: float) -> Array:
+    """A unit pulls the estimate towards itself by its share, and so seems less far off.
+
+    For rows, a power of ½ turns n into n − 1. Clusters, few and unequal, get the jackknife's 1.
+    """
+    return np.asarray(1 / np.maximum(1 - share, 1e-12) ** power)

@@ -12,7 +12,8 @@ from scipy.special import ndtr, stdtrit
 
 from polars_eval._arrays import Array
 from polars_eval._statistics.basics import Range, normal_quantile
-from polars_eval._statistics.design import Design, add_up
+from polars_eval._statistics.blocks import add_up
+from polars_eval._statistics.design import Design
 
 # From how many normal standard errors to reach, and the positions of some cases, to their lower
 # and upper limits as two lines. NaN is no limit.

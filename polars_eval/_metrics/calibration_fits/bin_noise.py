@@ -10,7 +10,8 @@ from polars_eval._inputs.averages import Average
 from polars_eval._metrics.calibration_fits.by_case import for_each_row
 from polars_eval._plans import run
 from polars_eval._statistics.basics import CLEAR_GAP, MEAN_NOISE, SHARE
-from polars_eval._statistics.design import Design, add_up
+from polars_eval._statistics.blocks import add_up
+from polars_eval._statistics.design import Design
 from polars_eval._statistics.estimate import Estimate, t_reach
 from polars_eval._statistics.families import unknown
 from polars_eval._tables.bins import AMOUNTS, WEIGHT, Bins, Question, cluster_of, keys_of

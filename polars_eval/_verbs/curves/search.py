@@ -62,21 +62,21 @@ class ThresholdSearch:
     def _shortlist(self, table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
         """The best rows and a grid, which spares the copies of a long sweep."""
         if self.level is None:
-            steps = [_TP / _POSITIVES * _RECALL_STEPS, _FP / _NEGATIVES * _FPR_STEPS]
-            is_best = _is_best()
+            rates = (_TP, _POSITIVES, _RECALL_STEPS), (_FP, _NEGATIVES, _FPR_STEPS)
+            up, more = (
+                (part * (steps / whole)).cast(pl.Int16, strict=False)
+                for part, whole, steps in rates
+            )
+            step, is_best = up.fill_null(0) + more.fill_null(0), over(_is_best(), keys)
         else:  # the tests hold only for candidates that the labels had no say in
             ends = pl.int_range(pl.len()), pl.int_range(pl.len(), 0, -1)
-            steps, is_best = [end.log1p() * _STEPS_PER_FOLD for end in ends], pl.lit(False)
-        step = steps[0].floor().fill_nan(0) + steps[1].floor().fill_nan(0) * (
-            1 if self.level is None else -1
-        )
-        is_kept = over(
-            step.ne_missing(step.shift()) | (pl.int_range(pl.len()) == pl.len() - 1), keys
-        )
+            up, down = ((end.log1p() * _STEPS_PER_FOLD).floor() for end in ends)
+            step, is_best = over(up - down, keys), pl.lit(False)
+        is_kept = step.ne_missing(step.shift()) | ((_TP >= _POSITIVES) & (_FP >= _NEGATIVES))
         columns = [name for name in table.collect_schema() if name not in _SWEPT]
         table = table.with_columns(pl.col(_SWEPT).name.prefix("swept_"), is_kept=is_kept)
         table = with_totals(table, keys, self.costs).with_columns(merit=self._merit)
-        kept = table.filter(pl.col("is_kept") | over(is_best, keys))
+        kept = table.filter(pl.col("is_kept") | is_best)
         return kept.select(*columns, **{name: f"swept_{name}" for name in _SWEPT})
 
     @property

@@ -1,0 +1,47 @@
+"""Arithmetic on long arrays, in blocks that stay in the cache and on all threads.
+
+The blocks depend only on the arrays' lengths, so the results do not depend on the threads.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polars_eval._arrays import Array
+from polars_eval._tables.kernel.threads import BLOCK, in_blocks, in_threads
+
+
+def by_block(formula: Callable[[slice], ArrayLike], size: int) -> Array:
+    """The formula's values for all positions, which run along the last axis."""
+    formula = np.errstate(all="ignore")(formula)  # other threads do not share the caller's
+    first = np.asarray(formula(slice(0, min(size, BLOCK))))
+    if size <= BLOCK:
+        return first
+    found = np.empty((*first.shape[:-1], size), first.dtype)
+    in_blocks(lambda block: found.__setitem__((..., block), formula(block)), size)
+    return found
+
+
+def add_up(slots: Array, n_slots: int, *factors: Array | None) -> Array:
+    """The sum of the factors' product in each slot. None is 1."""
+    given, step = [own for own in factors if own is not None], max(BLOCK, 4 * n_slots)
+    if n_slots == 1 and not given:
+        return np.array([len(slots)], float)
+
+    def of_span(first: int) -> Array:
+        span = slice(first, first + step)
+        product = reduce(np.multiply, (own[span] for own in given)) if given else None
+        if n_slots == 1 and product is not None:
+            return np.array([product.sum(dtype=float)])
+        return np.bincount(slots[span], product, n_slots).astype(float, copy=False)
+
+    return reduce(np.add, in_threads(of_span, range(0, max(len(slots), 1), step), len(slots)))
+
+
+def running_sum(values: Callable[[slice], Array], size: int) -> Array:
+    sums = by_block(lambda block: values(block).cumsum(), size)
+    carried = np.append(0, sums[BLOCK - 1 :: BLOCK].cumsum())
+    in_blocks(lambda block: sums[block].__iadd__(carried[block.start // BLOCK]), size)
+    return sums
