@@ -7,7 +7,7 @@ from polars_eval._fitting.cross_predict import cross_predict
 from polars_eval._fitting.learning_curve import learning_curve
 from polars_eval._fitting.select_model import select_model
 from polars_eval._fitting.selection import Selection
-from polars_eval._inputs.probabilities import softmax
+from polars_eval._inputs.scores import softmax
 from polars_eval._metrics.calibration import (
     binned_ece,
     calibration_intercept,

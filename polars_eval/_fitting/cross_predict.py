@@ -10,8 +10,8 @@ from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_model
 from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.columns import IntoColumn, one_or_more, output_schema, require_column
-from polars_eval._inputs.features import IntoFeatures
-from polars_eval._inputs.keys import IntoKeys, parts_of
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.roles import IntoFeatures, parts_of
 from polars_eval._verb import Frame, method, to_lazy
 
 if TYPE_CHECKING:

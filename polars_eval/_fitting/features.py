@@ -7,13 +7,14 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column, output_schema, resolve_column, sources_of
-from polars_eval._inputs.features import (
+from polars_eval._inputs.roles import (
+    ASSIGNED,
     IntoFeatures,
     feature_items,
     require_features,
     require_no_truth,
 )
-from polars_eval._splits.constraints import ASSIGNED, column_values
+from polars_eval._splits.constraints import column_values
 
 _AS_FLOATS = (pl.Decimal, pl.Int128, pl.UInt128, pl.Null)
 

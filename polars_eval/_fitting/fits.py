@@ -17,10 +17,10 @@ from polars_eval._fitting.fit_params import FitParams, IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.classes import declare, resolve_classes
 from polars_eval._inputs.columns import IntoColumn, resolve_column
-from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label, distinct_labels, kind_of
-from polars_eval._inputs.projection import columns_named
+from polars_eval._inputs.roles import IntoFeatures
+from polars_eval._inputs.source import columns_named
 from polars_eval._splits.constraints import column_values, require_single_rows
 from polars_eval._splits.seeded_random import Indices
 

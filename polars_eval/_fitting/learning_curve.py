@@ -12,9 +12,9 @@ from polars_eval._fitting.fit_params import IntoFitParams
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
-from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.roles import IntoFeatures
 from polars_eval._metrics.registry import IntoMetric
 from polars_eval._results import LEARNING_CURVE
 from polars_eval._splits.assignments import folds

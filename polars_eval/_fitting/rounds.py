@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._fitting.estimators import Estimator
-from polars_eval._inputs.keys import parts_of
+from polars_eval._inputs.roles import parts_of
 from polars_eval._progress import bar
 from polars_eval._splits.constraints import Constraints, outside_quarantine
 from polars_eval._splits.population import read_population

@@ -20,6 +20,7 @@ IntoScores: TypeAlias = IntoScore | Sequence[IntoScore] | None
 Unanswered: TypeAlias = Literal["wrong", "drop"] | None
 # Of a row's inputs, those that a metric reads: "truth", "pred", "score", or a column of its own.
 Reads: TypeAlias = frozenset[str]
+TRUTH: Reads = frozenset({"truth"})
 OUTPUTS: Reads = frozenset({"pred", "score"})
 IntoClasses: TypeAlias = Iterable[Label] | None
 # From the actual and the predicted number to the checks that keep a metric defined.
@@ -47,7 +48,7 @@ class Needs:
         complement: What needs 1 - score for the negative class of a single score, likewise.
         unit_sum: What is wrong where a row's scores per class sum to more than 1, likewise.
         logits: Scores strictly between 0 and 1.
-        per_row: The columns of `class_scores.summarise` to derive from a score per class.
+        per_row: The columns of `matrices.summarise` to derive from a score per class.
         numbers: Truth and prediction as numbers, not classes.
         domains: Further checks on those numbers.
         values: Further numbers that metrics read, by their name in the rows: what a message calls
@@ -198,6 +199,3 @@ def pair_models(pred: IntoPreds, score: IntoScores) -> list[tuple[Any, Any]]:
             "length, or leave one out. A score per class is a mapping, {class: column}."
         )
     return list(zip(*lists, strict=True))
-
-
-TRUTH: Reads = frozenset({"truth"})

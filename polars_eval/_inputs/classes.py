@@ -7,13 +7,17 @@ import polars as pl
 
 from polars_eval._errors import EvalError, bounded_list, listing
 from polars_eval._inputs.columns import GIVE_NULL_VALUES, Column
-from polars_eval._inputs.label_faults import (
+from polars_eval._inputs.labels import (
+    Label,
     Seen,
+    as_label,
+    as_labels,
+    fits,
+    kind_of,
     require_clean,
     require_no_markers,
     require_no_printed_lists,
 )
-from polars_eval._inputs.labels import Label, as_label, as_labels, fits, kind_of
 
 EVERY_CLASS = 'evaluate every class with average="macro" and pred= or a score per class'
 

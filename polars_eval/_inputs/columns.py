@@ -15,7 +15,7 @@ OTHER_LENGTH = (
     "null with pl.when(...).then(...)."
 )
 GIVE_NULL_VALUES = 'If missing values made it text, give read_csv null_values=["NA", "#N/A"]'
-_DEFAULT_NAMES = ("y_true", "y_pred", "y_score", "y_weight", "y_count")
+DEFAULT_NAMES = ("y_true", "y_pred", "y_score", "y_weight", "y_count")
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +151,9 @@ def advice(schema: pl.Schema, name: str) -> str:
 
 def _nearest(name: str, names: list[str]) -> str:
     """'y_pred' is spelt much like 'y_true', but in its place would make any model perfect."""
-    if name not in _DEFAULT_NAMES:
+    if name not in DEFAULT_NAMES:
         return suggestion(name, names)
-    others = tuple(default for default in _DEFAULT_NAMES if default != name)
+    others = tuple(default for default in DEFAULT_NAMES if default != name)
     free = [column for column in names if not column.strip().casefold().startswith(others)]
     return suggestion(name, free) if free else f"Its columns are {listing(names)}."
 

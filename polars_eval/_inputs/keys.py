@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing
+from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import (
     Column,
     IntoColumn,
@@ -21,12 +21,9 @@ from polars_eval._inputs.columns import (
     output_schema,
     resolve_column,
 )
+from polars_eval._inputs.roles import IMPLICIT_KEYS
 
 IntoKeys: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
-
-# Pooling over any of these is almost always a mistake, so they are keys without being asked for.
-IMPLICIT_KEYS = ("model", "split", "repeat")
-PARTS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,16 +112,3 @@ def _expand(schema: pl.Schema, item: object) -> list[Column]:
         return [resolve_column(schema, "by", name) for name in outputs]
     fields = fields_of(pl.struct(item), len(outputs)) if outputs else []
     return [Column("by", n, field, outputs[n]) for n, field in zip(outputs, fields, strict=True)]
-
-
-def parts_of(table: pl.DataFrame) -> pl.Series:
-    """The checked `split` column. A frame without one is all for training."""
-    if "split" not in table.columns:
-        return pl.repeat("train", len(table), dtype=pl.String, eager=True)
-    parts = table["split"].cast(pl.String)
-    if unknown := [part for part in parts.unique().sort() if part not in PARTS]:
-        raise EvalError(
-            f"The column 'split' holds {listing(unknown)}, so it is not clear which rows are for "
-            f"testing. Make each value one of {listing(PARTS)}, or rename the column."
-        )
-    return parts

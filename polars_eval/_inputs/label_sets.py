@@ -194,7 +194,7 @@ def _as_list(column: Column, classes: Classes) -> Column:
         return replace(column, expr=column.expr.cast(dtype), dtype=dtype)
     if column.dtype == pl.List:
         return column
-    from polars_eval._inputs.multi_hot import marked_labels
+    from polars_eval._inputs.matrices import marked_labels
 
     assert classes.declared is not None
     labels, marks = _marks(column, classes)

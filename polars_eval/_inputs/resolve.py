@@ -1,20 +1,21 @@
 """From a schema and a verb's arguments to a `Log`."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
 from polars_eval._inputs import checks
-from polars_eval._inputs.arguments import OUTPUTS, Inputs, Needs
+from polars_eval._inputs.arguments import OUTPUTS, Inputs, Needs, Reads
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import Column, resolve_column
+from polars_eval._inputs.columns import Column, fields_of, one_or_more, resolve_column
 from polars_eval._inputs.keys import Keys, resolve_keys
-from polars_eval._inputs.log import Log, Model
-from polars_eval._inputs.model_rows import rows_of_model
-from polars_eval._inputs.parts import with_parts
+from polars_eval._inputs.log import SCORE_COLUMNS, Log, Model
 from polars_eval._inputs.predictions import Predictions, resolve_predictions
-from polars_eval._inputs.row_builder import RowBuilder
+from polars_eval._inputs.roles import ROW_ID
+from polars_eval._inputs.rows import RowBuilder, rows_of_model
 from polars_eval._inputs.scores import as_float
 from polars_eval._inputs.source import Source
 from polars_eval._inputs.thresholds import Threshold, ThresholdTable, resolve_threshold
@@ -24,12 +25,13 @@ def resolve_log(
     schema: pl.Schema,
     inputs: Inputs,
     needs: Needs,
+    extra: Mapping[str, Column] | None = None,
     *,
     within: Sequence[Column] = (),
-    extra: Mapping[str, Column] | None = None,
     extra_checks: Sequence[Check] = (),
     roles: Mapping[str, str | None] | None = None,
     consumed: Collection[str] = (),
+    units: bool = False,
     inline: bool = False,
 ) -> Log:
     """Resolve and check all that the schema can show.
@@ -40,6 +42,8 @@ def resolve_log(
         extra_checks: Checks on those, by the same names.
         roles: For some of them, the input that they are needed with, or None if never.
         consumed: Columns that the verb reads itself, which are therefore not keys unasked.
+        units: Whether the rows get the `cluster` that the call names, and `item` where there is an
+            id. Without a cluster, the read makes the item one if it finds that items repeat.
         inline: As for `RowBuilder`.
     """
     if "in_bag" in schema and "in_bag" not in consumed:
@@ -49,7 +53,9 @@ def resolve_log(
         )
     threshold = resolve_threshold(schema, inputs.threshold)
     given = resolve_predictions(schema, inputs, needs, threshold)
-    extra = extra or {}
+    extra, roles = dict(extra or {}), {"item": None, **(roles or {})} if units else roles or {}
+    for name, column, own_checks in _units(schema, inputs) if units else ():
+        extra[name], extra_checks = column, [*extra_checks, *own_checks]
     consumed = [*consumed, *_read_as_inputs(inputs, given.columns, within, extra.values())]
     keys = resolve_keys(schema, inputs.by, consumed=consumed)
     keys = _with_own_keys(keys, within, given.names if given.side_by_side else None)
@@ -63,7 +69,7 @@ def resolve_log(
         column = shared.add(name, as_float(resolve_column(schema, argument, value)), name)
         shared.checks += checks.finite(column)
     for name, column in extra.items():
-        shared.add(name, column, (roles or {}).get(name, "always"))
+        shared.add(name, column, roles.get(name, "always"))
     shared.checks += extra_checks
     shared.add_weights(schema, inputs.weight, inputs.count)
     if needs.numbers:
@@ -114,6 +120,9 @@ def resolve_log(
     )
 
 
+resolve_units = partial(resolve_log, units=True)
+
+
 def _own(
     threshold: Threshold, schema: pl.Schema, keys: Keys, given: Predictions, index: int
 ) -> Threshold:
@@ -162,3 +171,75 @@ def _with_own_keys(keys: Keys, within: Sequence[Column], models: Sequence[str] |
         raise EvalError(f"The models {listing(models)} need distinct names. Set them with alias().")
     model = Column("model", "model", pl.lit(None), pl.Enum(models))
     return Keys((model, *keys.columns, *within))
+
+
+def _units(schema: pl.Schema, inputs: Inputs) -> Iterator[tuple[str, Column, list[Check]]]:
+    item = ROW_ID if inputs.id is None and ROW_ID in schema else inputs.id
+    for name, argument, value in (("cluster", "cluster", inputs.cluster), ("item", "id", item)):
+        if value is None:
+            continue
+        parts = [resolve_column(schema, argument, part) for part in one_or_more(value)]
+        if not parts:
+            raise EvalError(f"{argument}= is empty. Name the columns that tell them apart.")
+        own = fields_of(pl.col(name), len(parts)) if len(parts) > 1 else [pl.col(name)]
+        held = (replace(part, expr=expr) for part, expr in zip(parts, own, strict=True))
+        yield name, _combined(parts), [check for part in held for check in checks.no_nan(part)]
+
+
+def _combined(parts: Sequence[Column]) -> Column:
+    """Several columns as one, which is null where any is."""
+    if len(parts) == 1:
+        return parts[0]
+    fields = {str(index): part for index, part in enumerate(parts)}
+    is_whole = pl.all_horizontal(part.expr.is_not_null() for part in parts)
+    return Column(
+        parts[0].argument,
+        ", ".join(part.name for part in parts),
+        pl.when(is_whole).then(pl.struct(part.expr.alias(n) for n, part in fields.items())),
+        pl.Struct({name: part.dtype for name, part in fields.items()}),
+    )
+
+
+def with_parts(log: Log, builders: Sequence[RowBuilder], parts: Collection[Reads]) -> Log:
+    """Parts that need the same columns are one, and one that needs them all is the log itself."""
+    whole = _required(builders[0], builders[0].required)
+    roles_of: dict[frozenset[str], Collection[str]] = {whole: builders[0].required}
+    for reads in sorted(parts, key=sorted):
+        roles_of.setdefault(_required(builders[0], reads), reads)
+    names = {columns: f"missing_{i}" if i else "missing" for i, columns in enumerate(roles_of)}
+    flags = [
+        {rows.prefix + names[columns]: _required(rows, roles) for rows in builders}
+        for columns, roles in roles_of.items()
+    ]
+    models = (
+        replace(model, columns={**model.columns, **{n: rows.prefix + n for n in names.values()}})
+        for model, rows in zip(log.models, builders, strict=True)
+    )
+    log = replace(log, models=tuple(models), source=replace(log.source, flags=flags))
+    logs = {c: _part(log, builders[0], c, name) for c, name in names.items() if c != whole}
+    found = {reads: logs.get(_required(builders[0], reads)) for reads in parts}
+    return replace(log, parts={reads: part for reads, part in found.items() if part})
+
+
+def _required(rows: RowBuilder, roles: Iterable[str]) -> frozenset[str]:
+    return frozenset(name for role in ("always", *roles) for name in rows.required.get(role, ()))
+
+
+def _part(log: Log, rows: RowBuilder, columns: frozenset[str], flag: str) -> Log:
+    """Its rows say in `incomplete` whether they are missing in the whole log."""
+    lacks = {role for role in rows.required if not _required(rows, [role]) <= columns}
+    gone = {*lacks - {"truth"}, *(SCORE_COLUMNS if "score" in lacks else ())}
+    models = []
+    for model in log.models:
+        kept = {name: own for name, own in model.columns.items() if name not in gone}
+        moved = {"missing": kept[flag], "incomplete": kept["missing"]}
+        models.append(replace(model, checks=(), patterns=(), columns=kept | moved))
+    return replace(
+        log,
+        models=tuple(models),
+        flag=flag,
+        has_truth=log.has_truth and "truth" not in lacks,
+        decision=None if "pred" in lacks else log.decision,
+        scoring=None if "score" in lacks else log.scoring,
+        value_columns=tuple(name for name in log.value_columns if name not in lacks),
+    )

@@ -16,6 +16,7 @@ from polars_eval._inputs.columns import (
     IntoColumn,
     fields_of,
     instance,
+    named,
     require_numeric,
     resolve_column,
 )
@@ -185,7 +186,7 @@ def _of_labelled_list(
     [dtype] = (dtype for name, dtype in fields.items() if name != "label")
     require_numeric(replace(column, dtype=instance(dtype)))
 
-    from polars_eval._inputs.class_scores import place_by_label
+    from polars_eval._inputs.matrices import place_by_label
 
     matrix = pl.Array(pl.Float32 if dtype == pl.Float32 else pl.Float64, len(classes))
     place = partial(place_by_label, str(column), classes, matrix)
@@ -218,3 +219,21 @@ def _of_parts(
         narrowed=any(part.narrowed for part in parts),
     )
     return Score(name, matrix, labels, parts)
+
+
+def softmax(logits: IntoColumn) -> pl.Expr:
+    """Probabilities from logits, to pass as `score=`.
+
+    An Array, List or Struct of logits keeps its shape, and sums to 1. A single number gets the
+    sigmoid. The result is Float64, in which high logits stay apart.
+    """
+    if not isinstance(logits, str | pl.Expr):
+        raise EvalError(
+            f"softmax takes a column name or an expression, not {type(logits).__name__}. Gather "
+            "a column per class with pl.struct(), whose fields name the classes."
+        )
+    from polars_eval._inputs.matrices import exponentiate
+
+    # Unlike a cast, a product widens every form without knowing which it is.
+    floats = (named(logits) if isinstance(logits, str) else logits) * pl.lit(1.0, pl.Float64)
+    return floats.map_batches(exponentiate, pl.self_dtype(), is_elementwise=True)

@@ -13,8 +13,8 @@ from polars_eval._expressions.checked import checked
 from polars_eval._inputs.arguments import Inputs, Needs, lists_models
 from polars_eval._inputs.averages import resolve_averages
 from polars_eval._inputs.columns import OTHER_LENGTH, is_pattern, may_change_length
-from polars_eval._inputs.projection import flattened
 from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.source import flattened
 from polars_eval._metrics.measures import Measures
 from polars_eval._metrics.metric import Metric
 from polars_eval._plans import nan_to_null, with_dtypes

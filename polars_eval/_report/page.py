@@ -12,7 +12,7 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn, named, one_or_more
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._inputs.projection import columns_read
+from polars_eval._inputs.source import columns_read
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._report import panels

@@ -6,11 +6,8 @@ import polars as pl
 
 from polars_eval._errors import EvalError, check_whole
 from polars_eval._inputs.columns import Column, is_text, one_or_more, resolve_column
-from polars_eval._inputs.keys import IntoKeys, parts_of
-
-# A frame with one of these holds several copies of each row.
-STACKED = ("repeat", "replicate", "in_bag", "backtest_start")
-ASSIGNED = ("split", "fold", *STACKED)
+from polars_eval._inputs.keys import IntoKeys
+from polars_eval._inputs.roles import STACKED, parts_of
 
 
 @dataclass(frozen=True, eq=False)

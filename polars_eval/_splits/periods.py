@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_eval._errors import MOST_LISTED, EvalError, check_size
 from polars_eval._inputs.columns import Column
-from polars_eval._inputs.keys import PARTS
+from polars_eval._inputs.roles import PARTS
 from polars_eval._splits.constraints import column_values, require_single_rows
 from polars_eval._splits.seeded_random import Indices
 from polars_eval._verbs.measure.windows import Duration, IntoDuration, Windows, resolve_duration

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval._errors import EvalError, check_size, listing, warn
-from polars_eval._inputs.keys import PARTS
+from polars_eval._inputs.roles import PARTS
 from polars_eval._splits import whole_groups as dealing
 from polars_eval._splits.constraints import (
     Constraints,

@@ -9,9 +9,8 @@ from polars_eval._errors import EvalError
 from polars_eval._inputs.checks import MANY_ROWS, SUM_TOLERANCE
 from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.columns import Column
-from polars_eval._inputs.label_faults import require_one_coding
 from polars_eval._inputs.label_sets import about_lists
-from polars_eval._inputs.labels import Label, distinct_labels
+from polars_eval._inputs.labels import Label, distinct_labels, require_one_coding
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import run
 from polars_eval._tables.label_sums import IS_FN, IS_FP, label_sums

@@ -10,8 +10,7 @@ import polars as pl
 from polars_eval._errors import EvalError, listing
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.projection import select_aligned
-from polars_eval._inputs.source import any_null
+from polars_eval._inputs.source import any_null, select_aligned
 from polars_eval._plans import Schema, deferred
 from polars_eval._tables.items import item_sample, items_repeat
 from polars_eval._tables.label_checks import sums_to_settle

@@ -151,7 +151,7 @@ class Reading:
 
     def _position_lists(self, lists: pl.Series) -> pl.Series:
         """Distinct, and in one order, so that equal sets are equal Lists. Null becomes empty."""
-        from polars_eval._inputs.multi_hot import lists_of
+        from polars_eval._inputs.matrices import lists_of
         from polars_eval._tables.label_pairs import Pairs
 
         pairs = Pairs.of(lists.fill_null([]), None)

@@ -9,13 +9,14 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._inputs.classes import require_chosen
 from polars_eval._inputs.columns import is_text
-from polars_eval._inputs.label_faults import (
+from polars_eval._inputs.labels import (
     CLEANING,
+    Label,
+    distinct_labels,
     look_alikes,
     require_distinct_folds,
     require_one_coding,
 )
-from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import aggregate, in_order, run
 from polars_eval._tables.reading import Reading

@@ -24,8 +24,8 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.measures import resolve_measures
 from polars_eval._metrics.metric import Metric
 from polars_eval._plans import over

@@ -26,8 +26,8 @@ from polars_eval._inputs.arguments import (
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys, Keys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.measures import resolve_measures
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._plans import Schema

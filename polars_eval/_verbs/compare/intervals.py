@@ -20,8 +20,8 @@ from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.measures import resolve_measures
 from polars_eval._metrics.ranking import roc_auc
 from polars_eval._metrics.registry import IntoMetrics

@@ -8,8 +8,9 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._inference.models import model_names, require_names
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
-from polars_eval._inputs.keys import IMPLICIT_KEYS, IntoKeys, Keys, resolve_keys
-from polars_eval._inputs.label_faults import require_distinct_folds
+from polars_eval._inputs.keys import IntoKeys, Keys, resolve_keys
+from polars_eval._inputs.labels import require_distinct_folds
+from polars_eval._inputs.roles import IMPLICIT_KEYS
 
 
 @dataclass(frozen=True, eq=False)

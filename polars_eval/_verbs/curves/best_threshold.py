@@ -7,9 +7,10 @@ import polars as pl
 from polars_eval._errors import EvalError, check_fraction
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores
 from polars_eval._inputs.columns import IntoColumn, named
-from polars_eval._inputs.keys import IntoKeys, parts_of
+from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.roles import parts_of
 from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetric, IntoMetrics
 from polars_eval._plans import join, run

@@ -11,7 +11,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.units import resolve_units
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._plans import in_order, run, share
 from polars_eval._results import CALIBRATION
 from polars_eval._tables.bins import (

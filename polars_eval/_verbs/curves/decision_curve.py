@@ -10,7 +10,7 @@ from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._inputs.units import resolve_units
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._plans import join, over
 from polars_eval._results import DECISION_CURVE
 from polars_eval._verb import verb

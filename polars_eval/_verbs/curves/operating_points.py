@@ -8,10 +8,9 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import OUTPUTS, Inputs, Needs
+from polars_eval._inputs.checks import lost_beside_heavy_rows
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.patterns import lost_beside_heavy_rows
-from polars_eval._inputs.resolve import resolve_log
-from polars_eval._inputs.units import resolve_units
+from polars_eval._inputs.resolve import resolve_log, resolve_units
 from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metric, resolve_metrics
 from polars_eval._plans import over, share

@@ -12,8 +12,7 @@ from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoScores, Needs
 from polars_eval._inputs.columns import IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._inputs.resolve import resolve_log
-from polars_eval._inputs.units import resolve_units
+from polars_eval._inputs.resolve import resolve_log, resolve_units
 from polars_eval._metrics.bands import with_roc_band
 from polars_eval._metrics.kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import average_precision, roc_auc

@@ -15,8 +15,8 @@ from polars_eval._inputs.averages import ONE_CLASS, Average
 from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.measures import resolve_measures
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._plans import Schema, over

@@ -21,8 +21,8 @@ from polars_eval._inputs.averages import resolve_averages
 from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.measures import Measures
 from polars_eval._metrics.metric import Metric, needs_of
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics

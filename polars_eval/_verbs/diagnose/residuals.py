@@ -12,8 +12,8 @@ from polars_eval._inputs.arguments import Inputs, IntoPreds, Needs
 from polars_eval._inputs.columns import Column, IntoColumn, is_text, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.scores import as_float
-from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.regression import mean_error
 from polars_eval._plans import in_order, join, over, run
 from polars_eval._results import RESIDUALS

@@ -17,11 +17,11 @@ from polars_eval._inputs.arguments import (
     Unanswered,
 )
 from polars_eval._inputs.columns import IntoColumn, one_or_more, resolve_column
-from polars_eval._inputs.features import IntoFeatures
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.resolve import resolve_units
+from polars_eval._inputs.roles import IntoFeatures
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._inputs.units import resolve_units
 from polars_eval._metrics.measures import Measures
 from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetric, resolve_metric

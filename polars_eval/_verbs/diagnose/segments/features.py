@@ -7,13 +7,13 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column, is_text, output_schema, resolve_column, sources_of
-from polars_eval._inputs.features import (
+from polars_eval._inputs.log import Log
+from polars_eval._inputs.roles import (
     IntoFeatures,
     feature_items,
     require_features,
     require_no_truth,
 )
-from polars_eval._inputs.log import Log
 
 # In a shorter log, a feature may equal the truth by chance.
 _FEWEST_FOR_A_COPY = 50

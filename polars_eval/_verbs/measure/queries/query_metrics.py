@@ -18,7 +18,7 @@ from polars_eval._inputs.columns import (
     resolve_column,
 )
 from polars_eval._inputs.keys import IntoKeys
-from polars_eval._inputs.label_faults import CLEANING, look_alikes
+from polars_eval._inputs.labels import CLEANING, look_alikes
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.scores import as_float, cast

@@ -1,4 +1,4 @@
-"""The `features=` argument, which must never give the answer away."""
+"""What a column is taken for unasked, and which columns may serve as features."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -7,9 +7,31 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.columns import Column, IntoColumn, sources_of
+from polars_eval._inputs.columns import DEFAULT_NAMES, Column, IntoColumn, sources_of
 
 IntoFeatures: TypeAlias = IntoColumn | Iterable[IntoColumn]
+
+# Pooling over any of these is almost always a mistake, so they are keys without being asked for.
+IMPLICIT_KEYS = ("model", "split", "repeat")
+ROW_ID = "row"
+READ_UNASKED = (*DEFAULT_NAMES[1:], ROW_ID, "in_bag", *IMPLICIT_KEYS)
+# A frame with one of these holds several copies of each row.
+STACKED = ("repeat", "replicate", "in_bag", "backtest_start")
+ASSIGNED = ("split", "fold", *STACKED)
+PARTS = ("train", "validation", "test")
+
+
+def parts_of(table: pl.DataFrame) -> pl.Series:
+    """The checked `split` column. A frame without one is all for training."""
+    if "split" not in table.columns:
+        return pl.repeat("train", len(table), dtype=pl.String, eager=True)
+    parts = table["split"].cast(pl.String)
+    if unknown := [part for part in parts.unique().sort() if part not in PARTS]:
+        raise EvalError(
+            f"The column 'split' holds {listing(unknown)}, so it is not clear which rows are for "
+            f"testing. Make each value one of {listing(PARTS)}, or rename the column."
+        )
+    return parts
 
 
 def feature_items(features: IntoFeatures) -> list[IntoColumn]:

@@ -1,5 +1,6 @@
-"""Gathers the columns that a call reads or derives, and the checks on them."""
+"""The columns that a call reads or derives for each model, and the checks on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -7,12 +8,20 @@ import polars as pl
 
 from polars_eval._errors import as_number
 from polars_eval._inputs import checks
-from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.checks import Check, Pattern
+from polars_eval._inputs.arguments import Inputs, Needs, Price
+from polars_eval._inputs.checks import Check, Pattern, all_flagged, score_against_pred
 from polars_eval._inputs.classes import Classes
-from polars_eval._inputs.columns import Column, IntoColumn, has_default, instance, resolve_column
-from polars_eval._inputs.labels import Label
-from polars_eval._inputs.scores import Score, item_of, sortable
+from polars_eval._inputs.columns import (
+    Column,
+    IntoColumn,
+    has_default,
+    instance,
+    is_text,
+    resolve_column,
+)
+from polars_eval._inputs.labels import Label, as_label
+from polars_eval._inputs.predictions import Predictions
+from polars_eval._inputs.scores import Score, as_float, item_of, sortable
 from polars_eval._inputs.thresholds import Threshold, ThresholdTable, least_reaching, reaches
 
 _SUMMARY_DTYPES = {"pred": pl.UInt32, "excessive": pl.Boolean}
@@ -87,7 +96,7 @@ class RowBuilder:
 
     def add_matrix(self, score: Score, classes: Classes, needs: Needs, highest_wins: bool) -> None:
         """Add `scores`, the position of the `actual` class, and what is asked of each row."""
-        from polars_eval._inputs.class_scores import summarise
+        from polars_eval._inputs.matrices import summarise
 
         self._check_form(score)
         matrix = self.add("scores", score.column, role=None)
@@ -176,3 +185,163 @@ class RowBuilder:
     def col(self, name: str) -> pl.Expr:
         """A column as the model's rows have it, for a check."""
         return self.own(name) if self.inline else pl.col(name)
+
+
+def rows_of_model(
+    shared: RowBuilder,
+    schema: pl.Schema,
+    inputs: Inputs,
+    given: Predictions,
+    index: int,
+    needs: Needs,
+    threshold: Threshold,
+) -> RowBuilder:
+    rows, classes = shared.branch(f"{index}:" if len(given.names) > 1 else ""), given.classes
+    truth = replace(given.truth, expr=rows.col("truth"))
+    if classes is not None and given.scoring:
+        score, at_default = given.scores[index], given.decision == "threshold" and threshold is None
+        if classes.multilabel:
+            add_label_scores(rows, score, classes, needs, at_default=at_default)
+        elif given.scoring == "matrix":
+            rows.add_matrix(score, classes, needs, given.decision == "highest")
+        else:
+            rows.add_score(score, needs)
+        if given.decision == "threshold" and classes.multilabel:
+            add_label_decision(rows, score, classes, threshold)
+        elif given.decision == "threshold":
+            rows.add_decision(score, classes.positive, threshold)
+        if given.decision in ("threshold", "highest"):
+            rows.required["pred"] = [*rows.required.get("pred", ()), *rows.required["score"]]
+        if given.scoring == "single" and not score.is_picked:
+            column = replace(score.column, expr=rows.col("score"))
+            pred = given.preds[index] if given.preds else _default_pred(schema, inputs, classes)
+            if pred is not None:
+                flagged = classes.is_positive(rows.add("logged_pred", pred, None))
+                rows.patterns.append(score_against_pred(column, pred, flagged))
+            elif at_default and needs.without_truth != "all":
+                rows.patterns.append(all_flagged(column, classes.is_positive(truth)))
+    if given.decision == "given" and classes is None:
+        pred = rows.add("pred", given.preds[index], "pred")
+        rows.checks += checks.finite(pred)
+        rows.checks += [check for domain in needs.domains for check in domain(truth, pred)]
+    elif given.decision == "given":
+        _add_answer(rows, schema, inputs, given, index)
+    for name, prices in needs.prices.items():
+        add_cost(rows, schema, given, index, name, prices)
+    return rows
+
+
+def _default_pred(schema: pl.Schema, inputs: Inputs, classes: Classes) -> Column | None:
+    """`y_pred` shows which way `y_score` runs, also to a call that reads only the score."""
+    dtype = schema.get("y_pred")
+    if dtype is None or not _is_default(inputs.score, "y_score") or inputs.pred is not None:
+        return None
+    is_number = dtype.is_numeric() or dtype == pl.Boolean
+    fits = is_text(dtype) if is_text(classes.truth.dtype) else is_number
+    is_its_truth = _is_default(inputs.truth, "y_true")
+    return resolve_column(schema, "pred", "y_pred") if fits and is_its_truth else None
+
+
+def _add_answer(
+    rows: RowBuilder, schema: pl.Schema, inputs: Inputs, given: Predictions, index: int
+) -> None:
+    """Add the predicted class as `pred`, under the rule for rows that have none."""
+    pred, truth = given.preds[index], rows.col("truth")
+    if inputs.unanswered != "wrong":
+        pred = rows.add("pred", pred, "pred")
+    elif given.label_sets is None:
+        rows.add("pred", pred, None)
+    else:
+        is_null = rows.add("unanswered", replace(pred, expr=pred.expr.is_null()), None).expr
+        rows.add("pred", replace(pred, expr=pred.expr.fill_null([])), None)
+        problem = f"The {pred} has no answer where the truth has no label to miss"
+        fix = 'Pass unanswered="drop", or fill those rows with a wrong label.'
+        rows.checks.append(Check(is_null & (truth.list.len() == 0), "sum", 0, problem, fix))
+    if inputs.unanswered is not None or not inputs.paired:
+        return
+    is_asked, scores = truth.is_not_null(), given.scores[index].columns if given.scores else []
+    if not scores and "y_score" in schema and _is_default(inputs.pred, "y_pred"):
+        scores = [resolve_column(schema, "score", "y_score")]
+    if scores:  # a row without either was never put to the model
+        is_scored = pl.all_horizontal(column.expr.is_not_null() for column in scores)
+        is_asked &= rows.add("is_scored", replace(scores[0], expr=is_scored), None).expr
+    rows.checks.append(checks.answered(pred, is_asked))
+
+
+def _is_default(value: object, name: str) -> bool:
+    return value is None or (isinstance(value, str) and value == name)
+
+
+def add_label_scores(
+    rows: RowBuilder, score: Score, classes: Classes, needs: Needs, *, at_default: bool
+) -> None:
+    """Add `scores`, and `actual` as a List of positions. They need not sum to 1."""
+    needed_by = needs.probabilities or ("the default threshold, 0.5," if at_default else None)
+    ends = ["lowest", "highest"] if needed_by else []
+    rows.add_matrix(score, classes, Needs(per_row=frozenset(ends[:1])), highest_wins=False)
+    fix = (
+        f"But {needed_by} needs probabilities. Give each logit a sigmoid of its own, with "
+        f"{score.column.code}.arr.eval(1 / (1 + (-pl.element()).exp()))"
+        f"{'.' if needs.probabilities else ', or pass threshold=0.'}"
+    )
+    for end in ends:
+        column = replace(score.column, expr=pl.col(end))
+        rows.checks += checks.within(column, 0, 1, "has values outside [0, 1]", fix)
+
+
+def add_label_decision(
+    rows: RowBuilder, score: Score, classes: Classes, threshold: Threshold
+) -> None:
+    """Add `pred`: the labels whose own score reaches its threshold."""
+    from polars_eval._inputs.matrices import reached_labels
+
+    assert isinstance(score.column.dtype, pl.Array)
+    scores, dtype = rows.own("scores"), instance(score.column.dtype.inner)
+    limits = pl.concat_arr(rows.limits(threshold, scores))
+    both = pl.struct(scores=scores, limits=limits.arr.eval(least_reaching(pl.element(), dtype)))
+    reach = partial(reached_labels, classes.series(classes.declared or ()))
+    rows.derive("pred", both.map_batches(reach, pl.List(classes.truth.dtype), is_elementwise=True))
+
+
+def add_cost(
+    rows: RowBuilder,
+    schema: pl.Schema,
+    given: Predictions,
+    model: int,
+    name: str,
+    prices: Sequence[Price],
+) -> None:
+    """Add the column `name`. A row needs only the amounts that its truth can incur."""
+    classes, parts = given.classes, []
+    assert classes is not None
+    truth = replace(given.truth, expr=rows.own("truth"))
+    for index, price in enumerate(prices):
+        actual, predicted = (as_label(truth, x, "the costs") for x in (price.truth, price.pred))
+        if isinstance(price.amount, float):
+            amount = pl.lit(price.amount, pl.Float64)
+        else:
+            column = as_float(resolve_column(schema, "cost", price.amount))
+            owed = pl.when(_holds(classes, given.truth, actual)).then(column.expr).otherwise(0.0)
+            owed_column = rows.add(f"{name}_{index}", replace(column, expr=owed), name)
+            rows.checks += checks.finite(owed_column)
+            amount = rows.own(f"{name}_{index}")
+        is_predicted = _predicts(rows, given, model, predicted).fill_null(predicted != actual)
+        is_pair = _holds(classes, truth, actual) & is_predicted
+        parts.append(pl.when(is_pair).then(amount).otherwise(0.0))
+    rows.derive(name, pl.sum_horizontal(parts))
+
+
+def _holds(classes: Classes, column: Column, label: Label) -> pl.Expr:
+    return replace(classes, positive=label).is_positive(column)
+
+
+def _predicts(rows: RowBuilder, given: Predictions, model: int, label: Label) -> pl.Expr:
+    classes = given.classes
+    assert classes is not None
+    pred = rows.derived.get(rows.names["pred"], rows.own("pred"))
+    if given.decision == "given":
+        return _holds(classes, replace(given.preds[model], expr=pred), label)
+    if given.decision == "threshold":
+        return pred == (label == classes.positive)
+    declared = classes.declared or ()
+    return pred == declared.index(label) if label in declared else pl.lit(False)
