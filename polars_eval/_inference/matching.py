@@ -105,7 +105,7 @@ def _in_common(a: pl.DataFrame, b: pl.DataFrame, items: pl.DataFrame) -> pl.Data
         sides.append(
             [add_up(rows["item"].to_numpy(), len(items), own.to_numpy()) for own in amounts]
         )
-    (present, complete, _), (_, both, weighty) = np.maximum(*sides), np.minimum(*sides)
+    (present, complete, _), (_, both, weighty) = np.max(sides, axis=0), np.min(sides, axis=0)
     return items.select("group").with_columns(
         n=present, shared=complete * (both > 0), has_weight=weighty > 0
     )

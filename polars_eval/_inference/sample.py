@@ -46,9 +46,9 @@ class Sample:
         """Positions come first, so that draws do not depend on how the labels are spelled."""
         reading = evaluator.reading
         rows = with_group(_rows(reading, role), reading.groups.select(reading.keys))
-        return cls(
-            evaluator, rows.drop(reading.keys).filter(has_weight(rows.columns)), len(reading.groups)
-        )
+        if reading.log.weighted or not reading.rows:
+            rows = rows.filter(has_weight(rows.columns))
+        return cls(evaluator, rows.drop(reading.keys), len(reading.groups))
 
     @classmethod
     def of_rows(

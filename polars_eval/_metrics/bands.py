@@ -122,52 +122,43 @@ def _with_sizes(table: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
 def _band(keys: Sequence[str], reach: float, slack: float, table: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
-    from polars_eval._statistics.blocks import by_block
     from polars_eval._statistics.families import wilson_limits
     from polars_eval._tables.kernel.threads import in_threads
 
-    # The groups lie side by side on one axis, so that one search serves them all.
-    x, size = pl.col("fpr").fill_null(0), over(pl.col("of_negatives").max(), keys)
-    x += pl.struct(keys).rle_id().cast(pl.Float64) * 2 if keys else 0
-    axis, sizes = (
-        own.to_numpy() for own in run(table.lazy().with_columns(x=x, size=size).select("x", "size"))
-    )
-    y = table["tpr"].to_numpy()
+    group, fpr = pl.struct(keys).rle_id() if keys else pl.lit(0), pl.col("fpr").fill_null(0)
+    # The difference of the roots is near the arcsine's scale, on which all errors are equal.
+    size = pl.col("of_negatives").fill_null(0).sqrt() * (2 * _STEPS_PER_ERROR)
+    steps = ((fpr.sqrt() - (1 - fpr).sqrt()) * size).cast(pl.Int32, strict=False).fill_null(0)
+    stretches = run(table.lazy().select(steps, *[group.alias("group")] * bool(keys)))
+    opens = np.ones(len(table), bool)
+    opens[1:] = np.any([own[1:] != own[:-1] for own in map(pl.Series.to_numpy, stretches)], axis=0)
+    firsts = np.flatnonzero(opens)
+    lengths = np.diff(firsts, append=len(table))
+    # Both ends of each stretch. The groups lie side by side, so that one search serves them all.
+    curve = table.select(*keys, "fpr", "tpr", "of_positives", "of_negatives")[
+        np.c_[firsts, firsts + lengths - 1].ravel()
+    ]
+    curve = curve.with_columns(x=2.0 * group + fpr).drop(keys)
+    rates, y, positives, negatives, x = (column.to_numpy() for column in curve)
 
-    def stretches(block: slice) -> Array:
-        """The difference of the roots is near the arcsine's, on which all errors are equal."""
-        group, fpr = np.divmod(axis[block], 2) if keys else (0, axis[block])
-        steps = (
-            (np.sqrt(fpr) - np.sqrt(1 - fpr))
-            * np.sqrt(np.nan_to_num(sizes[block]))
-            * _STEPS_PER_ERROR
-        )
-        return np.asarray(np.floor(2 * steps) + group * 2**30)
-
-    stretch = by_block(stretches, len(table))
-    firsts = np.flatnonzero(np.r_[len(table) > 0, stretch[1:] != stretch[:-1]])
-    lasts = np.append(firsts[1:], len(table))[: len(firsts)] - 1
-    positives = table["of_positives"].to_numpy()
-
-    def end(sign: int, rows: Array) -> pl.Series:
-        at, negatives = (table[name].gather(rows).to_numpy() for name in ("fpr", "of_negatives"))
-        error, offset = np.sqrt(at * (1 - at) / negatives), axis[rows] // 2 * 2
+    def end(sign: int, rows: slice) -> pl.Series:
+        at = rates[rows]
+        error, offset = np.sqrt(at * (1 - at) / negatives[rows]), x[rows] // 2 * 2
 
         @quietly
         def candidate(angle: float) -> Array:
             moved = np.nan_to_num(at + sign * reach * sin(angle) * error).clip(0, 1) + offset
             # The curve's highest point there, or its lowest. Across tied scores it is a line.
-            near = axis.searchsorted(moved, "right") - 1 if sign > 0 else axis.searchsorted(moved)
-            near = near.clip(max=len(axis) - 1)
-            far = (near + sign * (axis[near] != moved)).clip(0, len(axis) - 1)
-            part = (moved - axis[near]) / np.where(far == near, 1, axis[far] - axis[near])
+            near = x.searchsorted(moved, "right") - 1 if sign > 0 else x.searchsorted(moved)
+            near = near.clip(max=len(x) - 1)
+            far = (near + sign * (x[near] != moved)).clip(0, len(x) - 1)
+            part = (moved - x[near]) / np.where(far == near, 1, x[far] - x[near])
             recall, size = y[near] + part * (y[far] - y[near]), positives[near]
             limits = wilson_limits(recall + sign * slack / size, size, np.array(reach * cos(angle)))
             return np.asarray(sign * limits[int(sign > 0)])
 
         found = in_threads(candidate, np.linspace(0, pi / 2, _ANGLES + 1), len(table))
         best = np.where(np.isnan(at), np.nan, sign * np.max(found, axis=0))
-        ends = pl.Series(best.repeat(lasts - firsts + 1))
-        return ends.fill_nan(None) if np.isnan(best).any() else ends
+        return pl.Series(best.repeat(lengths), nan_to_null=bool(np.isnan(best).any()))
 
-    return table.with_columns(lower=end(-1, firsts), upper=end(1, lasts))
+    return table.with_columns(lower=end(-1, slice(0, None, 2)), upper=end(1, slice(1, None, 2)))

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from polars_eval._arrays import Array
 from polars_eval._tables.kernel.threads import BLOCK, in_blocks, in_threads
 
+_LONG_RUN = 32  # runs of one slot are summed several times as fast as single rows are placed
+
 
 def by_block(formula: Callable[[slice], ArrayLike], size: int) -> Array:
     """The formula's values for all positions, which run along the last axis."""
@@ -32,10 +34,12 @@ def add_up(slots: Array, n_slots: int, *factors: Array | None) -> Array:
 
     def of_span(first: int) -> Array:
         span = slice(first, first + step)
-        product = reduce(np.multiply, (own[span] for own in given)) if given else None
-        if n_slots == 1 and product is not None:
-            return np.array([product.sum(dtype=float)])
-        return np.bincount(slots[span], product, n_slots).astype(float, copy=False)
+        product = reduce(np.multiply, (factor[span] for factor in given)) if given else None
+        own = slots[span]
+        if product is not None and len(own) and (own[:_LONG_RUN] == own[0]).all():
+            runs = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
+            own, product = own[runs], np.add.reduceat(product, runs, dtype=float)
+        return np.bincount(own, product, n_slots).astype(float, copy=False)
 
     return reduce(np.add, in_threads(of_span, range(0, max(len(slots), 1), step), len(slots)))
 

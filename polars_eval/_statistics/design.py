@@ -64,7 +64,7 @@ class Design:
         """From `group`, `n`, and perhaps `importance` and `cluster`."""
         n, importance = (
             rows[name].cast(pl.Float64).to_numpy()
-            if name in rows and (rows[name] != 1).any()
+            if name in rows and not rows[name].min() == rows[name].max() == 1
             else None
             for name in ("n", "importance")
         )
@@ -207,8 +207,7 @@ class Design:
         return add_up(slots, size * n_parts, self.weight, inflation).reshape(size, n_parts).T
 
     def spread(self, influence: Array) -> Spread:
-        squares = by_block(lambda block: influence[block] ** 2, len(influence))
-        sums = self.over_units(squares), self.over_units(squares, squares)
+        sums = self.over_units(*[influence] * 2), self.over_units(*[influence] * 4)
         return Spread.of_sums(*sums, self.n_units, self.size)
 
     def over_units(self, *factors: Array) -> Array:

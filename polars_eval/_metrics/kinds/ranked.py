@@ -38,9 +38,7 @@ class Ranked:
         self._steps = running_sum(opens.__getitem__, len(opens))
         self._firsts, self._size = self._steps[order.bounds[:-1]], int(self._steps[-1]) + 1
         lengths = np.diff(self._firsts, append=self._size)
-        self._group = (
-            np.zeros(self._size, np.uint8) if groups is None else order.groups.repeat(lengths)
-        )
+        self._group = order.groups.astype(np.min_scalar_type(design.n_groups)).repeat(lengths)
         self._weights = None if design.weight is None else order.arrange(design.weight)
         self._f, self._t = self._sums = self._by_step(self._weights)
         self.negatives, self.positives = map(self._sum, self._sums)
@@ -227,7 +225,7 @@ class Ranked:
 
     def _groups_at(self, steps: slice) -> Array | int:
         first, last = self._group[steps][[0, -1]]
-        return int(first) if first == last else self._group[steps]
+        return int(first) if first == last else self._group[steps].astype(np.intp)
 
     def _each(self, formula: _Formula) -> Array:
         return by_block(lambda at: formula(at, self._groups_at(at)), self._size)
