@@ -42,7 +42,7 @@ class Pairs:
         shift = len(labels).bit_length() + 1
         dtype: Any = np.uint32 if len(truth) << shift < 2**32 else np.uint64
         starts = np.arange(len(truth), dtype=dtype) << shift
-        words = np.concatenate([starts.repeat(side.list.len().to_numpy()) for side in sides])
+        words = np.concatenate([starts.repeat(s.list.len().cast(int).to_numpy()) for s in sides])
         words |= codes.astype(dtype) << 1
         words[len(items[0]) :] |= 1
         words.sort()

@@ -18,7 +18,7 @@ def with_curve(
     bins: pl.DataFrame, reading: Reading, question: Question, level: float
 ) -> pl.LazyFrame:
     """Add `observed`, `lower` and `upper` to bins in order. They are null for one class."""
-    keys, index = keys_of(reading, question), pl.col("index")
+    keys, index = keys_of(reading, question), pl.col("index").cast(pl.Int64)
     spans = [index.min().alias("first"), index.max().alias("last")]
     spans_by_group = run(aggregate(bins.lazy().with_row_index(), keys, spans)).lazy()
     found = np.full((3, len(bins)), np.nan)
