@@ -188,7 +188,7 @@ def coverage(result, truth):
     """The percentage that holds the truth, and then the mean width."""
     widths = result["upper"] - result["lower"]
     held = cell((result["lower"] <= truth) & (truth <= result["upper"]), 92.5, 97.5)
-    return f"{held} / {widths.filter(widths.is_finite()).mean() or 0:.3g}"
+    return f"{held}/{widths.filter(widths.is_finite()).mean() or 0:.3g}"
 
 
 def false_alarms(result):
