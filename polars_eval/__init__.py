@@ -90,6 +90,7 @@ from polars_eval._verbs.compare.compare import compare
 from polars_eval._verbs.compare.compare_folds import compare_folds
 from polars_eval._verbs.compare.cv_metrics import cv_metrics
 from polars_eval._verbs.compare.intervals import intervals
+from polars_eval._verbs.compare.leaderboard import leaderboard
 from polars_eval._verbs.compare.rank_models import rank_models
 from polars_eval._verbs.curves.best_threshold import best_threshold
 from polars_eval._verbs.curves.calibration import calibration
@@ -97,6 +98,7 @@ from polars_eval._verbs.curves.decision_curve import decision_curve
 from polars_eval._verbs.curves.det import det
 from polars_eval._verbs.curves.lift import lift
 from polars_eval._verbs.curves.roc_and_pr import pr, roc
+from polars_eval._verbs.curves.score_distribution import score_distribution
 from polars_eval._verbs.curves.thresholds import thresholds
 from polars_eval._verbs.diagnose.gaps import gaps
 from polars_eval._verbs.diagnose.monitor import monitor
@@ -167,6 +169,7 @@ __all__ = [
     "kappa_linear",
     "kappa_quadratic",
     "ks",
+    "leaderboard",
     "learning_curve",
     "lift",
     "list_metrics",
@@ -210,6 +213,7 @@ __all__ = [
     "roc_auc",
     "roc_auc_ovo",
     "scaled_brier",
+    "score_distribution",
     "select_model",
     "selected",
     "selection_rate",

@@ -122,6 +122,14 @@ CHECK = Result(
     | {"passed": pl.Boolean()},
     needs=("metric", "rule", "limit", "estimate", "lower", "upper", "n", "status"),
 )
+LEADERBOARD = Result(
+    "leaderboard",
+    _texts("metric")
+    | _floats("estimate std_error lower upper")
+    | _counts("rank rank_lower rank_upper")
+    | _ROWS,
+    needs=("model", "metric", "estimate", "lower", "upper", "rank", "rank_lower", "rank_upper"),
+)
 INTERVALS = Result(
     "intervals",
     _texts("metric") | _floats("estimate std_error lower upper") | _texts("method") | _ROWS,
@@ -162,6 +170,14 @@ CALIBRATION = Result(
     "calibration",
     _floats("bin_lower bin_upper") | _counts("n") | _floats("mean_score observed lower upper"),
     needs=("bin_lower", "bin_upper", "n", "mean_score", "observed"),
+)
+SCORE_DISTRIBUTION = Result(
+    "score_distribution",
+    {"truth": None, "is_positive": pl.Boolean()}
+    | _floats("bin_lower bin_upper")
+    | _counts("n")
+    | _floats("share"),
+    needs=("truth", "bin_lower", "bin_upper", "share"),
 )
 DECISION_CURVE = Result(
     "decision_curve",

@@ -47,7 +47,7 @@ def test_the_result_has_its_declared_columns_and_plots(call):
         assert pe.group_metrics(result)["n"].item() == len(LOG)
         return
     declared = {**RESULTS[verb].columns, **RESULTS[verb].variant}
-    keys = ["site", "average", "label", *["fold"] * (verb == "gaps")]
+    keys = ["site", "model", "average", "label", *["fold"] * (verb == "gaps")]
     for name, dtype in result.drop(keys, strict=False).schema.items():
         assert name in declared or RESULTS[verb].has_metrics, name
         assert dtype == declared.get(name, pl.Float64) or declared[name] is None, name

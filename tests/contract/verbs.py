@@ -43,6 +43,7 @@ LOG = _log()
 REQUIRED = {
     "over_time": {"time": "day", "every": "10d"},
     "compare": {"score": ["y_score", "other"], "metric": "f1", "paired": False, "n_resamples": 99},
+    "leaderboard": {"score": ["y_score", "other"], "metric": "f1", "n_resamples": 99},
     "query_metrics": {"query": pl.col("pair").alias("query") // 2, "metrics": ["ndcg", "p_at_1"]},
     "residuals": {"pred": "other", "bins": 3},
     "best_threshold": {"at_least": {"precision": 0.68}},

@@ -104,7 +104,7 @@ def compare(
     check_option("average", average, get_args(OneAverage))
     settings = Settings(level=level, n_resamples=n_resamples, seed=seed, progress=progress)
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
-    metric = _default_metric(schema, inputs, method) if metric is None else metric
+    metric = default_metric(schema, inputs, method) if metric is None else metric
     measures = resolve_measures(schema, inputs, metric, average, skip_undefined, decides=True)
     for chosen in measures.metrics if method in _TESTS else []:
         [asked] = measures.averages
@@ -134,7 +134,7 @@ def _table(
     return found.select(list(columns))
 
 
-def _default_metric(schema: pl.Schema, inputs: Inputs, method: RowTest) -> str:
+def default_metric(schema: pl.Schema, inputs: Inputs, method: RowTest) -> str:
     if method in _TESTS:
         return "roc_auc" if method == "delong" else "accuracy"
     has_labels = inputs.pred is not None or inputs.threshold is not None
