@@ -113,9 +113,8 @@ def joint_rows(log: Log, source: pl.LazyFrame, extra: Sequence[str] = ()) -> pl.
         for index, model in enumerate(log.models)
         for name in ("missing", *outcome_columns(log))
     }
-    return source.select(
-        *log.row_keys, "truth", *design_columns(log), *extra, row_count(log), **own
-    )
+    design = {name: log.models[0].columns[name] for name in design_columns(log)}
+    return source.select(*log.row_keys, "truth", *extra, row_count(log), **design, **own)
 
 
 def merged_rows(log: Log) -> Reduction:

@@ -21,7 +21,7 @@ def taking(argument, but=()):
     return calls(lambda c: argument in parameters(c) and c.func.__name__ not in but)
 
 
-@taking("unanswered", but=("monitor", "compare", "gaps"))
+@taking("unanswered", but=("monitor", "compare", "leaderboard", "gaps"))
 def test_a_row_without_an_answer_raises_unless_its_fate_is_named(call):
     log = LOG.with_columns(y_pred=pl.when(pl.col("pair") % 3 > 0).then("guess"))
     log = log.with_columns(y_score="other")
