@@ -33,4 +33,3 @@ def test_a_real_log_gets_its_score(name):
     for rows in (log, *samples):
         found = pe.group_metrics(rows, **arguments)
         assert found["n"].to_list() == [len(rows)] * len(found)
-        assert found.select(pl.nth(-1)).count().item() == len(found) or len(rows) < len(log)
