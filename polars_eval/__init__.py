@@ -95,9 +95,7 @@ from polars_eval._verbs.compare.rank_models import rank_models
 from polars_eval._verbs.curves.best_threshold import best_threshold
 from polars_eval._verbs.curves.calibration import calibration
 from polars_eval._verbs.curves.decision_curve import decision_curve
-from polars_eval._verbs.curves.det import det
-from polars_eval._verbs.curves.lift import lift
-from polars_eval._verbs.curves.roc_and_pr import pr, roc
+from polars_eval._verbs.curves.ranking import det, lift, pr, roc
 from polars_eval._verbs.curves.score_distribution import score_distribution
 from polars_eval._verbs.curves.thresholds import thresholds
 from polars_eval._verbs.diagnose.gaps import gaps

@@ -10,6 +10,7 @@ import polars as pl
 Columns: TypeAlias = Mapping[str, pl.DataType | None]
 
 COUNTS = ("tp", "fp", "fn", "tn")
+SIZES = {"n": pl.Int64(), "n_missing": pl.Int64()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class Result:
         needs: Those that its chart cannot do without. The others may have been dropped.
         variant: The columns in their place, or after them, under some argument.
         has_metrics: Whether it has a column per metric as well.
+        has_sizes: Whether each row ends with its group's `n_missing`, and `n` if it has no other.
     """
 
     verb: str
@@ -28,13 +30,14 @@ class Result:
     needs: tuple[str, ...]
     variant: Columns = field(default_factory=dict)
     has_metrics: bool = False
+    has_sizes: bool = False
 
     def __post_init__(self) -> None:
         RESULTS[self.verb] = self
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple({**self.columns, **self.variant})
+        return tuple({**self.columns, **self.variant, **(SIZES if self.has_sizes else {})})
 
     def schema(self, followed: pl.DataType | None = None) -> dict[str, pl.DataType]:
         """`followed` is the dtype of the columns that follow the input."""
@@ -76,6 +79,7 @@ CONFUSION = Result(
     "confusion",
     _all(None, "truth pred") | _counts("n") | _floats("weight rate"),
     needs=("truth", "pred", "rate"),
+    has_sizes=True,
 )
 GAPS = Result(
     "gaps",
@@ -170,6 +174,7 @@ CALIBRATION = Result(
     "calibration",
     _floats("bin_lower bin_upper") | _counts("n") | _floats("mean_score observed lower upper"),
     needs=("bin_lower", "bin_upper", "n", "mean_score", "observed"),
+    has_sizes=True,
 )
 SCORE_DISTRIBUTION = Result(
     "score_distribution",
@@ -183,6 +188,7 @@ DECISION_CURVE = Result(
     "decision_curve",
     _floats("threshold net_benefit lower upper treat_all diff diff_lower diff_upper"),
     needs=("threshold", "net_benefit", "treat_all"),
+    has_sizes=True,
 )
 QUERY_METRICS = Result(
     "query_metrics",
@@ -191,7 +197,12 @@ QUERY_METRICS = Result(
     variant=_floats("y_weight"),
     has_metrics=True,
 )
-LIFT = Result("lift", _floats("threshold fraction gain lift"), needs=("fraction", "gain", "lift"))
+LIFT = Result(
+    "lift",
+    _floats("threshold fraction gain lift"),
+    needs=("fraction", "gain", "lift"),
+    has_sizes=True,
+)
 BEST_THRESHOLD = Result(
     "best_threshold",
     _AT_THRESHOLD | _floats("held_out") | {"feasible": pl.Boolean()} | _ROWS,
@@ -206,13 +217,17 @@ ROC = Result(
     _floats("threshold fpr tpr roc_auc"),
     needs=("fpr", "tpr"),
     variant=_floats("fpr tpr std roc_auc") | _counts("n_curves") | _floats("lower upper"),
+    has_sizes=True,
 )
 PR = Result(
     "pr",
     _floats("threshold recall precision average_precision prevalence"),
     needs=("recall", "precision"),
     variant=_floats("recall precision std average_precision prevalence") | _counts("n_curves"),
+    has_sizes=True,
 )
-DET = Result("det", _floats("threshold fpr fnr"), needs=("fpr", "fnr"))
-THRESHOLDS = Result("thresholds", _AT_THRESHOLD, needs=("threshold",), has_metrics=True)
+DET = Result("det", _floats("threshold fpr fnr"), needs=("fpr", "fnr"), has_sizes=True)
+THRESHOLDS = Result(
+    "thresholds", _AT_THRESHOLD, needs=("threshold",), has_metrics=True, has_sizes=True
+)
 GROUP_METRICS = Result("group_metrics", _SIZES, needs=(), has_metrics=True)

@@ -17,7 +17,7 @@ from polars_eval._report.subject import Offer, Subject
 from polars_eval._verbs.compare.compare import OneAverage, compare
 from polars_eval._verbs.compare.intervals import intervals
 from polars_eval._verbs.curves.calibration import calibration
-from polars_eval._verbs.curves.roc_and_pr import pr, roc
+from polars_eval._verbs.curves.ranking import pr, roc
 from polars_eval._verbs.diagnose.residuals import residuals
 from polars_eval._verbs.measure.confusion import confusion
 from polars_eval._verbs.measure.group_metrics import group_metrics

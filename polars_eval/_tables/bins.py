@@ -31,7 +31,8 @@ from polars_eval._tables.sweep import group_values, spilled_sweep, sweep
 # those as one; or whether the class with the highest score is right.
 Question: TypeAlias = Literal["positive", "classes", "pooled", "top_label"]
 
-AMOUNTS = ("n", "positives", "negatives", "positive_squares", "negative_squares", "scores")
+CLASS_WEIGHTS, CLASS_SQUARES = ("positives", "negatives"), ("positive_squares", "negative_squares")
+AMOUNTS = ("n", *CLASS_WEIGHTS, *CLASS_SQUARES, "scores")
 WEIGHT = pl.col("positives") + pl.col("negatives")
 
 MOST_BINS = 1_000_000

@@ -8,7 +8,7 @@ import polars as pl
 from polars_eval._inputs.arguments import Reads
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
-from polars_eval._plans import aggregate, in_order
+from polars_eval._plans import aggregate, in_order, look_up, run
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +89,18 @@ class Reading:
         tables = ((key, reduce(rows)) for key, rows in self.rows)
         keyed = (table.select(*key, pl.all()) if key else table for key, table in tables)
         return pl.concat(keyed, how="vertical_relaxed")
+
+    def with_sizes(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Add to each row its group's `n_missing`, and `n` unless it has one of its own."""
+        keys = [key for key in self.keys if key in table]
+        totals = [pl.sum(name) for name in ("n", "n_missing") if name not in table]
+        sizes = run(aggregate(self.groups.lazy(), keys, totals))
+        if len(sizes) == 1:  # a constant column takes no memory
+            return table.with_columns(
+                pl.lit(size.item(), pl.Int64).alias(size.name) for size in sizes.drop(keys)
+            )
+        found = run(look_up(table.lazy().select(keys), sizes.lazy(), keys, "left"), len(table))
+        return table.hstack(found.drop(keys))
 
     def regrouped(
         self, keys: Sequence[str], move: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None

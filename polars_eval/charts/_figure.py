@@ -221,6 +221,9 @@ def _left_out(rows: pl.DataFrame) -> list[str]:
     """A figure says nothing of the rows that it lacks, so more than 1 in 100 is worth a line."""
     if "n" not in rows or "n_missing" not in rows:
         return []
+    if ("bin_lower" in rows and "y" in rows) or "truth" in rows:  # `n` is that of a bin or a cell
+        is_whole = "truth" not in rows or pl.col("truth").eq_missing(pl.col("pred")).any()
+        rows = rows.with_columns((pl.sum("n") * is_whole).over("group"))
     shares = rows.filter(pl.col("n") > 0).select(
         pl.col("n_missing") / pl.sum_horizontal("n", "n_missing")
     )

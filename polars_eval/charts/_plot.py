@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_eval import charts
 from polars_eval._errors import EvalError, listing
-from polars_eval._results import COUNTS, RESULTS, Result
+from polars_eval._results import COUNTS, RESULTS, SIZES, Result
 from polars_eval._verb import Frame, method, to_lazy
 from polars_eval.charts._table import is_metric, metric_columns
 from polars_eval.charts._theme import Chart
@@ -100,7 +100,7 @@ def _evidence(kind: Result, schema: pl.Schema) -> int:
     """How many of the kind's columns are there, if any of them is one that points to it."""
     found = [name for name in kind.needs if name in schema]
     if kind.verb in _CURVES:
-        found = [name for name in kind.names if name in schema]
+        found = [name for name in kind.names if name in schema and name not in SIZES]
         telling = "tpr" in found or len(found) > 2
     else:
         telling = not _COMMON.issuperset(found)

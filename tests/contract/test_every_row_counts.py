@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 from statsmodels.stats.proportion import proportion_confint
 
 import polars_eval as pe
+from polars_eval._results import RESULTS
 from tests.contract.verbs import CALLS, LOG, ROWS, parameters
 
 
@@ -50,6 +51,23 @@ def test_rows_that_are_left_out_are_counted(name, column):
     assert (found["n"].sum(), found["n_missing"].sum()) == (ROWS, 7)
 
 
+@calls(lambda call: getattr(RESULTS.get(call.func.__name__), "has_sizes", False))
+@pytest.mark.parametrize("by", [None, "site"])
+@pytest.mark.parametrize("column", ["y_true", "y_score"])
+def test_curves_and_matrices_count_the_rows_left_out_and_their_charts_say_so(call, by, column):
+    holes = LOG.filter(site="south").head(12).with_columns(pl.when(False).then(column))
+    log = pl.concat([LOG, holes])
+    found, whole = call(log, by=by), call(LOG, by=by)
+    missing = pl.when(site="south").then(12).otherwise(0) if by else pl.lit(12)
+    assert_frame_equal(found, whole.with_columns(n_missing=missing.cast(pl.Int64)))
+    if call.func not in (pe.confusion, pe.calibration):  # whose `n` is that of a cell or a bin
+        assert set(found["n"]) == {ROWS // 2 if by else ROWS}
+    if "low_memory" in parameters(call):
+        assert_frame_equal(call(log, by=by, low_memory=True), found)
+    note = f"{12 / (12 + (ROWS / 2 if by else ROWS)):.1%} of the rows are left out"
+    assert (note in pe.plot(found).to_json()) != ("top" in call.keywords)
+
+
 def test_a_metric_counts_its_own_rows_whatever_else_is_asked_for():
     log = pl.DataFrame(
         {"y_true": [1, 0, 1, 0], "y_pred": [1, 0, 0, 1], "y_score": [0.9, 0.1, None, None]}
@@ -82,6 +100,13 @@ def test_a_repeated_row_is_the_unit_of_evidence(call, form):
     found = call(form(log)).lazy().collect()
     assert_frame_equal(found, call(log.rename({"row": "item"}), cluster="item"))
     assert not found.equals(call(log.drop("row"))) or found.is_empty()
+
+
+@taking("cluster")
+def test_id_names_the_item_wherever_there_are_clusters(call):
+    call = partial(call, cluster=None, level=0.9)
+    log = pl.concat([LOG.with_row_index("item")] * 3)
+    assert_frame_equal(call(log, id="item"), call(log.rename({"item": "row"})))
 
 
 def questions(samples, seed=0):

@@ -1,6 +1,5 @@
 """No refusal meets a real log, nor a few dozen of its rows."""
 
-import polars as pl
 import pytest
 
 import polars_eval as pe

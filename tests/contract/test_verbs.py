@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval._results import RESULTS
+from polars_eval._results import RESULTS, SIZES
 from polars_eval.charts._plot import recognise
 from tests.contract.verbs import CALLS, LOG, NAMES, every_call, parameters
 
@@ -48,6 +48,7 @@ def test_the_result_has_its_declared_columns_and_plots(call):
         return
     declared = {**RESULTS[verb].columns, **RESULTS[verb].variant}
     keys = ["site", "model", "average", "label", *["fold"] * (verb == "gaps")]
+    declared |= SIZES if RESULTS[verb].has_sizes else {}
     for name, dtype in result.drop(keys, strict=False).schema.items():
         assert name in declared or RESULTS[verb].has_metrics, name
         assert dtype == declared.get(name, pl.Float64) or declared[name] is None, name

@@ -13,14 +13,15 @@ from polars_eval._errors import EvalError, check_size
 from polars_eval._inputs.arguments import OUTPUTS
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.kinds.ranking import RankingMetric
-from polars_eval._plans import Schema, run
+from polars_eval._plans import Schema, look_up, run
+from polars_eval._results import SIZES
 from polars_eval._tables.against_rest import (
     blocks_of_classes,
     each_against_rest,
     positive_against_rest,
 )
 from polars_eval._tables.passes import own_pass, same_rows
-from polars_eval._tables.read import read
+from polars_eval._tables.read import IntoWanted, Step, read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.sweep import Formulas, group_values, spilled_sweep, sweep
@@ -52,12 +53,23 @@ class Trace:
 
 
 def along_sweep(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
-    keys = log.keys.without_last(len(log.within))
     if log.low_memory and not (log.keys.ids or log.has("item")) and log.positive is not None:
         return _spilled(frame, log, trace)
-    schema = {**keys.schema, **label_column(log), **trace.columns}
-    result = read(frame, log, partial(traced, trace), swept_rows, schema=schema)
-    return keys.restore(result)
+    columns = {**label_column(log), **trace.columns}
+    return read_curves(frame, log, partial(traced, trace), swept_rows, columns)
+
+
+def read_curves(
+    frame: pl.LazyFrame, log: Log, step: Step, wanted: IntoWanted, columns: Schema
+) -> pl.LazyFrame:
+    """The keys but for the verb's own, the `columns` that `step` gives, and the groups' sizes."""
+    keys = log.keys.without_last(len(log.within))
+    schema = {**keys.schema, **columns, **SIZES}
+    return keys.restore(read(frame, log, partial(_with_sizes, step), wanted, schema=schema))
+
+
+def _with_sizes(step: Step, reading: Reading) -> pl.DataFrame:
+    return reading.with_sizes(step(reading))
 
 
 def swept_rows(log: Log) -> Wanted:
@@ -76,7 +88,7 @@ def traced(trace: Trace, reading: Reading) -> pl.DataFrame:
     check_size(
         curves * trace.grid,
         f"Reading {curves:,} curves at {trace.grid:,} points",
-        "Pass a smaller max_points, or use fewer keys.",
+        "Use fewer keys, or a smaller max_points= or bins=.",
     )
     return with_labels(reading, reading.per_model(partial(_of_model, trace, reading)))
 
@@ -133,16 +145,17 @@ def _built(trace: Trace, log: Log, scored: pl.LazyFrame, keys: Sequence[str]) ->
 def _spilled(frame: pl.LazyFrame, log: Log, trace: Trace) -> pl.LazyFrame:
     """One curve as a plan that streams its result, so that it can be sunk without being held."""
     values = dict.fromkeys(["positives", "negatives", *trace.formulas], pl.Float64())
-    step, schema = partial(_totals, trace), {**values, "mark": pl.Int64()}
+    step, schema = partial(_totals, trace), {**values, **SIZES, "mark": pl.Int64()}
     totals = own_pass(read(frame, log, step, swept_rows, schema=schema)).cache()
     source, log = same_rows(log.source(frame), totals), log.part(OUTPUTS)
     rows = log.models[0].rows(source).filter(~pl.col("missing"))
     scored = positive_against_rest(log, rows).with_columns(**trace.sums)
-    return trace.build(spilled_sweep(scored, [], list(trace.sums), totals.drop("mark")), [])
+    curve = trace.build(spilled_sweep(scored, [], list(trace.sums), totals.select(*values)), [])
+    return look_up(curve, totals.select(*SIZES), [], maintain_order="left")
 
 
 def _totals(trace: Trace, reading: Reading) -> pl.DataFrame:
     swept = reading.part(OUTPUTS)
     [(_, rows)] = swept.rows
     values = group_values(positive_against_rest(swept.log, rows), [], trace.formulas)
-    return values.hstack(reading.joint["marks"].sum())
+    return reading.with_sizes(values).hstack(reading.joint["marks"].sum())

@@ -23,7 +23,8 @@ from polars_eval._verb import verb
 from polars_eval._verbs.curves.along_sweep import Trace, label_column, swept_rows, traced
 from polars_eval._verbs.curves.costs import IntoCost, resolve_costs
 from polars_eval._verbs.curves.goals import Limits, resolve_aim, resolve_limits
-from polars_eval._verbs.curves.operating_points import (
+from polars_eval._verbs.curves.search import ThresholdSearch
+from polars_eval._verbs.curves.thresholds import (
     OF_POSITIVES,
     at_thresholds,
     resolve_costed_log,
@@ -31,7 +32,6 @@ from polars_eval._verbs.curves.operating_points import (
     swept_amounts,
     values_along,
 )
-from polars_eval._verbs.curves.search import ThresholdSearch
 
 
 @verb

@@ -13,11 +13,15 @@ from polars_eval._inputs.log import Log
 from polars_eval._plans import Schema, in_order, join, run
 from polars_eval._tables.against_rest import each_against_rest, positive_against_rest
 from polars_eval._tables.bins import cluster_of
-from polars_eval._tables.read import read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
-from polars_eval._verbs.curves.along_sweep import columns_for, label_column, with_labels
+from polars_eval._verbs.curves.along_sweep import (
+    columns_for,
+    label_column,
+    read_curves,
+    with_labels,
+)
 
 Build: TypeAlias = Callable[[pl.DataFrame, Sequence[str]], pl.LazyFrame]
 
@@ -49,10 +53,9 @@ def in_buckets(
     `columns`, in order. Classes are as in `along_sweep`. Each cluster has sums of its own.
     """
     by_class = [] if log.positive is not None else ["class"]
-    schema = {**log.keys.schema, **label_column(log), **columns}
     step = partial(_finish, build, [*log.keys.ids, *by_class])
     wanted = partial(_wanted, pl.Series(edges, dtype=pl.Float64), amounts, by_class)
-    return log.keys.restore(read(frame, log, step, wanted, schema=schema))
+    return read_curves(frame, log, step, wanted, {**label_column(log), **columns})
 
 
 def _wanted(

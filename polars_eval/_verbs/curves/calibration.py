@@ -26,12 +26,10 @@ from polars_eval._tables.bins import (
     keys_of,
     summed,
 )
-from polars_eval._tables.read import read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
-from polars_eval._verbs.curves.along_sweep import label_column, with_labels
-from polars_eval._verbs.curves.bin_rates import with_rates
+from polars_eval._verbs.curves.along_sweep import label_column, read_curves, with_labels
 
 _BINS, _GRID_POINTS = 10, 100
 # The smooth curve's rows are counted in bins that are so much finer, and merged once the highest
@@ -51,6 +49,7 @@ def calibration(
     strategy: Literal["uniform", "quantile", "smooth"] = "uniform",
     top_label: bool = False,
     level: float = 0.95,
+    id: IntoKeys = None,
     cluster: IntoKeys = None,
     positive: Label | None = None,
     classes: IntoClasses = None,
@@ -71,11 +70,12 @@ def calibration(
             scores share a bin, so there may be fewer. "smooth" fits a spline by logistic
             regression, and reads it at the mean score of each of many uniform bins.
         top_label: Judge each row's highest score by whether that class is right, in one table.
+        id: What names an item, of which there may be several rows. Default: `row`.
 
     Returns:
         A row per bin, rising: the keys, `bin_lower`, `bin_upper`, `n`, `mean_score`, the `observed`
         share of positives, and its interval, `lower` and `upper`: Wilson's for a bin, and the
-        pointwise band of the smooth curve.
+        pointwise band of the smooth curve. The group's `n_missing` comes last.
     """
     inputs = Inputs.among(locals())
     check_option("strategy", strategy, ("uniform", "quantile", "smooth"))
@@ -90,8 +90,8 @@ def calibration(
     log = resolve_units(frame.collect_schema(), inputs, needs)
     question: Question = "classes" if log.positive is None else "positive"
     diagram = _Diagram("top_label" if top_label else question, strategy, int(bins), refines, level)
-    schema = {**log.keys.schema, **({} if top_label else label_column(log)), **CALIBRATION.schema()}
-    return log.keys.restore(read(frame, log, diagram.table, diagram.wanted, schema=schema))
+    columns = {**({} if top_label else label_column(log)), **CALIBRATION.schema()}
+    return read_curves(frame, log, diagram.table, diagram.wanted, columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,18 +117,20 @@ class _Diagram:
         )
 
     def table(self, reading: Reading) -> pl.DataFrame:
-        keys, is_smooth = keys_of(reading, self.question), self.strategy == "smooth"
-        by = [] if is_smooth else cluster_of(reading.log)
-        parts = run(self.bins.sums(reading, self.question, by))
-        sums = in_order(self._with_edges(parts, keys), [*keys, "bucket"])
-        sums = sums.with_columns(mean_score=pl.col("scores") / WEIGHT)
-        if is_smooth:
-            from polars_eval._verbs.curves.smooth import with_curve
+        from polars_eval._verbs.curves.bin_rates import counted_rates, smooth_rates
 
-            rates = with_curve(run(sums), reading, self.question, self.level)
+        keys, is_smooth = keys_of(reading, self.question), self.strategy == "smooth"
+        parts = run(
+            self.bins.sums(reading, self.question, [] if is_smooth else cluster_of(reading.log))
+        )
+        bins = in_order(self._with_edges(parts, keys), [*keys, "bucket"]).cast({"n": pl.Int64})
+        table = run(bins.with_columns(mean_score=pl.col("scores") / WEIGHT))
+        if is_smooth:
+            rates = smooth_rates(table, reading, self.question, self.level)
         else:
-            rates = with_rates(sums, keys, parts.lazy() if by else None, self.level)
-        table = run(rates.select(*keys, *CALIBRATION.columns).cast({"n": pl.Int64}))
+            rates = counted_rates(table, keys, parts, self.level)
+        found = pl.DataFrame(rates.T, ["observed", "lower", "upper"], orient="row").fill_nan(None)
+        table = table.hstack(found).select(*keys, *CALIBRATION.columns)
         return table if self.question == "top_label" else with_labels(reading, table)
 
     def _with_edges(self, parts: pl.DataFrame, keys: list[str]) -> pl.LazyFrame:

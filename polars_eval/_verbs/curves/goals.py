@@ -12,7 +12,7 @@ from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetric
 from polars_eval._tables.counts import Counts
 from polars_eval._verbs.curves.costs import Costs
-from polars_eval._verbs.curves.operating_points import resolve_value
+from polars_eval._verbs.curves.thresholds import resolve_value
 
 Limits: TypeAlias = Mapping[Any, float] | None
 

@@ -20,7 +20,7 @@ def mean_roc(
         next_y=y.shift(-1, fill_value=1).over(curve_keys),
     )
     x, next_x = pl.col("x"), pl.col("next_x")
-    points = _at_steps(segments, x.ceil(), next_x.ceil()).with_columns(
+    points = at_steps(segments, x.ceil(), next_x.ceil()).with_columns(
         y + (pl.col("next_y") - y) * (_STEP - x) / (next_x - x)
     )
     return _average(points, keys, steps, "fpr", "tpr", ["roc_auc"])
@@ -34,7 +34,7 @@ def mean_pr(
     segments = curves.filter(pl.col("recall") > 0).with_columns(
         start=end.shift(fill_value=0).over(curve_keys)
     )
-    points = _at_steps(segments, pl.col("start"), end)
+    points = at_steps(segments, pl.col("start"), end)
     return _average(points, keys, steps, "recall", "precision", ["average_precision", "prevalence"])
 
 
@@ -44,7 +44,8 @@ def _on_grid(x: str, steps: int) -> pl.Expr:
     return pl.when((exact - exact.round()).abs() < 1e-9).then(exact.round()).otherwise(exact)
 
 
-def _at_steps(segments: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:
+def at_steps(segments: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:
+    """Each row once for every `step` of a grid from `start` to before `end`."""
     covered = pl.int_ranges(start.cast(pl.Int64, strict=False), end.cast(pl.Int64, strict=False))
     return (
         segments.filter(start < end).with_columns(step=covered).explode("step", empty_as_null=False)

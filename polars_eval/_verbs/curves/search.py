@@ -12,7 +12,7 @@ from polars_eval._tables.counts import COUNT_COLUMNS, Counts
 from polars_eval._tables.sweep import SQUARES
 from polars_eval._verbs.curves.costs import Costs
 from polars_eval._verbs.curves.goals import TIE, Goal
-from polars_eval._verbs.curves.operating_points import with_nothing_flagged, with_totals
+from polars_eval._verbs.curves.thresholds import with_nothing_flagged, with_totals
 
 _SWEPT = ("tp", "fp", "positives", "negatives")
 _TP, _FP, _POSITIVES, _NEGATIVES = map(pl.col, _SWEPT)

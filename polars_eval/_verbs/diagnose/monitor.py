@@ -53,6 +53,7 @@ def monitor(
     min_labelled: float = 0.9,
     horizon: int = 52,
     level: float = 0.95,
+    id: IntoKeys = None,
     cluster: IntoKeys = None,
     n_resamples: int = 1000,
     seed: int = 0,
@@ -85,6 +86,7 @@ def monitor(
         cluster: What makes the rows of a window depend on each other, such as the user.
         n_resamples: How many resamples to draw, for a metric whose interval needs them.
         seed: Fixes those draws.
+        id: What names an item, of which there may be several rows. Default: `row`.
 
     Returns:
         A row per group, window and metric: the keys, `average`, `start`, `end`, `metric`, `n`,

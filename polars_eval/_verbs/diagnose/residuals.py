@@ -38,6 +38,7 @@ def residuals(
     by: IntoKeys = None,
     bins: int = 20,
     level: float = 0.95,
+    id: IntoKeys = None,
     cluster: IntoKeys = None,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
@@ -50,6 +51,7 @@ def residuals(
         along: A number, Date or Datetime to bin by. Default: the prediction. Rows where it is
             null make a last bin, without bounds.
         bins: How many bins to make. Equal values share a bin, so there may be fewer.
+        id: What names an item, of which there may be several rows. Default: `row`.
 
     Returns:
         A row per bin, rising: the keys, its lowest and highest value (`bin_lower`, `bin_upper`),

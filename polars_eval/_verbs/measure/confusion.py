@@ -21,7 +21,7 @@ from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._plans import in_order, join, over, run, share
-from polars_eval._results import CONFUSION, COUNTS
+from polars_eval._results import CONFUSION, COUNTS, SIZES
 from polars_eval._tables.counts import group_table, label_counts
 from polars_eval._tables.read import read
 from polars_eval._tables.reading import Reading
@@ -56,9 +56,9 @@ def confusion(
         top: Give only each group's heaviest cells off the diagonal, so many at most, falling.
 
     Returns:
-        Every cell, zeros too: the keys, `truth`, `pred`, `n`, `weight` and `rate`. A null class is
-        "not the positive class", where no single label names that, or no answer. A multilabel
-        log has four cells for each `label`, whose `truth` and `pred` are Boolean.
+        Every cell, zeros too: the keys, `truth`, `pred`, `n`, `weight`, `rate` and the group's
+        `n_missing`. A null class is "not the positive class", where no single label names that, or
+        no answer. A multilabel log has four cells for each `label`, of Booleans.
     """
     check_option("normalize", normalize, ("truth", "pred", "all"))
     inputs = Inputs.among(locals())
@@ -66,12 +66,11 @@ def confusion(
         check_whole("top", top, at_least=1)
     log = resolve_log(frame.collect_schema(), inputs, Needs(labels=True))
     assert log.classes is not None
+    columns = CONFUSION.schema(log.classes.truth.dtype)
     if log.multilabel:
-        schema = {"label": log.classes.truth.dtype} | CONFUSION.schema(pl.Boolean())
-        step = partial(_cells_by_label, normalize, top)
-        return log.keys.restore(read(frame, log, step, schema=log.keys.schema | schema))
-    schema = log.keys.schema | CONFUSION.schema(log.classes.truth.dtype)
-    return log.keys.restore(read(frame, log, partial(_cells, normalize, top), schema=schema))
+        columns = {"label": log.classes.truth.dtype} | CONFUSION.schema(pl.Boolean())
+    step = partial(_cells_by_label if log.multilabel else _cells, normalize, top)
+    return log.keys.restore(read(frame, log, step, schema=log.keys.schema | columns | SIZES))
 
 
 def _cells(normalize: str, top: int | None, reading: Reading) -> pl.DataFrame:
@@ -83,7 +82,9 @@ def _cells(normalize: str, top: int | None, reading: Reading) -> pl.DataFrame:
         cells = join(_grid(reading), cells, cell).with_columns(pl.col("n", "weight").fill_null(0))
     cells = _heaviest_errors(_with_rate(cells, keys, normalize), keys, ["truth", "pred"], top)
     labels = pl.lit(reading.log.classes.series([*reading.classes, None]))
-    return run(cells.with_columns(truth=labels.gather(truth), pred=labels.gather(pred)))
+    return reading.with_sizes(
+        run(cells.with_columns(truth=labels.gather(truth), pred=labels.gather(pred)))
+    )
 
 
 def _cells_by_label(normalize: str, top: int | None, reading: Reading) -> pl.DataFrame:
@@ -114,7 +115,7 @@ def _cells_by_label(normalize: str, top: int | None, reading: Reading) -> pl.Dat
     cells = in_order(_with_rate(cells, by_label, normalize), [*keys, *cell])
     label = pl.lit(reading.log.classes.series(reading.classes)).gather(pl.col("class"))
     cells = _heaviest_errors(cells, keys, cell, top)
-    return run(cells.select(*keys, label.alias("label"), *CONFUSION.columns))
+    return reading.with_sizes(run(cells.select(*keys, label.alias("label"), *CONFUSION.columns)))
 
 
 def _with_rate(cells: pl.LazyFrame, keys: Sequence[str], normalize: str) -> pl.LazyFrame:

@@ -49,6 +49,7 @@ def over_time(
     average: Average | Sequence[Average] = "auto",
     labels: IntoClasses = None,
     level: float | None = None,
+    id: IntoKeys = None,
     cluster: IntoKeys = None,
     skip_undefined: bool = False,
     unanswered: Unanswered = None,
@@ -72,6 +73,7 @@ def over_time(
         level: Adds `<metric>_lower` and `<metric>_upper` after each metric: the window's default
             interval, as from `intervals`.
         cluster: With `level`, what makes rows depend on each other, such as the user.
+        id: What names an item, of which there may be several rows. Default: `row`.
 
     Returns:
         The keys, `start`, `end` and the columns of `group_metrics`, for the rows with
