@@ -78,7 +78,8 @@ def _line(
 ) -> pl.DataFrame:
     """One metric's points, with the best thresholds among them whatever thinning leaves out."""
     keys = [key.field for key in (*table.keys, *table.fixed)]
-    line = in_pieces(rows.select("group", "step", "threshold", "x", *keys, y=table.metrics[name]))
+    kept = ["group", "step", "threshold", "x", "^n(_missing)?$", *keys]
+    line = in_pieces(rows.select(*kept, y=table.metrics[name]))
     best = pl.col("step").is_in(winners["step"].implode())
     return (
         pl.concat([thinned(line.filter(best), points), thinned(line, points)])

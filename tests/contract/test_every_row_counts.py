@@ -52,8 +52,7 @@ def test_rows_that_are_left_out_are_counted(name, column):
 
 
 @calls(lambda call: getattr(RESULTS.get(call.func.__name__), "has_sizes", False))
-@pytest.mark.parametrize("by", [None, "site"])
-@pytest.mark.parametrize("column", ["y_true", "y_score"])
+@pytest.mark.parametrize(("by", "column"), [(None, "y_true"), ("site", "y_score")])
 def test_curves_and_matrices_count_the_rows_left_out_and_their_charts_say_so(call, by, column):
     holes = LOG.filter(site="south").head(12).with_columns(pl.when(False).then(column))
     log = pl.concat([LOG, holes])

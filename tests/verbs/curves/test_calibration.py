@@ -54,7 +54,7 @@ def test_bins_equal_their_rows(strategy, log, bins, low_memory):
                     )
                 )
     found = pe.calibration(log, by="g", bins=bins, strategy=strategy, low_memory=low_memory)
-    assert found.drop("lower", "upper").rows() == close_to(wanted)
+    assert found.drop("lower", "upper", "n_missing").rows() == close_to(wanted)
 
 
 @each_strategy

@@ -36,7 +36,7 @@ def test_equals_its_rows(log):
             )
             wanted.append((key, t, benefit, sum(worth), benefit - sum(worth)))
     found = pe.decision_curve(log, by="g", at=at)
-    assert found.drop(ENDS).rows() == close_to(wanted)
+    assert found.drop(*ENDS, "n", "n_missing").rows() == close_to(wanted)
     inside = pl.col("net_benefit").is_between("lower", "upper")
     inside &= pl.col("diff").is_between("diff_lower", "diff_upper")
     assert found.select(inside.all(ignore_nulls=False)).item()

@@ -43,7 +43,8 @@ def test_lift_equals_taking_the_top_rows(log, bins, low_memory):
         if bins and points:
             fractions = [Fraction(step + 1, bins) for step in range(bins)]
         wanted += [{"g": key} | top(rows, fraction) for fraction in fractions]
-    assert pe.lift(log, by="g", bins=bins, low_memory=low_memory).to_dicts() == close_to(wanted)
+    found = pe.lift(log, by="g", bins=bins, low_memory=low_memory)
+    assert found.drop("n", "n_missing").to_dicts() == close_to(wanted)
 
 
 @pytest.mark.parametrize("bins", [None, 10])
@@ -68,7 +69,7 @@ def test_det_equals_flagging_the_rows(log, low_memory):
         for key, rows in groups(log)
         for threshold in candidates(rows)
     ]
-    assert pe.det(log, by="g", low_memory=low_memory).rows() == close_to(
+    assert pe.det(log, by="g", low_memory=low_memory).drop("n", "n_missing").rows() == close_to(
         [
             (key, p["threshold"], p["fpr"], None if p["recall"] is None else 1 - p["recall"])
             for key, p in points
@@ -85,8 +86,8 @@ def test_det_matches_scikit_learn():
 
 def test_rates_end_exactly():
     log = pl.select(y_true=pl.int_range(98) % 2, y_score=pl.int_range(98))
-    assert log.eval.det().row(-1) == (0, 1, 0)
-    assert log.eval.lift().row(-1) == (0, 1, 1, 1)
+    assert log.eval.det().row(-1) == (0, 1, 0, 98, 0)
+    assert log.eval.lift().row(-1) == (0, 1, 1, 1, 98, 0)
 
 
 def test_thinned_det_keeps_its_ends_and_its_tails():
@@ -95,6 +96,6 @@ def test_thinned_det_keeps_its_ends_and_its_tails():
     log = pl.DataFrame({"y_true": truth, "y_score": rng.normal(size=100_000) + 2 * truth})
     curve = log.eval.det(max_points=50)
     assert 30 < len(curve) <= 50
-    assert (curve.row(0), curve.row(-1)[1:]) == ((inf, 0, 1), (1, 0))
+    assert (curve.row(0)[:3], curve.row(-1)[1:3]) == ((inf, 0, 1), (1, 0))
     assert curve["fpr"].is_between(0, 0.01, closed="right").sum() >= 5
     assert set(curve.rows()) <= set(log.eval.det().rows())

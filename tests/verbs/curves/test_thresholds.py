@@ -40,8 +40,8 @@ def log_of(truth, scores, dtype=pl.Float64, **others):
 @given(logs(), COSTS, st.booleans())
 def test_every_threshold_equals_flagging_the_rows(log, costs, low_memory):
     found = pe.thresholds(log, by="g", metrics=METRICS, low_memory=low_memory, **costs)
-    assert found.columns == ["g", *COMPARED]
-    assert found.to_dicts() == close_to(
+    assert found.columns == ["g", *COMPARED, "n", "n_missing"]
+    assert found.drop("n", "n_missing").to_dicts() == close_to(
         [
             {"g": key} | floats(outcome(rows, threshold, costs), COMPARED)
             for key, rows in groups(log)
@@ -55,7 +55,8 @@ def test_given_thresholds_equal_flagging_the_rows(log, costs, at):
     def in_dtype(threshold):
         return pl.Series([threshold], dtype=log["y_score"].dtype).item()
 
-    assert pe.thresholds(log, by="g", metrics=METRICS, at=at, **costs).to_dicts() == close_to(
+    found = pe.thresholds(log, by="g", metrics=METRICS, at=at, **costs)
+    assert found.drop("n", "n_missing").to_dicts() == close_to(
         [
             floats(outcome(rows, in_dtype(t), costs), COMPARED) | {"g": key, "threshold": t}
             for key, rows in groups(log)
@@ -152,7 +153,7 @@ def test_least_cost_traces_rocr_s_cost_curve(entry):
 def test_rates_at_a_threshold_match_rocr(entry):
     log = reference_log(entry)
     found = pe.thresholds(log, at=entry["args"]["threshold"], metrics=entry["quantity"][:3])
-    assert found.row(0)[-1] == close_to(entry["value"])
+    assert found.drop("n", "n_missing").row(0)[-1] == close_to(entry["value"])
 
 
 @pytest.mark.parametrize(
@@ -252,7 +253,7 @@ def test_each_metric_has_one_column_under_its_own_name():
     )
     values = ["fbeta_2", "precision", "fpr", "cost", "total_cost"]
     assert best.columns == ["threshold", *COUNTS, *values, "held_out", "feasible", "n", "n_missing"]
-    assert log.eval.thresholds(metrics="cost", cost_fp=1).columns[5:] == ["cost", "total_cost"]
+    assert log.eval.thresholds(metrics="cost", cost_fp=1).columns[5:-2] == ["cost", "total_cost"]
 
 
 def test_a_cost_is_a_number_a_column_or_an_expression_of_any_numeric_dtype():
