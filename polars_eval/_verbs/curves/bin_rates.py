@@ -70,7 +70,7 @@ def _design_effect(
 @quietly
 def smooth_rates(bins: pl.DataFrame, reading: Reading, question: Question, level: float) -> Array:
     """The fitted curve at each bin's mean score. It is undefined for one class."""
-    keys, index = keys_of(reading, question), pl.col("index")
+    keys, index = keys_of(reading, question), pl.col("index").cast(pl.Int64)
     spans = [index.min().alias("first"), index.max().alias("last")]
     spans_by_group = run(aggregate(bins.lazy().with_row_index(), keys, spans)).lazy()
     found = np.full((3, len(bins)), np.nan)
