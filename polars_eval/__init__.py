@@ -81,6 +81,7 @@ from polars_eval._metrics.regression import (
     tweedie_deviance,
     wape,
 )
+from polars_eval._metrics.scorer import scorer
 from polars_eval._metrics.without_truth import mean, mean_score, selected, selection_rate
 from polars_eval._report.page import report
 from polars_eval._splits.assignments import bootstrap_samples, folds, split
@@ -212,6 +213,7 @@ __all__ = [
     "roc_auc_ovo",
     "scaled_brier",
     "score_distribution",
+    "scorer",
     "select_model",
     "selected",
     "selection_rate",

@@ -44,7 +44,6 @@ class _Uncached:
 
 def register() -> None:
     for metric in BUILT_IN.values():
-        assert callable(metric)
         setattr(ExprNamespace, metric.name, _metric_method(metric))
     owners = {pl.DataFrame: FrameNamespace, pl.LazyFrame: FrameNamespace, pl.Expr: ExprNamespace}
     for owner, namespace in owners.items():

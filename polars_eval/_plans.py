@@ -9,6 +9,7 @@ import polars as pl
 Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
 
 FEW_ROWS = 200_000
+VERY_FEW_ROWS = 20_000  # which take less time to read than a plan does to make
 
 
 def aggregate(table: pl.LazyFrame, keys: Sequence[str], values: Iterable[pl.Expr]) -> pl.LazyFrame:

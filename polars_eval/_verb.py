@@ -3,13 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable, Sized
+from math import inf
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
 import polars as pl
 
 from polars_eval._errors import EvalError, one_warning_each
 from polars_eval._foreign import from_foreign
-from polars_eval._plans import FEW_ROWS, run
+from polars_eval._plans import FEW_ROWS, VERY_FEW_ROWS, run
 
 P = ParamSpec("P")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -91,6 +92,11 @@ def to_lazy(frame: Frame) -> pl.LazyFrame:
     return from_foreign(frame).lazy()
 
 
+def is_small(frame: pl.LazyFrame) -> bool:
+    """Whether a verb was given this very frame in memory, with very few rows."""
+    return bool(vars(frame).get("eager_rows", inf) <= VERY_FEW_ROWS)
+
+
 def method(function: FunctionT) -> FunctionT:
     """Also offer `function(frame, ...)` as `frame.eval.function(...)`, with the same help."""
     function.__doc__ = _with_shared_arguments(function)
@@ -109,10 +115,11 @@ def verb(plan: Callable[Concatenate[pl.LazyFrame, P], pl.LazyFrame]) -> Verb[P]:
 
     @functools.wraps(plan)
     def call(frame: Frame, /, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame | pl.LazyFrame:
-        result = plan(to_lazy(frame), *args, **kwargs)
         if isinstance(frame, pl.LazyFrame):
-            return result
-        return run(result, len(frame) if isinstance(frame, Sized) else FEW_ROWS + 1)
+            return plan(frame, *args, **kwargs)
+        lazy, rows = to_lazy(frame), len(frame) if isinstance(frame, Sized) else FEW_ROWS + 1
+        vars(lazy)["eager_rows"] = rows
+        return run(plan(lazy, *args, **kwargs), rows)
 
     return cast("Verb[P]", method(call))
 

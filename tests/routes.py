@@ -6,7 +6,8 @@ import polars_eval as pe
 
 
 def by_verb(frame, metric, **arguments):
-    return pe.group_metrics(frame, metrics=metric, **arguments)[metric.name].item()
+    frame = frame.lazy()  # a small frame in memory would skip the read
+    return pe.group_metrics(frame, metrics=metric, **arguments).collect()[metric.name].item()
 
 
 def by_expression(frame, metric, **arguments):

@@ -1,8 +1,9 @@
 """The value of a metric as a plain Polars aggregation, for one score or one predicted number."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import polars as pl
 
@@ -60,16 +61,18 @@ class Call:
         )
         sums = {name: x.sum().cast(pl.Float64) for name, x in zip(COUNTS, amounts, strict=True)}
         counts = Counts(*map(_ITEM.field, COUNTS), weighted=self.log.weighted)
-        return _with_scalars(sums, pl.when(counts.total > 0).then(formula(counts)).first())
+        value = pl.when(counts.total > 0).then(formula(counts).cast(pl.Float64))
+        return _with_scalars(sums, value.first())
 
-    def of_sweep(self, formula: Callable[[Sweep], pl.Expr]) -> pl.Expr:
-        """A formula over the sweep. It holds the scores."""
+    def of_sweep(self, formula: Callable[[Sweep], pl.Expr], empty: float | None) -> pl.Expr | None:
+        """A formula over the sweep, or `empty` for negatives only. It holds the scores."""
+        formula = partial(_or_else, formula, empty)
         actual, score, weight = self._masked(self.is_positive), self.column("score"), self.weight
         if weight is None:
             # Sorting each class's scores as values is much faster than sorting rows.
             sides = {"positives": actual, "negatives": ~actual}
             ordered = {name: score.filter(side).sort().implode() for name, side in sides.items()}
-            return _with_scalars(ordered, formula(_sweep_of_sorted()))
+            return _with_scalars(ordered, formula(_sweep_of_lists()))
         rows = pl.struct(score=score, tp=weight * actual, fp=weight * ~actual).filter(weight > 0)
         score, tp, fp = map(_ITEM.field, ("score", "tp", "fp"))
         entries = pl.struct(tp.cum_sum(), fp.cum_sum()).filter(score.ne_missing(score.shift(-1)))
@@ -93,18 +96,25 @@ def _with_scalars(values: Mapping[str, pl.Expr], body: pl.Expr) -> pl.Expr:
     return pl.concat_list(pl.struct(v.alias(name) for name, v in values.items())).list.agg(body)
 
 
-def _sweep_of_sorted() -> Sweep:
-    """An entry per positive row."""
+def _or_else(formula: Callable[[Sweep], pl.Expr], empty: float | None, s: Sweep) -> pl.Expr:
+    value = pl.when(s.positives > 0).then(formula(s))
+    return value if empty is None else value.when(s.negatives > 0).then(pl.lit(empty, pl.Float64))
+
+
+def _sweep_of_lists() -> Sweep:
     lists = _ITEM.field("positives"), _ITEM.field("negatives")
-    positives, negatives = (scores.explode(empty_as_null=False) for scores in lists)
-    n_positives, n_negatives = (scores.list.len().first().cast(pl.Float64) for scores in lists)
-    return Sweep(
-        weight=positives.is_not_null().cast(pl.Float64),
-        tp=n_positives - positives.search_sorted(positives, "left"),
-        fp=n_negatives - negatives.search_sorted(positives, "left"),
-        tp_above=n_positives - positives.search_sorted(positives, "right"),
-        fp_above=n_negatives - negatives.search_sorted(positives, "right"),
-        positives=n_positives,
-        negatives=n_negatives,
-        weighted=False,
-    )
+    sides = [scores.explode(empty_as_null=False) for scores in lists]
+    sizes = [scores.list.len().first().cast(pl.Float64) for scores in lists]
+    entries = sweep_of_sorted(pl.Expr.search_sorted, sides, sizes)
+    return Sweep(sides[0].is_not_null().cast(pl.Float64), **entries, weighted=False)
+
+
+def sweep_of_sorted(
+    search: Callable[..., Any], sides: Sequence[Any], sizes: Sequence[Any]
+) -> dict[str, Any]:
+    """An entry per positive row, from the rising scores of the positives and of the negatives."""
+    entries = {"positives": sizes[0], "negatives": sizes[1]}
+    for name, scores, size in zip(("tp", "fp"), sides, sizes, strict=True):
+        entries[name] = size - search(scores, sides[0], "left")
+        entries[f"{name}_above"] = size - search(scores, sides[0], "right")
+    return entries

@@ -5,6 +5,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from math import isfinite
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 from unicodedata import category, normalize
@@ -22,6 +23,7 @@ Seen: TypeAlias = Mapping[Column, Collection[Label]]
 MISSING_MARKERS = ("NA", "<NA>", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "#VALUE!", "#REF!")
 # Unlike those, each of these is a real class in some log, such as one of characters.
 _MAY_MARK_MISSING = {"?", "-", "--", ".", "\\N", "n/a", "NaT", "(null)", "<null>", "#DIV/0!"}
+_QUICKER_IN_PYTHON = 4000  # values, than a query
 _SENTINELS = {-1, -99, -100, -999, -9999}
 _DECORATION = ".*`'\""
 _LISTED_ITEM = r"""[^\[\]{}'",\s](?:[^\[\]{}'",]*[^\[\]{}'",\s])?"""
@@ -108,23 +110,26 @@ def fits(dtype: pl.DataType, label: Label) -> bool:
 
 def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
     """The distinct values of a column of classes, as text or integers."""
-    if len(values) < 100 and not (values.dtype.is_float() or values.dtype.is_decimal()):
-        found = set(values.to_list()) - {None}  # quicker than a query
-        return list(found if kind_of(column) == "text" else map(int, found))
-    values = values.unique().drop_nulls()
-    if kind_of(column) == "text":
-        return values.to_list()
+    if values.dtype.is_integer() or values.dtype == pl.Boolean:
+        ends = sorted({int(end) for end in (values.min(), values.max()) if isinstance(end, int)})
+        if not ends or ends[-1] - ends[0] <= 1:  # with nothing between them to look for
+            return list(ends)
+    values = values if len(values) < _QUICKER_IN_PYTHON else values.unique()
+    if len(values) < _QUICKER_IN_PYTHON or not values.dtype.is_float():
+        found = set(values.to_list()) - {None}
+        if kind_of(column) == "text":
+            return list(found)
+        if all(isfinite(value) and value == int(value) for value in found):
+            return list(map(int, found))
     if values.dtype.is_float():
         require_no_nan(column, values)
-    if values.dtype.is_float() or values.dtype.is_decimal():
-        fractions = values.filter(values.cast(pl.Float64) % 1 != 0)
-        if len(fractions):
-            raise EvalError(
-                f"The {column} holds fractions, such as {listing(fractions.sort().head(3))}, and "
-                "a class is a whole number or text. Pass probabilities as score=. For a numeric "
-                'prediction, ask for a metric such as "rmse", or for metrics="regression".'
-            )
-    return [int(value) for value in values]
+    if len(fractions := values.filter(values.cast(pl.Float64) % 1 != 0).unique()):
+        raise EvalError(
+            f"The {column} holds fractions, such as {listing(fractions.sort().head(3))}, and "
+            "a class is a whole number or text. Pass probabilities as score=. For a numeric "
+            'prediction, ask for a metric such as "rmse", or for metrics="regression".'
+        )
+    return [int(value) for value in values.drop_nulls()]
 
 
 def require_no_nan(column: Column, values: pl.Series) -> None:

@@ -1,7 +1,10 @@
 """What a call knows of a prediction log before any row is read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import polars as pl
 
@@ -38,11 +41,19 @@ class Model:
     columns: Mapping[str, str]
     patterns: tuple[Pattern, ...] = ()
 
-    @property
+    @cached_property
     def aggregates(self) -> dict[str, Aggregate]:
         """What a reduction must gather for the checks and the patterns, by its column."""
         every = [*self.checks, *(one for pattern in self.patterns for one in pattern.aggregates)]
         return {f"check_{index}": aggregate for index, aggregate in enumerate(every)}
+
+    def judge(self, rows: int, found: Iterator[Any]) -> None:
+        """`found` has the value of each of the `aggregates` over so many rows."""
+        for check in self.checks:
+            check.judge(next(found))
+        for pattern in self.patterns:
+            if None not in (values := list(islice(found, len(pattern.aggregates)))):
+                pattern.judge(rows, values)
 
     def rows(self, source: pl.LazyFrame) -> pl.LazyFrame:
         return source.select(**self.columns)

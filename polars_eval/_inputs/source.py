@@ -39,7 +39,7 @@ class Source:
     def completed(self, selected: pl.LazyFrame) -> pl.LazyFrame:
         if self.packed:
             selected = selected.with_columns(**self.packed).unnest(list(self.packed))
-        return selected.with_columns(**self.derived)
+        return selected.with_columns(**self.derived) if self.derived else selected
 
     def flagged(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         flags = {}
@@ -83,6 +83,8 @@ def columns_read(schema: pl.Schema, *arguments: object) -> list[str]:
 
 def select_aligned(frame: pl.LazyFrame, inputs: Mapping[str, pl.Expr]) -> pl.LazyFrame:
     """`frame.select`, but with our message where the inputs turn out to differ in length."""
+    if all(value.meta.is_column() for value in inputs.values()):
+        return frame.select(**inputs)
     if not any(value.meta.root_names() for value in inputs.values()):
         return frame.with_columns(**inputs).select(list(inputs))  # constants would make one row
     rows, schema = frame.select(**inputs), frame.collect_schema()

@@ -1,5 +1,7 @@
-"""From a called metric to its expression, which is resolved once Polars knows the dtypes."""
+"""A metric that is called. Its expression is resolved once Polars knows the dtypes."""
 
+import sys
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,49 +12,65 @@ from polars_eval._errors import EvalError
 from polars_eval._expressions.batched import batched
 from polars_eval._expressions.call import Call
 from polars_eval._expressions.checked import checked
-from polars_eval._inputs.arguments import Inputs, Needs, lists_models
-from polars_eval._inputs.averages import resolve_averages
-from polars_eval._inputs.columns import OTHER_LENGTH, is_pattern, may_change_length
+from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._inputs.columns import DEFAULT_NAMES, OTHER_LENGTH, is_pattern, may_change_length
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.source import flattened
-from polars_eval._metrics.measures import Measures
+from polars_eval._metrics.arrays import of_arrays
+from polars_eval._metrics.measures import Measures, resolve_call
 from polars_eval._metrics.metric import Metric
 from polars_eval._plans import nan_to_null, with_dtypes
 
 _SCHEMAS_KEPT = 8
+_COLUMNS = ("truth", "pred", "score", "weight", "count", "threshold")
+_CATCH_ERRORS = ("sklearn.model_selection._validation", "sklearn.metrics._scorer")
 
 
-def expression(metric: Metric, **arguments: Any) -> pl.Expr:
-    inputs = Inputs.among(arguments)
-    given = arguments.get("average")
-    averages = resolve_averages("auto" if given is None else given, inputs.labels)
-    if len(averages) > 1 or averages[0] == "none":
-        raise EvalError(
-            f"An expression gives one value, and average={given!r} asks for several. "
-            "Use group_metrics, which gives a row for each."
-        )
-    if lists_models(inputs.pred, inputs.score):
-        raise EvalError(
-            "In an expression, pred= and score= take one column each. For several models use "
-            "group_metrics, or call the metric once for each."
-        )
-    measures = Measures([metric], averages, arguments.get("skip_undefined", False))
-    needs = measures.needs(inputs)
-    needs |= Needs(binary=averages == ["auto"] and not metric.overall)
+def call(metric: Metric, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if inputs and hasattr(inputs[0], "fit"):
+        return _refuse_as_scorer(metric)
+    parameters = metric.__signature__
+    assert parameters is not None
+    own = {name: options[name] for name in options if name not in parameters.parameters}
+    if own and not own.keys() <= _names(metric.needs(["auto"]).columns):
+        own = {}  # for `bind` to name
+    given = parameters.bind(*inputs, **{n: options[n] for n in options if n not in own}).arguments
+    first = next((given[name] for name in _COLUMNS[:3] if given.get(name) is not None), None)
+    first = next(iter(first.values()), None) if isinstance(first, Mapping) else first
+    if own or not isinstance(first, str | pl.Expr | None):
+        return of_arrays(metric, given, own)
+    is_plain = all(isinstance(value, str | int | float | None) for value in given.values())
+    return (_remembered if is_plain else _expression)(metric, **given)
+
+
+def _refuse_as_scorer(metric: Metric) -> EvalError:
+    error = EvalError(
+        f"{metric.name} is a metric, which takes a truth and not an estimator. Pass "
+        f"scoring=pe.scorer(...) with the metric, as in pe.scorer({metric.name!r})."
+    )
+    # A search scores an exception as NaN and goes on. A result that is no number stops it.
+    if sys._getframe(3).f_globals.get("__name__") in _CATCH_ERRORS:
+        return error
+    raise error
+
+
+def _expression(metric: Metric, **given: Any) -> pl.Expr:
+    assert metric.__signature__ is not None
+    defaults = {name: p.default for name, p in metric.__signature__.parameters.items()}
+    measures, inputs, needs = resolve_call(metric, defaults | given)
     # Within group_by, a key is among the columns only for whoever asks for it by name.
-    read = _names((*(getattr(inputs, name) for name in _COLUMNS), needs.columns))
+    read = _names((*(getattr(inputs, name) for name in _COLUMNS), needs.columns, DEFAULT_NAMES[3:]))
     selectors = ~cs.object(), cs.by_name([n for n in read if not is_pattern(n)], require_all=False)
     frames = [pl.struct(pl.len().alias(" "), selector) for selector in selectors]
     return with_dtypes(frames, partial(_for_schema, measures, inputs, needs, {})).alias(metric.name)
 
 
-_COLUMNS = ("truth", "pred", "score", "weight", "count", "threshold")
 # In a loop over small frames, resolving the call would take longer than running it.
-remembered = lru_cache(maxsize=128, typed=True)(expression)
+_remembered = lru_cache(maxsize=128, typed=True)(_expression)
 
 
 def _names(arguments: object) -> set[str]:
-    names = {"y_weight", "y_count"}
+    names: set[str] = set()
     for value in flattened(arguments):
         if isinstance(value, pl.DataFrame | pl.LazyFrame):
             names.update(value.collect_schema())
@@ -80,16 +98,8 @@ def _resolved(measures: Measures, inputs: Inputs, needs: Needs, schema: pl.Schem
     resolve = partial(resolve_log, schema, inputs, needs, consumed=schema.names())
     log, [metric], [average] = resolve(), measures.metrics, measures.averages
     measures.wanted(log)  # for its checks
-    if (
-        len(
-            {
-                may_change_length(x, schema)
-                for x in log.source.selected.values()
-                if x.meta.root_names()
-            }
-        )
-        > 1
-    ):
+    columns = (value for value in log.source.selected.values() if value.meta.root_names())
+    if len({may_change_length(value, schema) for value in columns}) > 1:
         raise EvalError(f"One of the inputs has another length than the others. {OTHER_LENGTH}")
     is_binary = log.classes is not None and log.classes.two_only and average in ("auto", "binary")
     is_plain = log.classes is None or (is_binary and log.scoring != "matrix")

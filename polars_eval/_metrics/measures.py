@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.arguments import Inputs, Needs
+from polars_eval._expressions.direct import Direct
+from polars_eval._inputs.arguments import Inputs, Needs, lists_models
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging, resolve_averages
 from polars_eval._inputs.columns import named
 from polars_eval._inputs.log import Log
@@ -109,6 +110,11 @@ class Measures:
             result = result.sort(reading.keys, nulls_last=True, maintain_order=True)
         return run(result)
 
+    def direct(self, log: Log) -> Direct:
+        """What may give the row of `table` sooner, where the rows are few and in memory."""
+        is_one = list(self.averages) in (["auto"], ["binary"])
+        return Direct(log, {metric.name: metric.expression for metric in self.metrics if is_one})
+
     def values(self, reading: Reading, how: Averaging) -> tuple[pl.LazyFrame, list[pl.Expr]]:
         """A row per group, or per group and class, and each metric as an expression over it."""
         table = group_table(reading, how.average)
@@ -181,3 +187,23 @@ def resolve_measures(
     chosen = resolve_metrics(metrics, has_score=has_score, by_class=by_class)
     averages = resolve_averages(average, inputs.labels)
     return Measures(chosen, averages, skip_undefined, metrics is None, decides)
+
+
+def resolve_call(metric: Metric, arguments: Mapping[str, Any]) -> tuple[Measures, Inputs, Needs]:
+    """A metric that is called has one value, and is binary unless an average is given."""
+    inputs = Inputs.among(arguments)
+    given = arguments.get("average")
+    averages = resolve_averages("auto" if given is None else given, inputs.labels)
+    if len(averages) > 1 or averages[0] == "none":
+        raise EvalError(
+            f"A called metric gives one value, and average={given!r} asks for several. "
+            "Use group_metrics, which gives a row for each."
+        )
+    if lists_models(inputs.pred, inputs.score):
+        raise EvalError(
+            "In an expression, pred= and score= take one column each. For several models use "
+            "group_metrics, or call the metric once for each."
+        )
+    measures = Measures([metric], averages, arguments.get("skip_undefined", False))
+    is_binary = averages == ["auto"] and not metric.overall
+    return measures, inputs, measures.needs(inputs) | Needs(binary=is_binary)

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
+from inspect import Parameter, Signature
 from operator import or_
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, overload
 
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
-from polars_eval._inputs.arguments import Needs, Reads
+from polars_eval._inputs.arguments import OUTPUTS, Needs, Reads
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.scores import IntoScore
 from polars_eval._statistics.basics import Range
 from polars_eval._tables.counts import Counts
 from polars_eval._tables.reader import Wanted
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from polars_eval._arrays import Array
     from polars_eval._metrics.kinds.ranked import Ranked
     from polars_eval._statistics.estimate import Estimate
+
+    Values: TypeAlias = "list[Any] | tuple[Any, ...] | Shaped"
 
 # The least that a resample must rebuild: the confusion cells, the sweep of one class, a value for
 # each row, or the rows themselves.
@@ -62,9 +66,44 @@ class Ranking:
     unseen: Callable[["Ranked"], "Array | float"] = lambda _: 0
 
 
+class Shaped(Protocol):
+    """An array, a Series, a frame or a tensor."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+class _Signature:
+    """What `inspect` shows of a metric's call. Its class keeps the constructor's."""
+
+    def __get__(self, metric: "Metric | None", owner: type) -> Signature | None:
+        return None if metric is None else _signature(metric)
+
+
+@lru_cache(maxsize=256)
+def _signature(metric: "Metric") -> Signature:
+    """The arguments follow from what the metric reads."""
+    reads, of_numbers = metric.reads, metric.needs(["auto"]).numbers
+    inputs: dict[str, Any] = {"truth": "y_true"} if "truth" in reads else {}
+    options: dict[str, Any] = {}
+    if of_numbers:
+        inputs["pred"] = "y_pred"
+    elif "pred" in reads:
+        inputs["pred"], options = None, {"score": None, "threshold": None}
+    elif "score" in reads:
+        inputs["score"] = "y_score"
+    has_classes = not of_numbers and bool(reads & OUTPUTS)
+    if has_classes and "truth" in reads:
+        options |= {"average": None, "labels": None}
+        options |= {"skip_undefined": False, "unanswered": None} if "pred" in reads else {}
+    options |= dict.fromkeys(["weight", "count", *["positive", "classes"] * has_classes])
+    kinds = ((Parameter.POSITIONAL_OR_KEYWORD, inputs), (Parameter.KEYWORD_ONLY, options))
+    return Signature([Parameter(n, kind, default=own[n]) for kind, own in kinds for n in own])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Metric:
-    """A metric: pass it in `metrics=`, or call it for a Polars expression.
+    """A metric: pass it in `metrics=`, call it on columns for an expression, or on arrays.
 
     Attributes:
         name: The name of its result column.
@@ -111,6 +150,18 @@ class Metric:
             object.__setattr__(self, "aliases", (self.aliases,))
         if self.doc:  # what help() shows
             object.__setattr__(self, "__doc__", f"{self.doc}\n\n{self.definition}".strip())
+
+    __signature__ = _Signature()
+
+    @overload
+    def __call__(self, first: "Values", /, *others: Any, **options: Any) -> float | None: ...
+    @overload
+    def __call__(self, *columns: IntoScore | None, **options: Any) -> pl.Expr: ...
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """Of columns an aggregating expression, and of arrays the value."""
+        from polars_eval._metrics.called import call
+
+        return call(self, inputs, options)
 
     def __repr__(self) -> str:
         return f"<metric {self.name}>"
@@ -254,14 +305,6 @@ class Metric:
                 f"it is your own metric, give it higher_is_better=True or False. "
                 f"Otherwise {alternative}."
             )
-
-    def _called(self, arguments: Mapping[str, Any]) -> pl.Expr:
-        """The expression, from the `locals()` of a kind's `__call__`."""
-        from polars_eval._metrics.called import expression, remembered
-
-        given = {name: value for name, value in arguments.items() if name != "self"}
-        is_plain = all(isinstance(value, str | int | float | None) for value in given.values())
-        return (remembered if is_plain else expression)(self, **given)
 
 
 def needs_of(

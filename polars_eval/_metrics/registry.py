@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, listing, suggestion
+from polars_eval._errors import EvalError, listing
 from polars_eval._metrics import (
     calibration,
     confusion,
@@ -19,6 +19,7 @@ from polars_eval._metrics import (
     without_truth,
 )
 from polars_eval._metrics.metric import BUILT_IN, DECLARED, Metric
+from polars_eval._metrics.other_names import advice_on_name
 
 IntoMetric: TypeAlias = str | Metric
 IntoMetrics: TypeAlias = IntoMetric | Sequence[IntoMetric] | None
@@ -127,8 +128,8 @@ def resolve_metric(value: object) -> Metric:
     if value in FAMILIES:
         members = listing(metric.name for metric in FAMILIES[value])
         raise EvalError(f"{value!r} is a family, and one metric is needed here: {members}.")
-    advice = suggestion(value, [*(DECLARED | _NAMES), *FAMILIES, *_EXAMPLES])
-    raise EvalError(f"There is no metric {value!r}. {advice} See pe.list_metrics().")
+    advice = advice_on_name(value, [*(DECLARED | _NAMES), *FAMILIES, *_EXAMPLES])
+    raise EvalError(f"There is no metric {value!r}. {advice}See pe.list_metrics().")
 
 
 def resolve_metrics(value: IntoMetrics, *, has_score: bool, by_class: bool = False) -> list[Metric]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import polars as pl
 
@@ -12,6 +13,8 @@ from polars_eval._plans import aggregate, join, ratio, unit_of
 from polars_eval._results import COUNTS
 from polars_eval._tables.label_sums import IS_FN, IS_FP, IS_TP
 from polars_eval._tables.reading import Reading
+
+Marks = TypeVar("Marks", pl.Expr, pl.Series)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +84,7 @@ def class_support(reading: Reading) -> pl.LazyFrame:
     return reading.among_chosen(table)
 
 
-def corners(actual: pl.Expr, flagged: pl.Expr) -> list[pl.Expr]:
+def corners(actual: Marks, flagged: Marks) -> list[Marks]:
     """Which rows are TP, FP, FN and TN."""
     return [actual & flagged, ~actual & flagged, actual & ~flagged, ~actual & ~flagged]
 

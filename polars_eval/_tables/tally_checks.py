@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import polars as pl
 
@@ -58,12 +57,7 @@ def judge_checks(log: Log, model: Model, table: pl.DataFrame) -> None:
     """`table` has `n` and the model's `aggregates`."""
     for own in each_model(log, table) if model.patterns else [table]:
         found = (getattr(own[name], one.reduce)() for name, one in model.aggregates.items())
-        for check in model.checks:
-            check.judge(next(found))
-        for pattern in model.patterns:
-            values = list(islice(found, len(pattern.aggregates)))
-            if None not in values:
-                pattern.judge(int(own["n"].sum()), values)
+        model.judge(int(own["n"].sum()), found)
 
 
 def judge_coding(log: Log, model: Model, cells: pl.DataFrame) -> None:

@@ -150,7 +150,7 @@ class ConfusionMetric(LabelMetric):
         return table
 
     def expression(self, call: Call) -> pl.Expr:
-        return call.of_counts(self.of)
+        return call.of_counts(self.formula)
 
     def denominator(self, counts: Counts) -> pl.Expr | None:
         return None if self.trials is None else self.trials(counts)

@@ -83,8 +83,8 @@ class RankingMetric(ScoreMetric):
         table = reading.per_model(partial(reduce, reading, formulas)).lazy()
         return in_class_order(reading, table) if scope == "classes" else table
 
-    def expression(self, call: Call) -> pl.Expr:
-        return call.of_sweep(self._or_fallback)
+    def expression(self, call: Call) -> pl.Expr | None:
+        return call.of_sweep(self.formula, self.without_positives)
 
     def rebuilt_from(self, average: Average) -> Rebuilt:
         return "sweep" if average == "binary" else "rows"
@@ -98,10 +98,6 @@ class RankingMetric(ScoreMetric):
         if self.pairwise or average == "macro":
             return "rarest_classes"
         return "outside_the_largest_class" if average == "weighted" else None
-
-    def _or_fallback(self, s: Sweep) -> pl.Expr:
-        fallback = pl.when(s.negatives > 0).then(pl.lit(self.without_positives, pl.Float64))
-        return pl.when(s.positives > 0).then(self.formula(s)).otherwise(fallback)
 
 
 def _by_row(log: Log, metrics: Mapping[str, RankingMetric]) -> Sums:

@@ -10,7 +10,6 @@ import polars as pl
 from polars_eval._expressions.call import Call
 from polars_eval._inputs.arguments import Domain, Needs
 from polars_eval._inputs.averages import Average, Averaging
-from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import Metric, shared_table
 from polars_eval._plans import aggregate, join
@@ -36,17 +35,6 @@ class RegressionMetric(Metric):
     _: KW_ONLY
     holds_rows: bool = False
     domain: Domain | None = None
-
-    def __call__(
-        self,
-        truth: IntoColumn = "y_true",
-        pred: IntoColumn = "y_pred",
-        *,
-        weight: IntoColumn | None = None,
-        count: IntoColumn | None = None,
-    ) -> pl.Expr:
-        """The metric as an aggregating expression."""
-        return self._called(locals())
 
     @property
     def per_class(self) -> bool:

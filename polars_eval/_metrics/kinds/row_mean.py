@@ -85,17 +85,6 @@ class RowMetric(RowMean):
             self._try_loss()
             DECLARED.update(dict.fromkeys((self.name, *self.aliases), self))
 
-    def __call__(
-        self,
-        truth: IntoColumn = "y_true",
-        pred: IntoColumn = "y_pred",
-        *,
-        weight: IntoColumn | None = None,
-        count: IntoColumn | None = None,
-    ) -> pl.Expr:
-        """The metric as an aggregating expression."""
-        return self._called(locals())
-
     def needs(self, averages: Sequence[Average]) -> Needs:
         return Needs(numbers=True, domains=(self.domain or self._is_defined,))
 
@@ -146,12 +135,6 @@ class ColumnMean(RowMean):
     value: IntoColumn
     _: KW_ONLY
     is_row_mean: bool = True
-
-    def __call__(
-        self, *, weight: IntoColumn | None = None, count: IntoColumn | None = None
-    ) -> pl.Expr:
-        """The metric as an aggregating expression."""
-        return self._called(locals())
 
     @property
     def needs_truth(self) -> bool:

@@ -7,12 +7,9 @@ from typing import Literal, Self, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import IntoClasses, Needs
+from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import Average, Averaging
-from polars_eval._inputs.columns import IntoColumn
-from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.scores import IntoScore
 from polars_eval._metrics.metric import Metric
 from polars_eval._plans import aggregate, join, with_nulls
 from polars_eval._tables.counts import class_support, mean_of_classes
@@ -25,21 +22,6 @@ Scope: TypeAlias = Literal["positive", "classes", "pooled", "overall", "rows"]
 
 class ScoreMetric(Metric):
     """A metric of the score."""
-
-    def __call__(
-        self,
-        truth: IntoColumn = "y_true",
-        score: IntoScore = "y_score",
-        *,
-        average: Average | None = None,
-        labels: IntoClasses = None,
-        weight: IntoColumn | None = None,
-        count: IntoColumn | None = None,
-        positive: Label | None = None,
-        classes: IntoClasses = None,
-    ) -> pl.Expr:
-        """The metric as an aggregating expression. It is binary unless `average` is given."""
-        return self._called(locals())
 
     def needs(self, averages: Sequence[Average]) -> Needs:
         pooled = "micro" in averages and not self.overall

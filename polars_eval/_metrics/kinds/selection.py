@@ -5,13 +5,8 @@ from typing import Self
 
 import polars as pl
 
-from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
-from polars_eval._inputs.columns import IntoColumn
-from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.scores import IntoScore
-from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.kinds.confusion import ConfusionMetric
 from polars_eval._metrics.kinds.probability import ProbabilityMetric
 from polars_eval._metrics.kinds.scored import Scope
@@ -24,20 +19,6 @@ from polars_eval._tables.reading import Reading
 
 class SelectionMetric(ConfusionMetric):
     """A formula of `tp + fp` and the total, which are the same whatever the truth."""
-
-    def __call__(  # type: ignore[override]
-        self,
-        pred: IntoColumn | None = None,
-        *,
-        score: IntoScore | None = None,
-        threshold: IntoThreshold = None,
-        weight: IntoColumn | None = None,
-        count: IntoColumn | None = None,
-        positive: Label | None = None,
-        classes: IntoClasses = None,
-    ) -> pl.Expr:
-        """The metric of the positive class, as an aggregating expression."""
-        return self._called(locals())
 
     @property
     def needs_truth(self) -> bool:
@@ -58,18 +39,6 @@ class SelectionMetric(ConfusionMetric):
 
 class ScoreSummary(ProbabilityMetric):
     """A formula of one class's scores."""
-
-    def __call__(  # type: ignore[override]
-        self,
-        score: IntoScore = "y_score",
-        *,
-        weight: IntoColumn | None = None,
-        count: IntoColumn | None = None,
-        positive: Label | None = None,
-        classes: IntoClasses = None,
-    ) -> pl.Expr:
-        """The metric of the positive class, as an aggregating expression."""
-        return self._called(locals())
 
     @property
     def needs_truth(self) -> bool:

@@ -14,7 +14,7 @@ from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.measures import resolve_measures
 from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._tables.read import read
-from polars_eval._verb import verb
+from polars_eval._verb import is_small, verb
 
 
 @verb
@@ -53,6 +53,8 @@ def group_metrics(
     measures = resolve_measures(schema, inputs, metrics, average, skip_undefined)
     log = resolve_log(schema, inputs, measures.needs(inputs))
     columns = log.keys.schema | measures.columns(log)
+    if is_small(frame) and (row := measures.direct(log).of(frame)):
+        return pl.LazyFrame([pl.Series(name, [row[name]], columns[name]) for name in columns])
     return log.keys.restore(read(frame, log, measures.table, measures.wanted(log), schema=columns))
 
 
