@@ -1,4 +1,4 @@
-"""The two ways to a metric's value, which must agree."""
+"""The ways to a metric's value, which must agree."""
 
 import pytest
 
@@ -12,6 +12,20 @@ def by_verb(frame, metric, **arguments):
 
 def by_expression(frame, metric, **arguments):
     return frame.select(metric(**arguments)).item()
+
+
+def by_arrays(frame, metric, **arguments):
+    """Each input that names a column is given as that column."""
+
+    def taken(value):
+        if isinstance(value, dict):
+            return {label: frame[name] for label, name in value.items()}
+        return frame[value] if isinstance(value, str) else value
+
+    inputs = ("truth", "pred", "score", "weight", "count", "threshold")
+    arrays = {name: taken(arguments[name]) for name in inputs if name in arguments}
+    own = {name: frame[name] for name in metric.needs(["auto"]).columns}
+    return metric(**arguments | arrays | own)
 
 
 both_routes = pytest.mark.parametrize("route", [by_verb, by_expression])

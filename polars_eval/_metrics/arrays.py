@@ -42,7 +42,8 @@ def of_arrays(metric: Metric, given: Mapping[str, Any], own: Mapping[str, Any]) 
             raise
         raise EvalError(f"{error} {_IN_POLARS}") from None
     if row["n_missing"] and given.get("unanswered") != "drop":
-        warn(f"{metric.name} leaves out {row['n_missing']:,} rows with a null. Filter them first.")
+        left_out = f"{row['n_missing']:,} of {row['n'] + row['n_missing']:,} rows"
+        warn(f"{metric.name} leaves out {left_out}, which have a null. Filter them to say so.")
     value: float | None = row[metric.name]
     return value
 

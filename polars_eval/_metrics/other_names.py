@@ -50,6 +50,8 @@ _SYNONYMS = {
 _OURS = {other: ours for ours, others in _SYNONYMS.items() for other in others.split()}
 # Other metrics, which the rule for slips of the pen would take for ours.
 _NOT_OURS = {"msle", "median_error", "d2_log_loss", "mean_squared_log_error"}
+# Before other names, "weighted" means something else, as in a weighted kappa.
+_AVERAGED = ("f1", "precision", "recall", "jaccard", "roc_auc", "au", "average_precision", "pr_auc")
 _AVERAGE = re.compile(r"(?:^|_)(micro|macro|weighted|samples)(?:_|$)")
 
 
@@ -58,8 +60,8 @@ def advice_on_name(name: str, known: Collection[str]) -> str:
     name = re.sub(r"[\s-]+", "_", name.strip().casefold())
     folded = {option.casefold(): option for option in known}
     stem, average = re.sub(r"^neg_|_score(?=_|$)", "", name), ""
-    if stem not in _OURS and (match := _AVERAGE.search(stem)) and "_" in stem:
-        stem, average = _AVERAGE.sub("_", stem).strip("_"), f', with average="{match[1]}"'
+    if (match := _AVERAGE.search(stem)) and (rest := _AVERAGE.sub("", stem)).startswith(_AVERAGED):
+        stem, average = rest, f', with average="{match[1]}"'
     if stem == "roc_auc_ovr" and not average:
         average = ', with average="macro"'
     if ours := folded.get(name) or folded.get(stem) or _OURS.get(stem):

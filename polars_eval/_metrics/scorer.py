@@ -50,7 +50,7 @@ class Scorer:
         else:
             outputs = {"pred": estimator.predict(X)}
         value = self.metric(
-            np.asarray(y) if isinstance(y, list) else y,
+            y,
             **outputs | {"weight": sample_weight, **self.keywords},
         )
         return nan if value is None else value if self.metric.higher_is_better else -value
@@ -68,6 +68,10 @@ class Scorer:
                 "Choose another metric, or wrap a classifier in CalibratedClassifierCV."
             )
         scores = getattr(estimator, method)(features)
+        if method == "decision_function" and len(classes) > 2 and _is_pairwise(estimator):
+            raise EvalError(
+                "Margins by pair are no score per class. Use decision_function_shape='ovr'."
+            )
         if isinstance(scores, list):  # a matrix for each label, with the marks that it was fit on
             each = zip(scores, classes, strict=True)
             scores = np.column_stack([own[:, marks == 1].sum(axis=1) for own, marks in each])
@@ -101,6 +105,11 @@ class Scorer:
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=True)
         return request
+
+
+def _is_pairwise(estimator: Any) -> bool:
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return any(settings[name] == "ovo" for name in settings if name.endswith("function_shape"))
 
 
 def _unpickled(data: bytes) -> Scorer:

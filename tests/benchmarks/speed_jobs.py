@@ -252,37 +252,36 @@ def small_frame(_):
     return Job("the default metrics of 1,000 rows", ours, peers, _one_sort(s))
 
 
-def _in_a_loop(title, ours, peer):
+def _small(name, title, route):
     """One number of 1,000 rows, 20 times, as in a search over settings."""
-    s = Sample(1000)
-    log = s.log.with_columns(y_pred=s.p >= 0.5)
-    pred = log["y_pred"].to_numpy()
-    peers = {"scikit-learn": lambda sk: [peer(sk.metrics, s.y, s.p, pred) for _ in range(20)]}
-    return Job(f"20 times {title}", lambda: [ours(log) for _ in range(20)], peers, _one_sort(s))
+
+    def job(_):
+        s, metric = Sample(1000), getattr(pe, name)
+        y, output = s.y, s.p >= 0.5 if name == "f1" else s.p
+        log = pl.DataFrame({"y_true": y, "y_pred" if name == "f1" else "y_score": output})
+        ours = {
+            "arrays": lambda: metric(y, output),
+            "a verb": lambda: _values(log, name)().item(),
+            "an expression": lambda: log.select(metric()).item(),
+        }[route]
+        theirs = name if name == "log_loss" else f"{name}_score"
+        peers = {"scikit-learn": lambda sk: _twenty(getattr(sk.metrics, theirs), y, output)}
+        full = f"20 times {title} of 1,000 rows, as {route}"
+        return Job(full, partial(_twenty, ours), peers, _one_sort(s))
+
+    job.__name__ = f"small_{name}_{route.split()[-1]}"
+    return job
 
 
-def _sk_auc(metrics, y, score, _):
-    return metrics.roc_auc_score(y, score)
+def _twenty(function, *arguments):
+    return [function(*arguments) for _ in range(20)]
 
 
-def _sk_f1(metrics, y, _, pred):
-    return metrics.f1_score(y, pred)
-
-
-def small_auc(_):
-    return _in_a_loop("AUC of 1,000 rows", lambda log: _values(log, "roc_auc")().item(), _sk_auc)
-
-
-def small_f1(_):
-    return _in_a_loop("F1 of 1,000 rows", lambda log: _values(log, "f1")().item(), _sk_f1)
-
-
-def small_auc_expression(_):
-    return _in_a_loop("that AUC's expression", lambda log: log.select(pe.roc_auc()).item(), _sk_auc)
-
-
-def small_f1_expression(_):
-    return _in_a_loop("that F1's expression", lambda log: log.select(pe.f1()).item(), _sk_f1)
+SMALL = [
+    _small(name, title, route)
+    for route in ("arrays", "a verb", "an expression")
+    for name, title in {"roc_auc": "AUC", "f1": "F1", "log_loss": "log loss"}.items()
+]
 
 
 def _of_matrix(s, title, metric, peer):
@@ -376,7 +375,7 @@ JOBS = {
         *curve_jobs.JOBS,
         *diagnosis_jobs.JOBS,
         *(top_5, log_loss_classes, macro_auc),
-        *(small_auc, small_f1, small_auc_expression, small_f1_expression),
+        *SMALL,
         *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),
         *split_jobs.JOBS,
     )

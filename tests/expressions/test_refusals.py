@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 from datetime import date
 from decimal import Decimal
 from math import inf, nan
@@ -11,6 +12,7 @@ import polars as pl
 import pytest
 
 import polars_eval as pe
+from tests.routes import by_arrays
 
 ABC = ["a", "b", "c"]
 LISTS = [[0.5, 0.3, 0.2], [0.1, 0.9]]
@@ -136,6 +138,16 @@ def test_bad_data_fails_with_the_verb_s_message(asked, columns, message):
         with pytest.raises(pe.EvalError) as caught:
             query.collect()
         assert str(caught.value).splitlines()[0] == str(of_verb.value)
+
+
+@pytest.mark.parametrize(("asked", "columns", "message"), BAD_DATA, ids=lambda _: "")
+def test_bad_data_fails_alike_in_memory_and_in_arrays(asked, columns, message):
+    log, metric = frame(**columns), asked.metric
+    average = "binary" if metric is pe.f1 else "auto"
+    with pytest.raises(pe.EvalError, match=message):
+        log.eval.group_metrics(metrics=metric, **{"average": average} | asked.arguments)
+    with pytest.raises(pe.EvalError, match=re.sub(r"'[ypswx]'(?=[ .])", r"'\\w+'", message)):
+        by_arrays(log, metric, **asked.arguments)
 
 
 @pytest.mark.parametrize(
