@@ -93,6 +93,7 @@ from polars_eval._verbs.compare.cv_metrics import cv_metrics
 from polars_eval._verbs.compare.intervals import intervals
 from polars_eval._verbs.compare.leaderboard import leaderboard
 from polars_eval._verbs.compare.rank_models import rank_models
+from polars_eval._verbs.compare.table import table
 from polars_eval._verbs.curves.best_threshold import best_threshold
 from polars_eval._verbs.curves.calibration import calibration
 from polars_eval._verbs.curves.decision_curve import decision_curve
@@ -220,6 +221,7 @@ __all__ = [
     "softmax",
     "specificity",
     "split",
+    "table",
     "thresholds",
     "tn",
     "top_k_accuracy",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_size
+from polars_eval._errors import EvalError, as_number, check_size
 from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import Inputs, IntoScores, Needs
 from polars_eval._inputs.checks import Check
@@ -43,6 +43,7 @@ def query_metrics(
     judgments: Frame | None = None,
     by: IntoKeys = None,
     metrics: str | Sequence[str] | None = None,
+    relevant_from: float | None = None,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
 ) -> pl.LazyFrame:
@@ -60,7 +61,9 @@ def query_metrics(
         judgments: A frame of the query, the item and the truth. The log then needs no truth,
             relevant items that it lacks count, and a judged query that a model skipped scores 0.
         metrics: "ndcg", "reciprocal_rank", "average_precision", "recall" and "hit", each alone or
-            down to a rank, as in "ndcg_at_10"; and "p_at_10", for any rank.
+            down to a rank, as in "ndcg_at_10"; "p_at_10", for any rank; and "pass_at_5", the chance
+            that one of 5 samples of a task is right, which needs no score.
+        relevant_from: The least gain that is relevant, as trec_eval's `-l`. NDCG keeps the gains.
         weight: A query's weight, the same on all its rows. Default: `y_weight`, of the judgments or
             else of the log. It passes to the result as `y_weight`.
 
@@ -72,6 +75,10 @@ def query_metrics(
     """
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
     chosen = resolve_query_metrics(metrics)
+    if relevant_from is not None and not as_number(relevant_from) > 0:
+        raise EvalError(f"relevant_from={relevant_from!r} must be a grade above 0, such as 2.")
+    if score is None and all(metric.kind == "pass" for metric in chosen):
+        inputs = replace(inputs, score=pl.lit(0.0))
     if judgments is not None and item is None:
         raise EvalError(
             "judgments= are matched by the query and the item. Name its column in item=."
@@ -82,7 +89,8 @@ def query_metrics(
         ids["item"] = cast(ids["item"], pl.String())
     log = _resolve_log(schema, inputs, ids, has_truth=judgments is None)
     judged = None if judgments is None else resolve_judgments(judgments, truth, given, log, ids)
-    ranking, keys = _Ranking(log, ids, judged, chosen), log.keys.plus(ids["query"])
+    least = relevant_from and as_number(relevant_from)
+    ranking, keys = _Ranking(log, ids, judged, chosen, least), log.keys.plus(ids["query"])
     columns = keys.schema | ranking.columns
     return keys.restore(read(frame, log, ranking.table, Wanted(rows=True), schema=columns))
 
@@ -128,6 +136,7 @@ class _Ranking:
     ids: dict[str, Column]
     judgments: Judgments | None
     metrics: Sequence[QueryMetric]
+    relevant_from: float | None
 
     @property
     def columns(self) -> dict[str, pl.DataType]:
@@ -151,7 +160,7 @@ class _Ranking:
         )
         table = found.lazy()
         if judgments is not None and judged is not None:
-            queries = Queries(judged, judgments.keys)
+            queries = Queries(judged, judgments.keys, self.relevant_from)
             columns = queries.most(self.metrics)
             if judgments.is_weighted:
                 columns["judged_weight"] = queries.weights("y_weight", self.ids["query"].name)
@@ -196,7 +205,7 @@ class _Ranking:
         else:
             self._require_whole_judgments(rows)
         rows = rows.with_columns(pl.col("gain").clip(0))
-        queries = Queries(rows, [*log.row_keys, "query"])
+        queries = Queries(rows, [*log.row_keys, "query"], self.relevant_from)
         if "item" in self.ids and len(twice := queries.repeated_item()):
             keys = dict(zip(log.row_keys, log.keys.columns[log.side_by_side :], strict=True))
             raise EvalError(
@@ -223,6 +232,12 @@ class _Ranking:
 
     def _require_whole_judgments(self, rows: pl.DataFrame) -> None:
         """A run that was left-joined to its judgments has lost the items that it missed."""
+        sampled = [metric.name for metric in self.metrics if metric.kind == "pass"]
+        if sampled and (ungraded := rows["gain"].null_count()):
+            raise EvalError(
+                f"{sampled[0]} needs a grade for every sample, and the truth is null in "
+                f"{ungraded:,} rows. Count them as wrong with fill_null(0), or drop them."
+            )
         needy = [m.name for m in self.metrics if m.kind in ("ndcg", "recall", "average_precision")]
         if needy and 0 < rows["gain"].count() < len(rows) and not rows["score"].has_nulls():
             raise EvalError(

@@ -1,6 +1,7 @@
 """From the items of each query to the two sides of its metrics: what was found, and the most."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -18,10 +19,12 @@ _ALL = 2**40
 class Queries:
     """Rows in groups. They have the `keys` and `gain`, at least 0 or null if not judged."""
 
-    def __init__(self, rows: pl.DataFrame, keys: Sequence[str]) -> None:
+    def __init__(self, rows: pl.DataFrame, keys: Sequence[str], least: float | None) -> None:
+        """`least` is the gain from which an item is relevant. By default, any will do."""
         self.rows = rows
         self._ids, self._keys = group_ids(rows.select(keys))
         self._gain = rows["gain"].fill_null(0).to_numpy()
+        self._relevant = self._gain if least is None else self._gain * (self._gain >= least)
         self._sizes = self._count(self._ids)
 
     def table(self, columns: dict[str, Floats]) -> pl.DataFrame:
@@ -29,13 +32,34 @@ class Queries:
 
     def found(self, metrics: Sequence[QueryMetric]) -> dict[str, Floats]:
         """`n`, and each metric's numerator. A row without a `score` was not retrieved."""
-        score, ids, gain, sizes = self.rows["score"], self._ids, self._gain, self._sizes
-        if score.has_nulls():
-            kept = score.is_not_null().to_numpy()
-            score, ids, gain = score.drop_nulls(), ids[kept], gain[kept]
-            sizes = self._count(ids)
-        ranks = Ranks.of(ids, len(self._keys), score, gain, _deepest(metrics))
-        return {"n": sizes} | {m.name: _found(ranks, m.kind, m.depth or _ALL) for m in metrics}
+        score = self.rows["score"]
+        kept = score.is_not_null().to_numpy() if score.has_nulls() else slice(None)
+        ids, depth = self._ids[kept], _deepest(metrics)
+
+        @cache
+        def ranks(is_graded: bool) -> Ranks:
+            gain = self._gain if is_graded else self._relevant
+            return Ranks.of(ids, len(self._keys), score.drop_nulls(), gain[kept], depth)
+
+        columns = {"n": self._count(ids) if score.has_nulls() else self._sizes}
+        for metric in metrics:
+            if metric.kind == "pass":
+                columns[metric.name] = self._passes(metric.depth or 1)
+            else:
+                own = ranks(metric.kind == "ndcg" or self._relevant is self._gain)
+                columns[metric.name] = _found(own, metric.kind, metric.depth or _ALL)
+        return columns
+
+    def _passes(self, k: int) -> Floats:
+        """The chance of a hit in the top k, where all samples tie."""
+        if len(short := np.flatnonzero((self._sizes > 0) & (self._sizes < k))):
+            raise EvalError(
+                f"pass_at_{k} needs {k:,} samples of each task, but {len(short):,} have fewer: "
+                f"{self._keys['query'][int(short[0])]!r} has {self._sizes[short[0]]:,.0f}. Ask for "
+                "a smaller k, or add the samples that failed to run as wrong ones."
+            )
+        tied = pl.zeros(len(self.rows), eager=True)
+        return _found(Ranks.of(self._ids, len(self._keys), tied, self._relevant, k), "hit", k)
 
     def most(self, metrics: Sequence[QueryMetric]) -> dict[str, Floats]:
         """`n_judged`, `n_relevant`, and the discounted gain of the best order for each NDCG."""
@@ -43,7 +67,7 @@ class Queries:
         ids, gain = self._ids[at], self._gain[at]
         is_judged = self.rows["gain"].is_not_null()
         judged = self._sizes if is_judged.all() else self._count(self._ids[is_judged.to_numpy()])
-        columns = {"n_judged": judged, "n_relevant": self._count(ids)}
+        columns = {"n_judged": judged, "n_relevant": self._count(ids[self._relevant[at] > 0])}
         if graded := [metric for metric in metrics if metric.kind == "ndcg"]:
             best = Ranks.of(ids, len(self._keys), pl.Series(gain), gain, _deepest(graded))
             columns |= {_best(m): best.discounted_gain(m.depth or _ALL) for m in graded}
