@@ -5,7 +5,7 @@ from math import floor, log10
 import polars as pl
 
 from polars_eval._errors import EvalError, check_whole, listing
-from polars_eval._results import CV_METRICS, INTERVALS, LEADERBOARD
+from polars_eval._results import CV_METRICS, INTERVALS, LEADERBOARD, RESULTS
 from polars_eval._verb import Frame, method, to_lazy
 
 _MOST_DIGITS = 20
@@ -31,8 +31,8 @@ def table(result: Frame, digits: int | None = None) -> pl.DataFrame:
         if digits > _MOST_DIGITS:
             raise EvalError(f"digits={digits} is above the limit of {_MOST_DIGITS}. Use fewer.")
     rows = to_lazy(result).collect()
-    kind = next((k for k in (LEADERBOARD, INTERVALS, CV_METRICS) if not k.lacks(rows.schema)), None)
-    if kind is None:
+    kind = next(kind for kind in RESULTS.values() if not kind.lacks(rows.schema))
+    if kind not in (INTERVALS, CV_METRICS, LEADERBOARD):
         raise EvalError(
             "table takes a result of intervals, cv_metrics or leaderboard with its metric, "
             f"estimate and interval, and this frame has {listing(rows.columns)}."

@@ -1,6 +1,6 @@
 """query_metrics against trec_eval's values, scikit-learn, and every order of the ties."""
 
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 import polars as pl
@@ -274,3 +274,53 @@ def test_queries_that_look_alike_are_refused(logged, judged):
     for rows, arguments in ((log, {}), (log[0], {"item": "doc", "judgments": log[1]})):
         with pytest.raises(pe.EvalError, match="look alike"):
             pe.query_metrics(rows, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "published"),
+    [("output", (0.342125, 0.40286706)), ("input", (0.3595, 0.44991071))],
+)
+def test_pass_at_k_gives_what_cruxeval_publishes(benchmark, published):
+    log, names = reference.dataset_in_more("cruxeval"), ["pass_at_1", "pass_at_5"]
+    tasks = pe.query_metrics(log, "passed", query="task_id", by="benchmark", metrics=names)
+    found = pe.group_metrics(tasks.filter(benchmark=benchmark), metrics=list(map(pe.mean, names)))
+    assert found[names].row(0) == pytest.approx(published, abs=1e-8)
+
+
+def test_pass_at_k_is_the_share_of_all_draws_with_a_right_sample_whatever_the_scores():
+    tasks = [[0, 0, 0], [0, 2, 0, 1, 0], [2, 2, 2], [1, 0, 0, 0, 0, 0]]
+    log = pl.DataFrame({"y_true": tasks}).with_row_index("query").explode("y_true")
+    scored = log.with_columns(y_score=pl.when(pl.col("y_true") != 1).then(pl.int_range(pl.len())))
+    merged = log.group_by(pl.all()).len("y_count")
+    for k, least in product((1, 2, 3), (1, 2)):
+        name = f"pass_at_{k}"
+        expected = [np.mean([max(d) >= least for d in combinations(task, k)]) for task in tasks]
+        for rows, more in ((log, []), (merged, []), (scored, ["ndcg"])):
+            found = pe.query_metrics(rows, metrics=[name, *more], relevant_from=least)
+            assert found[name].to_list() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("truth", "arguments", "message"),
+    [
+        ([1, 0], {"metrics": "pass_at_3"}, "needs 3 samples of each task, but 1 have fewer: 'q'"),
+        ([1, None], {"metrics": "pass_at_1"}, "needs a grade for every sample"),
+        ([1, 0], {"metrics": "pass@5"}, "Did you mean 'pass_at_5'"),
+        ([1, 0], {"metrics": "pass"}, "no metric 'pass'"),
+        ([1, 0], {"relevant_from": 0}, "above 0"),
+        ([1, 0], {"relevant_from": "2"}, "above 0"),
+    ],
+)
+def test_refusals_of_samples_and_grades(truth, arguments, message):
+    with pytest.raises(pe.EvalError, match=message):
+        pe.query_metrics(pl.DataFrame({"y_true": truth, "query": "q"}), **arguments)
+
+
+def test_relevant_from_cuts_the_grades_for_all_but_ndcg():
+    asked = {"item": "doc", "metrics": ALL}
+    found = pe.query_metrics(RUN, judgments=JUDGED, relevant_from=2, **asked)
+    graded = pe.query_metrics(RUN, judgments=JUDGED, **asked)
+    cut = pe.query_metrics(RUN, pl.col("y_true") >= 2, judgments=JUDGED, **asked)
+    assert_frame_equal(found, cut.with_columns(graded.select("^ndcg.*$")))
+    assert not found.equals(graded)
+    assert not found.equals(cut)
