@@ -1,12 +1,10 @@
 """Efron and Tibshirani's .632 and .632+ estimates of the error rate."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs import checks
 from polars_eval._inputs.arguments import (
     Inputs,
     IntoClasses,
@@ -15,10 +13,10 @@ from polars_eval._inputs.arguments import (
     Needs,
     Unanswered,
 )
+from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
-from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._plans import aggregate, in_order, join, over, ratio, run, unit_of
@@ -65,39 +63,30 @@ def bootstrap_632(
         `n_missing` (rows of the log left out) and `n_never_out` (rows with no out-of-bag error).
     """
     schema = frame.collect_schema()
-    own = {"replicate": replicate, "in_bag": in_bag, "id": id}
-    columns = {name: resolve_column(schema, name, value) for name, value in own.items()}
-    ids, drawn = columns.pop("id"), columns["in_bag"]
-    for column in columns.values():
-        require_numeric(column)
+    number, drawn, ids = (
+        resolve_column(schema, name, value)
+        for name, value in (("replicate", replicate), ("in_bag", in_bag), ("id", id))
+    )
+    require_numeric(number)
+    require_numeric(drawn)
+    is_full, is_out = (column.expr.cast(pl.Float64) == 0 for column in (number, drawn))
+    role = pl.when(is_full).then(_FULL_FIT).when(is_out).then(_OUT_OF_BAG).otherwise(_IN_BAG)
     inputs = Inputs.among(locals())
     log = resolve_log(
         schema,
         inputs,
         Needs(labels=True, one_label="bootstrap_632"),
-        within=[_role(columns["replicate"], drawn), ids],
-        extra=columns,
-        extra_checks=_checks(schema, columns["replicate"], drawn) + _whole_classes(schema, inputs),
+        within=[Column("in_bag", drawn.name, role.cast(pl.Int8), pl.Int8()), ids],
+        extra={"replicate": number, "in_bag": drawn},
+        extra_checks=_checks(schema, inputs, number, drawn),
         consumed=["in_bag"],
     )
-    keys = log.keys.without_last(2)
-    step = partial(_estimate, columns["replicate"], ids)
+    keys, step = log.keys.without_last(2), partial(_estimate, number, ids)
     result = keys.schema | BOOTSTRAP_632.schema()
     return keys.restore(read(frame, log, step, Wanted(rows=True), schema=result))
 
 
-def _role(replicate: Column, in_bag: Column) -> Column:
-    role = (
-        pl.when(replicate.expr.cast(pl.Float64) == 0)
-        .then(_FULL_FIT)
-        .when(in_bag.expr.cast(pl.Float64) == 0)
-        .then(_OUT_OF_BAG)
-        .otherwise(_IN_BAG)
-    )
-    return Column("in_bag", in_bag.name, role.cast(pl.Int8), pl.Int8())
-
-
-def _checks(schema: pl.Schema, replicate: Column, in_bag: Column) -> list[checks.Check]:
+def _checks(schema: pl.Schema, inputs: Inputs, replicate: Column, in_bag: Column) -> list[Check]:
     drawn, number = (pl.col(name).cast(pl.Float64) for name in ("in_bag", "replicate"))
     problems = {
         f"The {replicate} holds NaN": (number.is_nan(), "Make it null with fill_nan(None)."),
@@ -115,79 +104,63 @@ def _checks(schema: pl.Schema, replicate: Column, in_bag: Column) -> list[checks
             pl.col("count") > 1,
             "Each row is followed across the replicates, so use the log from before compact().",
         )
-    return [checks.Check(bad, "sum", 0, problem, fix) for problem, (bad, fix) in problems.items()]
-
-
-def _whole_classes(schema: pl.Schema, inputs: Inputs) -> list[checks.Check]:
-    """Ahead of the usual message for fractions, which offers regression metrics."""
     pred, _ = inputs.predictions(schema, Needs(labels=True))
-    if not isinstance(pred, str | pl.Expr):
-        return []
-    column, values = resolve_column(schema, "pred", pred), pl.col("pred")
-    if not column.dtype.is_float():
-        return []
-    fix = "This verb estimates the error rate of classes. Pass probabilities as score=."
-    fractions = values.is_finite() & (values % 1 != 0)
-    return [checks.Check(fractions, "sum", 0, f"The {column} holds fractions", fix)]
-
-
-def _replicates(log: Log, source: pl.LazyFrame) -> pl.LazyFrame:
-    """A row per group and replicate, with one `repeated` id if it has any."""
-    *keys, _, id_ = log.keys.ids
-    rows = pl.concat(source.with_columns(log.model_key(model)) for model in log.models)
-    rows = rows.drop_nulls(["replicate", id_]).group_by(*keys, "replicate", id_).len()
-    return rows.group_by(*keys, pl.col("replicate").cast(pl.Float64)).agg(
-        repeated=pl.col(id_).filter(pl.col("len") > 1).first()
-    )
+    column = resolve_column(schema, "pred", pred) if isinstance(pred, str | pl.Expr) else None
+    if column and column.dtype.is_float():  # the usual message would offer regression metrics
+        problems[f"The {column} holds fractions"] = (
+            pl.col("pred").is_finite() & (pl.col("pred") % 1 != 0),
+            "This verb estimates the error rate of classes. Pass probabilities as score=.",
+        )
+    return [Check(bad, "sum", 0, problem, fix) for problem, (bad, fix) in problems.items()]
 
 
 def _estimate(replicate: Column, ids: Column, reading: Reading) -> pl.DataFrame:
-    assert reading.source is not None
-    replicates = run(_replicates(reading.log, reading.source))
     *keys, role, id_ = reading.keys
-    _require_whole_replicates(replicate, ids, keys, replicates)
-    full = reading.cells.lazy().filter(pl.col(role) == _FULL_FIT)
-    out = reading.cells.lazy().filter(pl.col(role) == _OUT_OF_BAG)
-    weight, wrong = pl.col("weight"), (pl.col("truth") != pl.col("pred")).cast(pl.Float64)
-    error = ratio((weight * wrong).sum(), weight.sum())
+    is_full, is_out = pl.col(role) == _FULL_FIT, pl.col(role) == _OUT_OF_BAG
+    n, weight, times_out = map(pl.col, ("n", "weight", "times_out"))
+    cells = reading.cells.lazy().with_columns(times_out=(n * is_out).sum().over(*keys, id_))
     # A row counts once, however many replicates left it out.
-    once = out.with_columns(weight / pl.col("n").sum().over(*keys, id_))
-    never_out = full.join(out, on=[*keys, id_], how="anti", nulls_equal=True)
+    weights = {"apparent": weight * is_full, "out_of_bag": ratio(weight * is_out, times_out)}
+    is_wrong = pl.col("truth") != pl.col("pred")
+    values = [ratio((w * is_wrong).sum(), w.sum()).alias(name) for name, w in weights.items()]
+    values += [(n * is_full).sum(), (is_full & (times_out == 0)).sum().alias("n_never_out")]
 
-    table = aggregate(reading.groups.lazy(), keys, [pl.col("n_missing").sum()])
+    table = aggregate(reading.groups.lazy(), keys, [pl.sum("n_missing")])
     for part in (
-        aggregate(full, keys, [error.alias("apparent"), pl.col("n").sum()]),
-        aggregate(once, keys, [error.alias("out_of_bag")]),
-        _no_information(full, keys),
-        aggregate(
-            replicates.lazy(), keys, [(pl.col("replicate") != 0).sum().alias("n_replicates")]
-        ),
-        aggregate(never_out, keys, [pl.len().alias("n_never_out")]),
+        aggregate(cells, keys, values),
+        _no_information(reading.cells.lazy().filter(is_full), keys),
+        _count_replicates(replicate, ids, reading),
     ):
         table = join(table, part, keys)
-    counts = [name for name, dtype in BOOTSTRAP_632.columns.items() if dtype == pl.Int64]
-    table = table.with_columns(pl.col(counts).fill_null(0).cast(pl.Int64), **_corrected())
-    return run(in_order(table, keys).select(*keys, *BOOTSTRAP_632.columns))
+    counts = pl.col("n_replicates", "n", "n_never_out").fill_null(0).cast(pl.Int64)
+    table = in_order(table.with_columns(counts, **_corrected()), keys)
+    return run(table.select(*keys, *BOOTSTRAP_632.columns))
 
 
-def _require_whole_replicates(
-    replicate: Column, ids: Column, keys: Sequence[str], replicates: pl.DataFrame
-) -> None:
+def _count_replicates(replicate: Column, ids: Column, reading: Reading) -> pl.LazyFrame:
+    """Each must hold a row only once, and each group must have replicate 0."""
+    assert reading.source is not None
+    log, number, (*keys, _, id_) = reading.log, pl.col("replicate"), reading.keys
+    rows = pl.concat(reading.source.with_columns(log.model_key(model)) for model in log.models)
+    rows = rows.drop_nulls(["replicate", id_]).group_by(*keys, "replicate", id_).len()
+    repeated = pl.col(id_).filter(pl.col("len") > 1).first()
+    replicates = run(rows.group_by(*keys, number.cast(pl.Float64)).agg(repeated=repeated))
     if len(twice := replicates.drop_nulls("repeated")):
         raise EvalError(
             f"The {ids} holds {twice['repeated'][0]!r} more than once in replicate "
             f"{twice['replicate'][0]:g}. Give each row once, with the times it was drawn in "
             "in_bag, or name the column that tells the rows apart in by=."
         )
-    if len(replicates.filter(~over((pl.col("replicate") == 0).any(), keys))):
+    if len(replicates.filter(~over((number == 0).any(), keys))):
         raise EvalError(
             f"The {replicate} has no replicate 0{' in some group' if keys else ''}. The apparent "
             "error needs the predictions of a fit on all rows: add them as replicate 0, as "
             "bootstrap_samples() and cross_predict() do."
         )
+    return aggregate(replicates.lazy(), keys, [(number != 0).sum().alias("n_replicates")])
 
 
-def _no_information(full: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+def _no_information(full: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
     """The error rate if every prediction were paired with every truth."""
     weight = pl.col("weight")
     actual, predicted = (

@@ -1,6 +1,5 @@
 """The one metric by which `learning_curve` and `select_model` judge their fits."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -10,10 +9,10 @@ from polars_eval._fitting.fits import Dataset, Fit
 from polars_eval._inputs.arguments import IntoClasses, Needs
 from polars_eval._inputs.averages import Average, resolve_averages
 from polars_eval._inputs.classes import class_list
+from polars_eval._inputs.source import columns_named
 from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.questions import require_positive
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
-from polars_eval._splits.seeded_random import Indices
 from polars_eval._verbs.measure.group_metrics import group_metrics
 
 
@@ -21,14 +20,7 @@ class Criterion:
     """Without a metric, the first fit decides: accuracy if it classifies, and else rmse."""
 
     def __init__(
-        self,
-        table: pl.DataFrame,
-        dataset: Dataset,
-        metric: IntoMetric | None,
-        average: Average,
-        labels: IntoClasses,
-        *,
-        decides: bool = False,
+        self, dataset: Dataset, metric: IntoMetric | None, average: Average, labels: IntoClasses
     ) -> None:
         averages = resolve_averages(average, labels)
         if len(averages) > 1 or "none" in averages:
@@ -40,11 +32,14 @@ class Criterion:
         self._labels = None if labels is None else class_list("labels", labels)
         metric = "f1" if metric is None and labels is not None else metric
         self._metric = None if metric is None else resolve_metric(metric)
-        read = {"y_weight", *self._own_columns()} - {"y_true", "y_pred", "y_score"}
-        self._carried = [column for column in table if column.name in read]
         self._tried: set[str] = set()
-        if decides and self._metric and self._average == "auto" and not self.needs.numbers:
-            require_positive([self._metric], dataset.column, *dataset.settled)
+
+    def require_verdict(self) -> None:
+        """To choose by it, it needs a better direction, and to be about the class that is meant."""
+        if self._metric is not None:
+            self._metric.require_direction("select_model")
+            if self._average == "auto" and not self.needs.numbers:
+                require_positive([self._metric], self._dataset.column, *self._dataset.settled)
 
     @property
     def metric(self) -> Metric:
@@ -70,7 +65,7 @@ class Criterion:
         classes = self._dataset.classes
         return given | {"classes": classes if len(classes) > 1 else None}
 
-    def log(self, fit: Fit, rows: Indices) -> pl.DataFrame:
+    def log(self, fit: Fit, rows: pl.Series) -> pl.DataFrame:
         """The fit's predictions, with what the metric needs."""
         log = fit.log(rows)
         if self._metric is None:
@@ -89,16 +84,15 @@ class Criterion:
                 "predict_proba. Calibrate it, as CalibratedClassifierCV does, or choose a metric "
                 "of the ranking, such as roc_auc."
             )
-        log = log.hstack([column.gather(rows) for column in self._carried])
+        # What the metric reads besides the predictions, such as the amount of a cost.
+        table = self._dataset.table
+        read = {"y_weight", *columns_named(table.schema, self.needs.columns)}
+        read -= {"y_true", "y_pred", "y_score"}
+        log = log.hstack([table[name][rows] for name in table.columns if name in read])
         if fit.name not in self._tried:
             self._tried.add(fit.name)
             self._try(fit.name, log)
         return log
-
-    def _own_columns(self) -> Iterator[str]:
-        """What the metric reads besides the predictions, such as the amount of a cost."""
-        for value in () if self._metric is None else self.needs.columns:
-            yield from [value] if isinstance(value, str) else value.meta.root_names()
 
     def _try(self, name: str, log: pl.DataFrame) -> None:
         """Fail at a model's first fit, not after its last, if the metric does not suit it."""

@@ -1,23 +1,18 @@
 """From an assigned frame and some models to a prediction log."""
 
-from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import polars as pl
 
 from polars_eval._errors import EvalError, check_size
-from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
-from polars_eval._fitting.fit_params import IntoFitParams
+from polars_eval._fitting.arguments import IntoFitParams, IntoModels
+from polars_eval._fitting.fits import Dataset, Fit
+from polars_eval._fitting.rounds import Round, read_rounds
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.columns import IntoColumn, one_or_more, output_schema, require_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.roles import IntoFeatures, parts_of
-from polars_eval._verb import Frame, method, to_lazy
-
-if TYPE_CHECKING:
-    from polars_eval._fitting.fits import Dataset
-
-_ADDED = ("model", "y_true", "y_pred", "y_score")
+from polars_eval._verb import Frame, method
 
 
 @method
@@ -50,29 +45,22 @@ def cross_predict(
         are not features, `y_true`, `y_pred` and, from models that have scores, `y_score`. That is
         a Struct by class, unless the labels are Boolean, 0/1 or -1/1.
     """
-    from polars_eval._fitting.fits import Dataset
-    from polars_eval._fitting.rounds import Round, each_fit, read_rounds
-
-    named = resolve_models(models)
-    table = to_lazy(frame).collect()
-    dataset = Dataset(
-        table, named, features, truth, as_pandas=as_pandas, fit_params=fit_params, classes=classes
-    )
+    dataset = Dataset(frame, models, features, truth, classes, as_pandas, fit_params)
+    table = dataset.table
     rounds = read_rounds(table)
     if "repeat" in table.columns:
         _require_copies(table["repeat"], dataset.truth)
     add_train = include_train and "in_bag" not in table.columns
-    context = _context(table, dataset, keep, add_train=add_train)
+    context = _context(dataset, keep, add_train=add_train)
     if add_train:
         check_size(
-            len(named) * sum(len(round_.scope) for round_ in rounds),
+            len(dataset.models) * sum(len(round_.pool) for round_ in rounds),
             "Predicting the training rows of every fit",
             "Use fewer folds, or leave out include_train=.",
         )
 
-    def predict(name: str, model: Estimator, round_: Round) -> pl.DataFrame:
-        fit, held_out = dataset.fit(name, model, round_.train, round_.name), round_.predicted
-        log = context[held_out].hstack(fit.log(held_out))
+    def predict(fit: Fit, round_: Round) -> pl.DataFrame:
+        log = context[round_.predicted].hstack(fit.log(round_.predicted))
         if not add_train:
             return log
         marks = [pl.lit("train").alias("split")]
@@ -81,7 +69,7 @@ def cross_predict(
         trained = context[round_.train].hstack(fit.log(round_.train)).with_columns(marks)
         return pl.concat([log, trained], how="diagonal_relaxed")
 
-    return each_fit(named, rounds, predict, progress=progress)
+    return dataset.each_fit(rounds, predict, progress)
 
 
 def _require_copies(repeat: pl.Series, truth: pl.Series) -> None:
@@ -95,16 +83,19 @@ def _require_copies(repeat: pl.Series, truth: pl.Series) -> None:
         )
 
 
-def _context(
-    table: pl.DataFrame, dataset: "Dataset", keep: IntoKeys, *, add_train: bool
-) -> pl.DataFrame:
+def _context(dataset: Dataset, keep: IntoKeys, *, add_train: bool) -> pl.DataFrame:
     """The columns that each row takes into the log."""
+    table = dataset.table
     # A feature that is computed from the column of its name is kept as the frame has it.
     known = table.hstack([c for c in dataset.features if c.name not in table.schema])
     dropped = set(dataset.features.columns) - set(_kept_names(known.schema, keep))
     dropped |= {"y_true"} & {dataset.column.name}
     kept = {column.name: column for column in known if column.name not in dropped}
-    _require_free(kept)
+    if taken := [name for name in ("model", "y_true", "y_pred", "y_score") if name in kept]:
+        raise EvalError(
+            f"The frame has a column {taken[0]!r}, which the log adds. Drop it, or keep it with "
+            f"rename({{{taken[0]!r}: 'old_{taken[0]}'}})."
+        )
     if "in_bag" in kept:
         kept.pop("split", None)
     elif "backtest_start" not in kept and ("split" in kept or add_train):
@@ -125,15 +116,6 @@ def _kept_names(schema: pl.Schema, keep: IntoKeys) -> Iterator[str]:
             raise EvalError(
                 f"keep= takes the names of features, or a selector such as pl.all(), not {item!r}. "
                 "Add any other column to the frame: what is no feature stays in the log."
-            )
-
-
-def _require_free(names: Collection[str]) -> None:
-    for name in _ADDED:
-        if name in names:
-            raise EvalError(
-                f"The frame has a column {name!r}, which the log adds. Drop it, or keep it with "
-                f"rename({{{name!r}: 'old_{name}'}})."
             )
 
 

@@ -1,31 +1,37 @@
 """Fitting a model on some rows, and turning its answers on others into rows of a log."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import deepcopy
 from functools import cached_property
+from itertools import product
+from math import inf
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
 from polars_eval._fitting import pitfalls
-from polars_eval._fitting.estimators import Estimator, fresh_copy
-from polars_eval._fitting.features import read_features, to_pandas
-from polars_eval._fitting.fit_params import FitParams, IntoFitParams
+from polars_eval._fitting.arguments import (
+    IntoFitParams,
+    IntoModels,
+    read_features,
+    resolve_fit_params,
+    resolve_models,
+)
+from polars_eval._fitting.rounds import Round
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.classes import declare, resolve_classes
-from polars_eval._inputs.columns import IntoColumn, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label, distinct_labels, kind_of
 from polars_eval._inputs.roles import IntoFeatures
 from polars_eval._inputs.source import columns_named
 from polars_eval._splits.constraints import column_values, require_single_rows
-from polars_eval._splits.seeded_random import Indices
+from polars_eval._verb import Frame, to_lazy
 
 # The methods that give scores, best first, and the score of a class that the model never saw.
-_SCORERS = {"predict_proba": 0.0, "decision_function": -np.inf}
+_SCORERS = {"predict_proba": 0.0, "decision_function": -inf}
 _FOR_NUMPY: dict[object, type[pl.DataType]] = {
     pl.Decimal: pl.Float64,
     pl.Int128: pl.Int64,
@@ -34,31 +40,35 @@ _FOR_NUMPY: dict[object, type[pl.DataType]] = {
 
 
 class Dataset:
-    """A frame's features and truth, checked before anything is fitted."""
+    """A frame's features and truth, and the models, checked before anything is fitted."""
 
     def __init__(
         self,
-        table: pl.DataFrame,
-        models: Mapping[str, Estimator],
+        frame: Frame,
+        models: IntoModels,
         features: IntoFeatures,
         truth: IntoColumn,
-        *,
+        classes: IntoClasses,
         as_pandas: bool,
         fit_params: IntoFitParams,
-        classes: IntoClasses = None,
         positive: Label | None = None,
         assigned_by: Sequence[IntoKeys] = (),
     ) -> None:
+        self.models = resolve_models(models)
+        self.table = table = to_lazy(frame).collect()
         require_single_rows(table)
         self.column = resolve_column(table.schema, "truth", truth)
         self.truth = column_values(table, self.column).alias("y_true")
-        self._params = FitParams(table, fit_params, models, self.truth.is_not_null())
-        skipped = {*self._params.sources, *columns_named(table.schema, assigned_by)}
+        self.labelled = self.truth.is_not_null()
+        params = resolve_fit_params(table.schema, fit_params, self.models)
+        columns = [column for own in params.values() for column in own.values()]
+        self.params = {n: {k: self._complete(c) for k, c in params[n].items()} for n in params}
+        skipped = {column.name for column in columns if column.expr.meta.is_column()}
+        skipped |= columns_named(table.schema, assigned_by)
         self.features = read_features(table, features, self.column, skipped)
-        self._pandas = to_pandas(self.features) if as_pandas else None
-        for name, model in () if as_pandas else models.items():
+        self._pandas = pitfalls.to_pandas(self.features) if as_pandas else None
+        for name, model in () if as_pandas else self.models.items():
             pitfalls.require_readable(name, model, self.features.schema)
-        self.labelled = self.truth.is_not_null().to_numpy()
         if not self.labelled.any():
             raise EvalError(f"The {self.column} has no values, so there is nothing to learn from.")
         if self.truth.dtype.is_float() and not self.truth.is_finite().all():
@@ -66,15 +76,11 @@ class Dataset:
                 f"The {self.column} holds NaN or infinity. Correct those rows, or leave them out "
                 f"with truth=pl.when({self.column.code}.is_finite()).then({self.column.code})."
             )
+        listed = declare(self.column, classes)
         self._declared = resolve_classes(
-            self.column,
-            listed=declare(self.column, classes),
-            scored=None,
-            positive=positive,
-            binary=False,
+            self.column, listed=listed, scored=None, positive=positive, binary=False
         )
-        self.positive = positive
-        self.is_text = kind_of(self.column) == "text"
+        self.positive, self.is_text = positive, kind_of(self.column) == "text"
         if self.is_text or classes is not None or positive is not None:
             _ = self.classes
 
@@ -88,70 +94,78 @@ class Dataset:
     def classes(self) -> list[Label]:
         return [label for label in self.settled[0] if label is not None]
 
-    def fit(self, name: str, model: Estimator, rows: Indices, where: str) -> "Fit":
-        """Fit a fresh copy on those of `rows` that have a truth."""
-        rows = rows[self.labelled[rows]]
-        truth = self.truth.gather(rows)
-        params = {key: _array(c.gather(rows)) for key, c in self._params.of_model[name].items()}
-        with self.blame(name, "fit", where):
-            model = fresh_copy(model)
-            model.fit(self.inputs(rows), _array(truth), **params)
-        return Fit(self, name, model, truth, where)
+    def each_fit(
+        self, rounds: Sequence[Round], work: Callable[["Fit", Round], pl.DataFrame], progress: bool
+    ) -> pl.DataFrame:
+        """Stack the work's result for every model and round, under a leading `model`."""
+        from polars_eval._progress import bar
 
-    def inputs(self, rows: Indices) -> Any:
+        results = []
+        with bar(len(self.models) * len(rounds), "Fitting", wanted=progress) as fits:
+            for name, round_ in product(self.models, rounds):
+                result = work(Fit(self, name, round_.train, str(round_)), round_)
+                results.append(result.select(pl.lit(name).alias("model"), pl.all()))
+                fits.update()
+        return pl.concat(results, how="diagonal_relaxed", rechunk=True)
+
+    def inputs(self, rows: pl.Series) -> Any:
         """The features of these rows, as the models get them."""
         if self._pandas is None:
             return self.features[rows]
-        return self._pandas.take(rows).reset_index(drop=True)
+        return self._pandas.take(rows.to_numpy()).reset_index(drop=True)
 
     @contextmanager
-    def blame(self, name: str, action: str, where: str) -> Iterator[None]:
+    def blame(self, failure: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            failure = f"The model {name!r} failed to {action} in {where}."
             fix = pitfalls.advice(error, self.features, as_pandas=self._pandas is not None)
             raise EvalError(f"{failure} {type(error).__name__}: {error}\n{fix}".strip()) from error
 
+    def _complete(self, column: Column) -> pl.Series:
+        values = column_values(self.table, column)
+        used = values.filter(self.labelled)
+        if holes := (used.fill_nan(None) if used.dtype.is_float() else used).null_count():
+            raise EvalError(
+                f"The {column} is null or NaN in {holes:,} rows that have a truth. Fill them, or "
+                "filter them out."
+            )
+        return values
 
-@dataclass(frozen=True, eq=False)
+
 class Fit:
-    """A fitted model, and the truth that it learnt from."""
+    """A fresh copy of a model, fitted on those of `rows` that have a truth."""
 
-    dataset: Dataset
-    name: str
-    model: Estimator
-    seen: pl.Series
-    where: str
+    def __init__(self, dataset: Dataset, name: str, rows: pl.Series, where: str) -> None:
+        self.dataset, self.name, self._where = dataset, name, where
+        rows, given = rows.filter(dataset.labelled[rows]), dataset.models[name]
+        self._seen = dataset.truth[rows]
+        params = {key: _array(values[rows]) for key, values in dataset.params[name].items()}
+        with dataset.blame(f"The model {name!r} failed to fit in {where}."):
+            # scikit-learn's own copy also forgets earlier fits, which a warm start would use.
+            clone = getattr(given, "__sklearn_clone__", None)
+            self.model = deepcopy(given) if clone is None else clone()
+            self.model.fit(dataset.inputs(rows), _array(self._seen), **params)
+        self.scorer = next((method for method in _SCORERS if hasattr(self.model, method)), None)
+        known = getattr(self.model, "classes_", None)  # CatBoost's regressor has them, but empty
+        self._classes = [] if known is None else list(known)
+        self.classifies = dataset.is_text or self.scorer is not None or bool(self._classes)
 
-    @property
-    def scorer(self) -> str | None:
-        return next((method for method in _SCORERS if hasattr(self.model, method)), None)
-
-    @property
-    def own_classes(self) -> list[Any]:
-        """The model's `classes_`. CatBoost's regressor has them too, but empty."""
-        known = getattr(self.model, "classes_", None)
-        return [] if known is None else list(known)
-
-    @property
-    def classifies(self) -> bool:
-        return self.dataset.is_text or self.scorer is not None or bool(self.own_classes)
-
-    def log(self, rows: Indices) -> pl.DataFrame:
+    def log(self, rows: pl.Series) -> pl.DataFrame:
         """`y_true`, `y_pred` and, if the model has scores, `y_score`."""
-        features, truth = self.dataset.inputs(rows), self.dataset.truth.gather(rows)
-        scorer, classifies = self.scorer, self.classifies
-        classes = self.dataset.classes if classifies else []
-        with self.dataset.blame(self.name, "predict", self.where):
+        features, truth = self.dataset.inputs(rows), self.dataset.truth[rows]
+        classes = self.dataset.classes if self.classifies else []
+        with self.dataset.blame(f"The model {self.name!r} failed to predict in {self._where}."):
             pred = _one_per_row(self.model.predict(features), len(rows))
-            columns = [truth, _as_labels(pred, truth.dtype, classes) if classifies else pred]
-            if scorer is not None:
-                columns.append(self._scores(scorer, features, classes))
+            columns = [truth, _as_labels(pred, truth.dtype, classes) if self.classifies else pred]
+            if self.scorer is not None:
+                columns.append(self._scores(self.scorer, features, classes))
         return pl.DataFrame(columns)
 
     def _scores(self, scorer: str, features: Any, classes: list[Label]) -> pl.Series:
-        known = self.own_classes or sorted(self.seen.unique().to_list())
+        import numpy as np
+
+        known = self._classes or sorted(self._seen.unique().to_list())
         scores = np.asarray(getattr(self.model, scorer)(features), dtype=np.float64)
         if len(known) == 2 and scores.shape in ((len(features),), (len(features), 1)):
             other = 1 - scores if scorer == "predict_proba" else -scores
@@ -186,6 +200,8 @@ def _array(values: pl.Series) -> Any:
 
 
 def _one_per_row(answer: Any, rows: int) -> pl.Series:
+    import numpy as np
+
     values = np.asarray(answer)
     if values.shape not in ((rows,), (rows, 1)):
         raise ValueError(f"predict gave the shape {values.shape} for {rows} rows, not a value each")

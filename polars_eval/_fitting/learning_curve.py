@@ -1,14 +1,15 @@
 """Training and validation scores against the size of the training set."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
-from polars_eval._fitting.fit_params import IntoFitParams
+from polars_eval._fitting.arguments import IntoFitParams, IntoModels
+from polars_eval._fitting.criterion import Criterion
+from polars_eval._fitting.fits import Dataset, Fit
+from polars_eval._fitting.rounds import Round, read_rounds
 from polars_eval._inputs.arguments import IntoClasses
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
@@ -18,12 +19,9 @@ from polars_eval._inputs.roles import IntoFeatures
 from polars_eval._metrics.registry import IntoMetric
 from polars_eval._results import LEARNING_CURVE
 from polars_eval._splits.assignments import folds
-from polars_eval._splits.constraints import outside_quarantine, resolve_constraints
-from polars_eval._verb import Frame, method, to_lazy
+from polars_eval._splits.constraints import Constraints, outside_quarantine
+from polars_eval._verb import Frame, method
 from polars_eval._verbs.measure.group_metrics import group_metrics
-
-if TYPE_CHECKING:
-    from polars_eval._fitting.rounds import Round
 
 
 @method
@@ -64,55 +62,49 @@ def learning_curve(
         `metric`, its `mean` and `std` over the `n_folds` folds where it is defined, and the
         predictions that were left out, `n_missing`.
     """
-    from polars_eval._fitting.criterion import Criterion
-    from polars_eval._fitting.fits import Dataset
-    from polars_eval._fitting.rounds import each_fit, read_rounds, subsets
-
-    named = resolve_models(models)
-    table = to_lazy(frame).collect()
-    dataset = Dataset(
-        table,
-        named,
-        features,
-        truth,
-        as_pandas=as_pandas,
-        fit_params=fit_params,
-        classes=classes,
-        positive=positive,
-        assigned_by=[group, id],
+    data = Dataset(
+        frame, models, features, truth, classes, as_pandas, fit_params, positive, [group, id]
     )
-    criterion = Criterion(table, dataset, metric, average, labels)
-    assigned = folds(table, k, stratify=stratify, group=group, id=id, seed=seed)
-    rounds = read_rounds(assigned)
-    counts = _row_counts(sizes, min(int(dataset.labelled[r.train].sum()) for r in rounds))
-    constraints = resolve_constraints(table.schema, stratify=stratify, id=id, seed=seed)
-    usable = outside_quarantine(table) & dataset.truth.is_not_null()
+    criterion = Criterion(data, metric, average, labels)
+    rounds = read_rounds(folds(data.table, k, stratify=stratify, group=group, id=id, seed=seed))
+    counts = _row_counts(sizes, min(int(data.labelled[r.train].sum()) for r in rounds))
+    constraints = Constraints(data.table.schema, stratify, None, id, seed)
 
-    def score(name: str, model: Estimator, round_: "Round") -> pl.DataFrame:
-        fit, train = dataset.fit(name, model, round_.train, round_.name), round_.train
-        log = pl.concat(
-            criterion.log(fit, rows).with_columns(split=pl.lit(side))
-            for side, rows in (("train", train), ("validation", round_.predicted))
-        )
-        values = group_metrics(log, **criterion.arguments)
+    def score(fit: Fit, round_: Round) -> pl.DataFrame:
+        sides = {"train": round_.train, "validation": round_.predicted}
+        logs = (criterion.log(fit, rows).with_columns(split=pl.lit(s)) for s, rows in sides.items())
+        values, name = group_metrics(pl.concat(logs), **criterion.arguments), criterion.metric.name
         return values.select(
-            pl.lit(len(train), pl.Int64).alias("n_train"),
-            "split",
-            metric=pl.lit(criterion.metric.name),
-            value=values[criterion.metric.name],
-            n_missing="n_missing",
+            "split", "n_missing", n_train=len(round_.train), metric=pl.lit(name), value=values[name]
         )
 
-    steps = subsets(table, constraints, usable, rounds, counts)
-    value = pl.col("value")
+    value, n_missing = pl.col("value"), pl.sum("n_missing")
     return (
-        each_fit(named, steps, score, progress=progress)
+        data.each_fit(list(_subsets(data, constraints, rounds, counts)), score, progress)
         .group_by("model", "n_train", "split", "metric", maintain_order=True)
-        .agg(
-            mean=value.mean(), std=value.std(), n_folds=value.count(), n_missing=pl.sum("n_missing")
-        )
+        .agg(mean=value.mean(), std=value.std(), n_folds=value.count(), n_missing=n_missing)
         .cast(pl.Schema(LEARNING_CURVE.schema()))
     )
+
+
+def _subsets(
+    data: Dataset, constraints: Constraints, rounds: Sequence[Round], sizes: Sequence[int]
+) -> Iterator[Round]:
+    """Each fold at each training size: nested random subsets of its labelled training rows."""
+    from polars_eval._splits.population import Population
+
+    usable = outside_quarantine(data.table) & data.labelled
+    order, counts = Population(constraints, data.table, usable).shuffled("learning_curve")
+    strata = pl.int_range(len(counts)).repeat_by(pl.Series(counts)).explode(empty_as_null=False)
+    shuffled = pl.select(row=usable.arg_true()[order], stratum=strata)
+    # Interleaved, so that every prefix has each stratum's share, starting with a row of each.
+    turn = (pl.int_range(pl.len()) / pl.len()).over("stratum")
+    for fold in rounds:
+        train = shuffled.remove(pl.col("row").is_in(fold.predicted.implode()))
+        rows = train.sort(turn, maintain_order=True)["row"]
+        for size in sizes:
+            name = f"{fold} with {size:,} training rows"
+            yield Round(fold.marks, rows.head(size).sort(), fold.predicted, name=name)
 
 
 def _row_counts(sizes: Iterable[float], most: int) -> Sequence[int]:

@@ -8,10 +8,26 @@ import polars as pl
 from polars_eval._errors import EvalError, listing
 from polars_eval._inputs.columns import is_text
 
+_AS_FLOATS = (pl.Decimal, pl.Int128, pl.UInt128, pl.Null)
 _PLAIN = (
     *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
     *(pl.Float32, pl.Float64, pl.Boolean),
 )
+
+
+def to_pandas(features: pl.DataFrame) -> Any:
+    """Without columns of Python objects where floats will do, as boosting libraries refuse them."""
+    floats = [
+        column.cast(pl.Float64)
+        for column in features
+        if column.dtype in _AS_FLOATS or (column.dtype == pl.Boolean and column.has_nulls())
+    ]
+    frame = features.with_columns(floats).to_pandas()
+    for column in features:
+        if column.dtype == pl.Categorical:  # sorted, so that no code depends on the rows' order
+            categories = column.unique().drop_nulls().sort().to_list()
+            frame[column.name] = frame[column.name].cat.set_categories(categories)
+    return frame
 
 
 def require_readable(name: str, model: object, features: pl.Schema) -> None:

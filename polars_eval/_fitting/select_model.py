@@ -1,32 +1,32 @@
 """Choosing a model by cross-validation, and estimating its score on rows that played no part."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from polars_eval._errors import EvalError, check_fraction, listing
-from polars_eval._fitting.estimators import Estimator, IntoModels, resolve_models
-from polars_eval._fitting.fit_params import IntoFitParams
+from polars_eval._fitting.arguments import IntoFitParams, IntoModels
+from polars_eval._fitting.criterion import Criterion
+from polars_eval._fitting.fits import Dataset, Fit
+from polars_eval._fitting.plans import ordered_plan, shuffled_plan
+from polars_eval._fitting.rounds import Round
 from polars_eval._fitting.selection import Selection
-from polars_eval._inputs.arguments import IntoClasses
+from polars_eval._inputs.arguments import IntoClasses, Needs
 from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.roles import IntoFeatures
 from polars_eval._metrics.metric import Metric
-from polars_eval._metrics.registry import IntoMetric, resolve_metric
+from polars_eval._metrics.registry import IntoMetric
 from polars_eval._results import COMPARE
 from polars_eval._splits.constraints import outside_quarantine
-from polars_eval._verb import Frame, method, to_lazy
+from polars_eval._verb import Frame, method
 from polars_eval._verbs.compare.compare_folds import compare_folds
 from polars_eval._verbs.compare.cv_metrics import cv_metrics
 from polars_eval._verbs.compare.intervals import intervals
 from polars_eval._verbs.measure.group_metrics import group_metrics
 from polars_eval._verbs.measure.windows import IntoDuration
-
-if TYPE_CHECKING:
-    from polars_eval._fitting.rounds import Round
 
 _TEST_SIZE = 0.2
 
@@ -76,74 +76,53 @@ def select_model(
     Returns:
         The winner, the evidence for it and its test score. Print it for a summary.
     """
-    from polars_eval._fitting.constants import constant_logs
-    from polars_eval._fitting.criterion import Criterion
-    from polars_eval._fitting.fits import Dataset
-    from polars_eval._fitting.plans import ordered_plan, shuffled_plan
-    from polars_eval._fitting.rounds import each_fit
-
-    named = resolve_models(models)
     check_fraction("level", level, example=0.95)
-    if metric is not None:
-        resolve_metric(metric).require_direction("select_model")
-    table = to_lazy(frame).collect()
-    dataset = Dataset(
-        table,
-        named,
-        features,
-        truth,
-        as_pandas=as_pandas,
-        fit_params=fit_params,
-        classes=classes,
-        positive=positive,
-        assigned_by=[group, id, time],
-    )
-    criterion = Criterion(table, dataset, metric, average, labels, decides=True)
-    _require_test_rows(table, test_size)
+    unseen = [group, id, time]
+    data = Dataset(frame, models, features, truth, classes, as_pandas, fit_params, positive, unseen)
+    criterion = Criterion(data, metric, average, labels)
+    criterion.require_verdict()
+    _require_test_rows(data.table, test_size)
     constraints: dict[str, Any] = {"stratify": stratify, "group": group, "id": id}
     if time is not None:
-        _require_unshuffled(constraints | {"repeats": None if repeats == 1 else repeats})
-        plan = ordered_plan(table, dataset.labelled, test_size, k, time, gap)
+        for name, value in (constraints | {"repeats": None if repeats == 1 else repeats}).items():
+            if value is not None:
+                raise EvalError(
+                    f"With time=, the order in time assigns every row, so {name}= cannot. "
+                    "Leave it out."
+                )
+        plan = ordered_plan(data, test_size, k, time, gap)
     elif gap is not None:
         raise EvalError("gap= is a stretch of time before each period. Name the column in time=.")
     else:
-        constraints |= {"seed": seed}
-        plan = shuffled_plan(table, test_size, k, repeats, constraints)
-    rows, places = plan.places["row"].to_numpy(), plan.places.drop("row")
+        plan = shuffled_plan(data.table, test_size, k, repeats, constraints | {"seed": seed})
 
-    def validate(name: str, model: Estimator, round_: "Round") -> pl.DataFrame:
-        fit = dataset.fit(name, model, rows[round_.train], round_.name)
-        return places[round_.predicted].hstack(criterion.log(fit, rows[round_.predicted]))
+    def validate(fit: Fit, round_: Round) -> pl.DataFrame:
+        return criterion.log(fit, round_.predicted).with_columns(**round_.marks)
 
     def ranked(log: pl.DataFrame) -> pl.DataFrame:
         return _ranked(cv_metrics(log, level=level, **criterion.arguments), criterion.metric)
 
-    log = each_fit(named, plan.rounds, validate, progress=progress)
-    log = log.cast({"model": pl.Enum(list(named))})
+    log = data.each_fit(plan.rounds, validate, progress).cast({"model": pl.Enum(list(data.models))})
     validation = ranked(log)
     _check_choice(validation, by_scores=bool(criterion.needs.scores))
     best = validation["model"][0]
-    comparison = _against(best, log, places.columns[0], criterion.arguments, validation, level)
-    constants = ranked(constant_logs(log.filter(model=best), dataset, criterion.needs))
+    comparison = pl.DataFrame(schema={"average": pl.String, **COMPARE.schema()})
+    if len(validation) > 1 and validation["n_folds"][0]:
+        per_fold = group_metrics(log, by=list(plan.rounds[0].marks), **criterion.arguments)
+        closest_first = per_fold.cast({"model": pl.Enum(validation["model"])})
+        comparison = compare_folds(closest_first, criterion.metric.name, baseline=best, level=level)
+    constants = ranked(_constant_logs(log.filter(model=best), data, criterion.needs))
     no_better_than = _matching(constants, validation[0], criterion.metric)
 
-    fit, test = dataset.fit(best, named[best], plan.final, "the final fit"), None
+    fit, test = Fit(data, best, plan.final, "the final fit"), None
     if test_size is not None:
         test_log = criterion.log(fit, plan.test).with_columns(model=pl.lit(best))
-        if plan.items is not None:
-            test_log = test_log.with_columns(row=plan.items.gather(plan.test))
+        if plan.units is not None:
+            test_log = test_log.with_columns(row=plan.units[plan.test])
         test = intervals(test_log, level=level, seed=seed, progress=progress, **criterion.arguments)
     return Selection(
         best, fit.model, validation, comparison, test, level, no_better_than, time is not None
     )
-
-
-def _require_unshuffled(arguments: dict[str, object]) -> None:
-    for name, value in arguments.items():
-        if value is not None:
-            raise EvalError(
-                f"With time=, the order in time assigns every row, so {name}= cannot. Leave it out."
-            )
 
 
 def _require_test_rows(table: pl.DataFrame, test_size: float | None) -> None:
@@ -208,17 +187,27 @@ def _matching(constants: pl.DataFrame, winner: pl.DataFrame, metric: Metric) -> 
     return best
 
 
-def _against(
-    best: str,
-    log: pl.DataFrame,
-    fold: str,
-    arguments: dict[str, Any],
-    validation: pl.DataFrame,
-    level: float,
-) -> pl.DataFrame:
-    """Each other model minus the winner, the closest rival first."""
-    if len(validation) == 1 or validation["n_folds"][0] == 0:
-        return pl.DataFrame(schema={"average": pl.String, **COMPARE.schema()})
-    per_fold = group_metrics(log, by=fold, **arguments)
-    ranked = per_fold.cast({"model": pl.Enum(validation["model"])})
-    return compare_folds(ranked, validation["metric"][0], baseline=best, level=level)
+def _constant_logs(log: pl.DataFrame, dataset: Dataset, needs: Needs) -> pl.DataFrame:
+    """One model's rows with constant answers instead. `model` says what is always predicted."""
+    log = log.drop_nulls("y_true")
+    truth = log["y_true"]
+    if needs.numbers:
+        mean = pl.col("y_true").cast(pl.Float64).mean()
+        return log.with_columns(model=pl.lit("the mean"), y_pred=mean)
+    shares = truth.value_counts(name="share", normalize=True)
+    shares = shares.sort("share", "y_true", descending=[True, False])
+    if needs.scores:
+        share = dict(shares.iter_rows())
+        prior = pl.lit(share.get(1 if dataset.positive is None else dataset.positive, 0.0))
+        if log["y_score"].dtype == pl.Struct:
+            prior = pl.struct(pl.lit(share.get(c, 0.0)).alias(str(c)) for c in dataset.classes)
+        commonest = shares["y_true"].new_from_index(0, len(log))
+        return log.with_columns(model=pl.lit("the same scores"), y_pred=commonest, y_score=prior)
+    # Always predicting the rarer of two classes is the easy way to a high recall or F1.
+    guesses = shares["y_true"].head(2 if len(shares) == 2 else 1)
+    return pl.concat(
+        log.with_columns(
+            model=pl.lit(f"one class, {label!r}"), y_pred=guesses.new_from_index(index, len(log))
+        )
+        for index, label in enumerate(guesses)
+    )

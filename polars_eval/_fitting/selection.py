@@ -1,5 +1,6 @@
 """What `select_model` found, and how it reads in a terminal and a notebook."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
@@ -79,38 +80,27 @@ class Selection:
         rows = [["model", "validation", "std", "folds", "p against the winner"]]
         for row in self.validation.iter_rows(named=True):
             name = row["model"]
-            rows.append(
-                [
-                    name if name.isprintable() else repr(name),
-                    _number(row["mean"] if row["n_folds"] else row["pooled"]),
-                    _number(row["std"]),
-                    str(row["n_folds"] or "pooled"),
-                    _number(p_values.get(name), digits=2),
-                ]
-            )
+            score = row["mean"] if row["n_folds"] else row["pooled"]
+            cells = [_number(score), _number(row["std"]), str(row["n_folds"] or "pooled")]
+            shown = name if name.isprintable() else repr(name)
+            rows.append([shown, *cells, _number(p_values.get(name), digits=2)])
         return rows
 
-    def _findings(self) -> list[str]:
-        if self.no_better_than is None:
-            return self._evidence()
-        caution = (
-            f"By {self._metric}, the winner is no better than always predicting "
-            f"{self.no_better_than}."
-        )
-        if self.no_better_than.startswith("one class"):
-            caution += " If a class is rare, try a metric such as average_precision or mcc."
-        return [caution, *self._evidence()]
-
-    def _evidence(self) -> list[str]:
-        if len(self.validation) == 1:  # nothing was chosen, so its validation score is fair
-            test = "No test rows were scored." if self.test is None else self._test_score(self.test)
-            return ["It was the only candidate.", test]
+    def _findings(self) -> Iterator[str]:
+        if constant := self.no_better_than:
+            text = f"By {self._metric}, the winner is no better than always predicting {constant}."
+            advice = " If a class is rare, try a metric such as average_precision or mcc."
+            yield text + advice * constant.startswith("one class")
         optimism = "The winner's validation score is optimistic, because it won by that score."
-        if self.test is None:
-            advice = "No test rows were scored, so there is no estimate to report yet."
-            return [self._lead(), f"{optimism} {advice}"]
-        advice = "The test score is the estimate to report."
-        return [self._lead(), self._test_score(self.test), f"{optimism} {advice}"]
+        if len(self.validation) == 1:  # nothing was chosen, so its validation score is fair
+            yield "It was the only candidate."
+            yield "No test rows were scored." if self.test is None else self._test_score(self.test)
+        elif self.test is None:
+            yield self._lead()
+            yield f"{optimism} No test rows were scored, so there is no estimate to report yet."
+        else:
+            yield from (self._lead(), self._test_score(self.test))
+            yield f"{optimism} The test score is the estimate to report."
 
     def _lead(self) -> str:
         if self.significant is None:

@@ -4,17 +4,26 @@ Each is one plan step over the whole frame. Assigning a narrow copy and joining 
 would read the source twice, and a join or a group_by may give its rows in another order each time.
 """
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from polars_eval._errors import EvalError, check_fraction, check_option, check_whole
+from polars_eval._errors import EvalError, check_fraction, check_option, check_size, check_whole
 from polars_eval._inputs.keys import IntoKeys
-from polars_eval._plans import made_once
-from polars_eval._splits.constraints import require_unassigned, resolve_constraints
+from polars_eval._plans import Schema, made_once
+from polars_eval._splits.constraints import (
+    Constraints,
+    outside_quarantine,
+    require_single_rows,
+    require_unassigned,
+)
 from polars_eval._verb import verb
+
+# A method of `Population`, with its arguments but for the repeat.
+Deal: TypeAlias = Callable[[Any, int], pl.Series]
 
 
 @verb
@@ -43,7 +52,7 @@ def split(
         The frame, in its order, plus `split`: "train", "validation" or "test". With repeats it is
         stacked, with `repeat` from 0.
     """
-    from polars_eval._splits.stacking import with_split
+    from polars_eval._splits.population import Population
 
     check_fraction("test_size", test_size, example=0.2)
     if not (isinstance(validation_size, Real) and validation_size == 0):
@@ -53,12 +62,9 @@ def split(
             f"test_size={test_size} and validation_size={validation_size} leave no rows to train "
             "on. Both are shares of the whole frame, so make their sum less than 1."
         )
-    check_whole("repeats", repeats, at_least=1)
-    schema = frame.collect_schema()
-    require_unassigned(schema, "split()", "split")
-    constraints = resolve_constraints(schema, stratify=stratify, group=group, id=id, seed=seed)
-    step = partial(with_split, constraints, float(test_size), float(validation_size), int(repeats))
-    return made_once(step, frame, schema=_stacked(schema, repeats) | {"split": pl.String()})
+    constraints = Constraints(frame.collect_schema(), stratify, group, id, seed)
+    deal = partial(Population.split, sizes=(float(test_size), float(validation_size)))
+    return _assigned(frame, "split()", {"split": pl.String()}, constraints, repeats, deal)
 
 
 @verb
@@ -85,21 +91,17 @@ def folds(
         The frame, in its order, plus `fold`: from 0, and null where `split` is "test". With repeats
         it is stacked, with `repeat` from 0.
     """
-    from polars_eval._splits.stacking import with_fold
+    from polars_eval._splits.population import Population
 
-    check_whole("repeats", repeats, at_least=1)
     if isinstance(k, str):
         check_option("k", k, ["loo"])
-        if repeats > 1:
+        if repeats != 1:
             raise EvalError('k="loo" makes the same folds every time. Leave out repeats=.')
     else:
         check_whole("k", k, at_least=2)
-        k = int(k)
-    schema = frame.collect_schema()
-    require_unassigned(schema, "folds()", "fold")
-    constraints = resolve_constraints(schema, stratify=stratify, group=group, id=id, seed=seed)
-    step = partial(with_fold, constraints, k, int(repeats))
-    return made_once(step, frame, schema=_stacked(schema, repeats) | {"fold": pl.Int64()})
+    constraints = Constraints(frame.collect_schema(), stratify, group, id, seed)
+    deal = partial(Population.folds, k=k if isinstance(k, str) else int(k))
+    return _assigned(frame, "folds()", {"fold": pl.Int64()}, constraints, repeats, deal)
 
 
 @verb
@@ -117,15 +119,65 @@ def bootstrap_samples(
         The stacked frame plus `replicate`, `row` (the position in the input) and `in_bag` (how
         often the replicate drew that row). Replicate 0 holds each row once.
     """
-    from polars_eval._splits.stacking import with_replicates
-
     check_whole("n", n, at_least=1)
     schema = frame.collect_schema()
     added = dict.fromkeys(("replicate", "row", "in_bag"), pl.Int64())
     require_unassigned(schema, "bootstrap_samples()", *added)
-    step = partial(with_replicates, resolve_constraints(schema, id=id, seed=seed), int(n))
+    step = partial(_with_replicates, Constraints(schema, None, None, id, seed), int(n))
     return made_once(step, frame, schema={**schema, **added})
 
 
-def _stacked(schema: pl.Schema, repeats: int) -> dict[str, pl.DataType]:
-    return {**schema, "repeat": pl.Int64()} if repeats > 1 else dict(schema)
+def _assigned(
+    frame: pl.LazyFrame,
+    verb: str,
+    added: Schema,
+    constraints: Constraints,
+    repeats: int,
+    deal: Deal,
+) -> pl.LazyFrame:
+    check_whole("repeats", repeats, at_least=1)
+    schema = frame.collect_schema()
+    require_unassigned(schema, verb, *added)
+    added = {"repeat": pl.Int64(), **added} if repeats > 1 else added
+    step = partial(_with_parts, constraints, int(repeats), deal)
+    return made_once(step, frame, schema={**schema, **added})
+
+
+def _with_parts(
+    constraints: Constraints, repeats: int, deal: Deal, table: pl.DataFrame
+) -> pl.DataFrame:
+    from polars_eval._splits.population import Population
+
+    require_single_rows(table)
+    if repeats > 1:
+        check_size(
+            len(table) * repeats,
+            f"Stacking {len(table):,} rows for repeats={repeats:,}",
+            "Use fewer repeats, or make one at a time with different seeds.",
+        )
+    parts = partial(deal, Population(constraints, table, outside_quarantine(table)))
+    if repeats == 1:
+        return table.hstack([parts(0)])
+    stacked = pl.concat([table] * repeats).with_columns(repeat=pl.int_range(pl.len()) // len(table))
+    return stacked.hstack([pl.concat(map(parts, range(repeats)))])
+
+
+def _with_replicates(constraints: Constraints, n: int, table: pl.DataFrame) -> pl.DataFrame:
+    from polars_eval._splits.population import Population
+
+    require_single_rows(table)
+    kept = outside_quarantine(table)
+    rows = kept.arg_true().cast(pl.Int64).alias("row")
+    check_size(
+        len(rows) * (n + 1),
+        f"Stacking {len(rows):,} rows for n={n:,} replicates and the original",
+        "Use fewer replicates, or folds().",
+    )
+    if len(rows) < 2:
+        raise EvalError(
+            f"A bootstrap needs two or more rows outside the test part, and there are {len(rows)}."
+        )
+    in_bag = Population(constraints, table, kept).in_bag(n)
+    place = pl.int_range(len(in_bag), eager=True)
+    replicate, row = (place // len(rows)).alias("replicate"), rows.gather(place % len(rows))
+    return table[row].hstack([replicate, row, in_bag])

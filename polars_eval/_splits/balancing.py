@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_eval._errors import check_size
-from polars_eval._splits.population import Partition, places
-from polars_eval._splits.seeded_random import Indices, draw, key_of
+from polars_eval._splits.seeded_random import Indices, Words, draw, key_of, places
 
 _BUNDLES = 500
 _STRATUM, _FRAME = 2**22, 2**20  # what all the rows of each weigh
@@ -19,26 +18,29 @@ _ATTEMPTS = 20
 
 
 def balance_groups(
-    groups: Partition, strata: Partition | None, shares: Sequence[int], stream: Sequence[str | int]
+    codes: Words, cells: Sequence[Indices], shares: Sequence[int], stream: str
 ) -> Indices:
-    """Each row's part, as a position in `shares`."""
-    group, stratum, rows = _cells(groups, strata)
+    """Each group's part, as a position in `shares`.
+
+    `cells` are a group, a stratum and how many rows they share. The whole frame is stratum 0.
+    """
+    group, stratum, rows = cells
     totals, holders = np.bincount(stratum, rows).astype(np.int64), np.bincount(stratum)
     whole = np.array([_FRAME] + [_STRATUM] * (len(totals) - 1))
-    n_bundles = min(len(groups), max(_BUNDLES, 10 * len(shares)))
+    n_bundles = min(len(codes), max(_BUNDLES, 10 * len(shares)))
     check_size(
         n_bundles * len(totals),
-        f"Balancing {len(totals) - 1:,} strata over {len(groups):,} groups",
+        f"Balancing {len(totals) - 1:,} strata over {len(codes):,} groups",
         "Stratify by a column with fewer values.",
     )
-    scarcity, mass = np.full(len(groups), len(groups)), np.zeros(len(groups), np.int64)
+    scarcity, mass = np.full(len(codes), len(codes)), np.zeros(len(codes), np.int64)
     np.minimum.at(scarcity, group, holders[stratum])
     np.add.at(mass, group, rows * whole[stratum] // totals[stratum] + 1)
 
     tried = []
     visits = max(1, _WORK // (n_bundles * len(totals)))
     for attempt in range(_ATTEMPTS):
-        draws = draw(key_of(*stream, "balance", attempt), groups.codes)
+        draws = draw(key_of(stream, "balance", attempt), codes)
         priority = mass * (1 + (draws >> 12) / 2**52)
         # The holders of a scarce stratum are neighbours in this order, so no bundle gets them all.
         order = np.lexsort((draws, -priority, scarcity) if attempt == 0 else (draws,))
@@ -52,17 +54,7 @@ def balance_groups(
         if not layout.lacking or not visits:
             break
     _, part = min(tried, key=lambda result: result[0])
-    return part[groups.of_row]
-
-
-def _cells(groups: Partition, strata: Partition | None) -> tuple[Indices, Indices, Indices]:
-    """The rows that each group has of each stratum. The whole frame is stratum 0."""
-    width = 1 if strata is None else len(strata) + 1
-    codes = [groups.of_row * width]
-    if strata is not None:
-        codes.append(codes[0] + strata.of_row + 1)
-    cells, rows = np.unique(np.concatenate(codes), return_counts=True)
-    return cells // width, cells % width, rows
+    return part
 
 
 class _Layout:

@@ -1,7 +1,5 @@
 """What decides an assignment, and the columns that record one."""
 
-from dataclasses import dataclass, replace
-
 import polars as pl
 
 from polars_eval._errors import EvalError, check_whole
@@ -10,39 +8,28 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.roles import STACKED, parts_of
 
 
-@dataclass(frozen=True, eq=False)
 class Constraints:
-    stratify: tuple[Column, ...]
-    group: tuple[Column, ...]
-    id: tuple[Column, ...]
-    seed: int
+    """The checked arguments that say how to assign rows."""
 
-    def keeping_items(self, table: pl.DataFrame) -> "Constraints":
+    def __init__(
+        self, schema: pl.Schema, stratify: IntoKeys, group: IntoKeys, id: IntoKeys, seed: int
+    ) -> None:
+        check_whole("seed", seed, at_least=0)
+        self.seed = int(seed)
+        self.stratify = _identifying(schema, "stratify", stratify)
+        self.id = _identifying(schema, "id", id)
+        self._group = _identifying(schema, "group", group)
+
+    def group(self, table: pl.DataFrame) -> list[Column]:
         """Rows that share a `row` are samples of one item, which is then their group."""
-        if self.group or "row" not in table.columns:
-            return self
-        rows = table["row"].drop_nulls()
-        if rows.n_unique() == len(rows):
-            return self
-        return replace(self, group=_identifying(table.schema, "group", "row"))
+        items = table.get_column("row", default=pl.Series()).drop_nulls()
+        if self._group or items.n_unique() == len(items):
+            return self._group
+        return _identifying(table.schema, "group", "row")
 
 
-def resolve_constraints(
-    schema: pl.Schema,
-    *,
-    stratify: IntoKeys = None,
-    group: IntoKeys = None,
-    id: IntoKeys = None,
-    seed: int,
-) -> Constraints:
-    check_whole("seed", seed, at_least=0)
-    given = {"stratify": stratify, "group": group, "id": id}
-    columns = {name: _identifying(schema, name, value) for name, value in given.items()}
-    return Constraints(**columns, seed=int(seed))
-
-
-def _identifying(schema: pl.Schema, argument: str, value: IntoKeys) -> tuple[Column, ...]:
-    columns = tuple(resolve_column(schema, argument, item) for item in one_or_more(value))
+def _identifying(schema: pl.Schema, argument: str, value: IntoKeys) -> list[Column]:
+    columns = [resolve_column(schema, argument, item) for item in one_or_more(value)]
     for column in columns:
         dtype = column.dtype
         others = (pl.Boolean, pl.Binary, pl.Date, pl.Datetime, pl.Null)

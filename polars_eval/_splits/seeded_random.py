@@ -103,6 +103,13 @@ def _hash_texts(texts: pl.Series) -> Words:
     return codes
 
 
+def places(order: Indices) -> Indices:
+    """Where each row comes in `order`."""
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    return place
+
+
 def order_by(draws: Words, strata: Indices | None = None) -> Indices:
     """The rows by stratum and then by draw: `np.lexsort((draws, strata))`, many times faster.
 
