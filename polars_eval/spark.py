@@ -14,7 +14,7 @@ from polars_eval._inputs.arguments import Inputs, IntoClasses
 from polars_eval._inputs.columns import one_or_more, require_column
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.source import columns_read
-from polars_eval._verbs.measure.compactor import Compactor, resolve_compactors
+from polars_eval._verbs.measure.compact import Compactor, resolve_compactors
 
 __all__ = ["compact"]
 

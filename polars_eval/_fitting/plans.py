@@ -41,7 +41,7 @@ def shuffled_plan(
     if columns := Constraints(table.schema, **constraints).group(table):
         values = pl.DataFrame({str(i): column_values(table, c) for i, c in enumerate(columns)})
         groups = values.to_struct().rank("dense")
-        if shared := groups.filter(~kept).unique().is_in(groups.filter(kept).implode()).sum():
+        if shared := _spans(groups, kept):
             raise EvalError(
                 f"{shared:,} groups of {listing(c.name for c in columns)} have both test rows and "
                 "others in 'split'. Drop that column, or make it with split(group=...)."
@@ -62,6 +62,12 @@ def ordered_plan(
     require_unassigned(data.table.schema, "select_model()", "fold")
     timeline = Timeline(data.table, resolve_time(data.table.schema, time))
     rows, times, delay = timeline.rows, timeline.times, resolve_gap(timeline.clock, gap)
+    if "row" in data.table and _spans(data.table["row"][rows], times):
+        raise EvalError(
+            f"The column 'row' has a value at several times of the {timeline.clock}, and that name "
+            "identifies an item, which no model may be both fitted and scored on. Keep one time "
+            "for each, or rename it: rename({'row': 'old_row'})."
+        )
     known = data.labelled[rows].arg_true()
     tested = _first_test_place(data.table, timeline, known, test_size)
     usable = timeline.rows_before(times[[tested]], delay).item() if tested < len(rows) else tested
@@ -88,6 +94,12 @@ def ordered_plan(
         for fold, (cutoff, start, end) in enumerate(zip(cutoffs, starts, ends, strict=True))
     ]
     return Plan(rounds, rows[:usable], rows[tested:], column_values(data.table, timeline.clock))
+
+
+def _spans(units: pl.Series, parts: pl.Series) -> int:
+    """How many units lie in more than one part."""
+    places = pl.DataFrame({"unit": units, "part": parts}).drop_nulls().unique()["unit"]
+    return places.filter(places.is_duplicated()).n_unique()
 
 
 def _first_test_place(

@@ -1,5 +1,7 @@
 """Nothing leaks: no model or threshold meets the rows that it is judged on."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -122,6 +124,15 @@ def test_rows_of_one_time_are_one_unit_of_the_test_score():
     log = latest.with_columns(y_pred=found.model.predict(latest.select("x")))
     expected = pe.intervals(log, "y", metrics="accuracy", cluster="day")
     assert found.test.select("lower", "upper").equals(expected.select("lower", "upper"))
+
+
+def test_an_item_at_several_times_is_refused():
+    copies = pl.concat([NOISE.rename({"key": "row"})] * 4)
+    select = partial(pe.select_model, models=NEAREST, features="x", truth="y", time="day")
+    with pytest.raises(pe.EvalError, match="'row' has a value at several times"):
+        select(copies.with_columns(day=(pl.int_range(800) // 20).cast(pl.Date)))
+    together = select(copies.with_columns(day=(pl.col("row") % 40).cast(pl.Date)))
+    assert together.test["estimate"].item() < 0.7
 
 
 def test_an_outlier_detector_s_answer_is_no_class():

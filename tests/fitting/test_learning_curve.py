@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_validate
 from sklearn.naive_bayes import GaussianNB
@@ -107,3 +108,9 @@ def test_bad_arguments_raise_before_any_fit(options, message):
     with pytest.raises(pe.EvalError, match=message):
         run(NUMBERED, Recorder(), "id", **options)
     assert not recorded()
+
+
+def test_rows_without_a_truth_are_counted_and_never_learnt_from():
+    frame = pl.DataFrame({"x": range(60), "y_true": [0, 1, None] * 20})
+    curve = pe.learning_curve(frame, DummyClassifier(), "x", sizes=[10], k=3)
+    assert curve.select("split", "n_missing").rows() == [("train", 0), ("validation", 20)]

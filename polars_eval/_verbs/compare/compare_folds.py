@@ -9,7 +9,7 @@ from polars_eval._errors import EvalError, check_fraction, check_option
 from polars_eval._inference.models import holm, pair_up
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
-from polars_eval._plans import deferred, join, ratio
+from polars_eval._plans import join, ratio
 from polars_eval._results import COMPARE
 from polars_eval._statistics.basics import quietly
 from polars_eval._verb import verb
@@ -21,7 +21,7 @@ from polars_eval._verbs.compare.folds import (
     mean_over_folds,
     refuse_hidden_repeats,
 )
-from polars_eval._verbs.compare.model_values import ModelValues, resolve_model_values
+from polars_eval._verbs.compare.model_values import ModelValues
 
 FoldTest: TypeAlias = Literal[
     "corrected_t", "serial_t", "paired_t", "5x2cv_t", "5x2cv_f", "wilcoxon"
@@ -55,16 +55,16 @@ def compare_folds(
         method: "corrected_t" (Nadeau and Bengio) allows for the overlap of the training sets, which
             "paired_t" ignores. With a column `backtest_start` it becomes "serial_t", which allows
             for the likeness of neighbouring periods, and weighs them by a column `n`.
-            "5x2cv_t" and "5x2cv_f" need five repeats of
-            two folds. "wilcoxon" is the signed-rank test, with zeros split between the signs.
+            "5x2cv_t" and "5x2cv_f" need five repeats of two folds. "wilcoxon" is the signed-rank
+            test, with zeros split between the signs.
         baseline: Compare each model with this one, instead of every pair.
         test_train_ratio: Held-out rows per training row. Default: 1 / (k - 1) for k folds.
 
     Returns:
         A row per pair: the keys, `metric`, `model_a`, `model_b`, the mean `diff` (a - b), its
         `std_error`, `lower` and `upper` (for the first three methods), `statistic`, the two-sided
-        `p_value`, Holm's `p_adjusted`,
-        `method`, and the folds where both have a value (`n`) or not (`n_missing`).
+        `p_value`, Holm's `p_adjusted`, `method`, and the folds where both have a value (`n`) or
+        not (`n_missing`).
     """
     check_option("method", method, get_args(FoldTest))
     check_fraction("level", level, example=0.95)
@@ -84,11 +84,9 @@ def compare_folds(
         raise EvalError(
             f"method={method!r} needs both fold= and repeat=, as from folds(2, repeats=5)."
         )
-    results = resolve_model_values(schema, value, model, blocks, by)
-    run = partial(_compare, results, method, baseline, test_train_ratio, level)
-    return results.keys.restore(
-        deferred(run, results.select(frame), schema=results.keys.schema | COMPARE.schema())
-    )
+    results = ModelValues(schema, value, model, blocks, by)
+    step = partial(_compare, results, method, baseline, test_train_ratio, level)
+    return results.read(frame, step, COMPARE)
 
 
 def _compare(
@@ -98,60 +96,43 @@ def _compare(
     test_train_ratio: float | None,
     level: float,
     table: pl.DataFrame,
+    models: list[str],
 ) -> pl.DataFrame:
-    pairs = _differences(results, table, baseline, by_rows=method == "serial_t")
-    if method == "wilcoxon":
-        tested = _wilcoxon(pairs)
-    elif method == "serial_t":
-        tested = _t_test(pairs, None, level)
-    elif method == "corrected_t" and test_train_ratio is None:
+    pairs = _differences(results, table, pair_up(models, baseline), by_rows=method == "serial_t")
+    held_out = pl.lit(test_train_ratio if method == "corrected_t" else 0, pl.Float64)
+    if method == "corrected_t" and test_train_ratio is None:
         refuse_hidden_repeats(results.blocks, table[results.block_ids[-1]])
-        tested = _t_test(pairs, ratio(1, pl.col("folds") / pl.col("repeats") - 1), level)
-    elif method in ("corrected_t", "paired_t"):
-        tested = _t_test(
-            pairs, pl.lit(test_train_ratio if method == "corrected_t" else 0, pl.Float64), level
-        )
-    else:
+        held_out = ratio(1, pl.col("folds") / pl.col("repeats") - 1)
+    if method == "wilcoxon":
+        rows = list(map(_signed_ranks, pairs["diffs"].list.drop_nulls()))
+        found = pl.DataFrame(rows, {"statistic": float, "p_value": float}, orient="row")
+        tested = pairs.hstack(found)
+    elif method.startswith("5x2cv"):
         tested = _five_by_two(results, pairs, method)
+    else:
+        tested = _t_test(pairs, None if method == "serial_t" else held_out, level)
     # No difference on any fold is no evidence of one, though it leaves the statistic at 0/0.
     never_differ = (_DIFFS.list.min() == 0) & (_DIFFS.list.max() == 0) & (pl.col("n") > 1)
-    p_value = pl.when(never_differ).then(1.0).otherwise(pl.col("p_value"))
-    return (
-        tested.with_columns(
-            *(
-                pl.lit(None, pl.Float64).alias(end)
-                for end in ("std_error", "lower", "upper")
-                if end not in tested
-            ),
-            metric=pl.lit(results.value.name),
-            method=pl.lit(method),
-            p_value=p_value,
-        )
-        .with_columns(p_adjusted=holm(pl.col("p_value"), results.keys.ids))
-        .select(*results.keys.ids, *COMPARE.schema())
-    )
+    p_value, keys = pl.when(never_differ).then(1.0).otherwise(pl.col("p_value")), results.keys.ids
+    names = {"metric": pl.lit(results.value.name), "method": pl.lit(method)}
+    tested = tested.with_columns(**names, p_value=p_value, p_adjusted=holm(p_value, keys))
+    schema = results.keys.schema | COMPARE.schema()
+    return tested.match_to_schema(schema, missing_columns="insert", extra_columns="ignore")
 
 
 def _differences(
-    results: ModelValues, table: pl.DataFrame, baseline: str | None, *, by_rows: bool
+    results: ModelValues, table: pl.DataFrame, models: list[tuple[str, str]], *, by_rows: bool
 ) -> pl.DataFrame:
     """A row per group and pair. `diffs` is a - b on each fold in order, null if one lacks it."""
-    table, models = results.checked(table)
     keys, place = results.keys.ids, [*results.keys.ids, *results.block_ids]
     names = {"model_a": pl.String, "model_b": pl.String}
-    pairs = pl.LazyFrame(pair_up(models, baseline), schema=names, orient="row").with_row_index(
-        "pair"
-    )
+    pairs = pl.LazyFrame(models, schema=names, orient="row").with_row_index("pair")
     grid = join(table.lazy().select(place).unique(), pairs, [])
     in_a_fold = pl.all_horizontal(pl.col(results.block_ids).is_not_null())
+    values = table.lazy().with_columns(pl.when(in_a_fold).then("value"))
     for side in ("a", "b"):
-        values = table.lazy().select(
-            *place,
-            pl.col("model").alias(f"model_{side}"),
-            pl.when(in_a_fold).then("value").alias(side),
-            pl.col("rows").alias(f"rows_{side}"),
-        )
-        grid = join(grid, values, [*place, f"model_{side}"])
+        own = values.rename({"model": f"model_{side}", "value": side, "rows": f"rows_{side}"})
+        grid = join(grid, own, [*place, f"model_{side}"])
     a, b = pl.col("a"), pl.col("b")
     rows = pl.col("rows_a") + pl.col("rows_b") if by_rows else None
     precision = 2**-22 if results.value.dtype == pl.Float32 else 1e-12
@@ -180,9 +161,8 @@ def _with_ties(grid: pl.LazyFrame, pair: list[str], precision: float) -> pl.Lazy
     noise = precision * pl.max_horizontal(a.abs().max(), b.abs().max())
     first_of_tie = pl.when(size - size.shift(fill_value=0) > noise).then(size)
     tied = first_of_tie.forward_fill().fill_null(0).over(pair) * (a - b).sign()
-    return (
-        grid.with_columns(size=(a - b).abs()).sort("size", nulls_last=True).with_columns(tied=tied)
-    )
+    by_size = grid.with_columns(size=(a - b).abs()).sort("size", nulls_last=True)
+    return by_size.with_columns(tied=tied)
 
 
 @quietly
@@ -201,11 +181,7 @@ def _t_test(pairs: pl.DataFrame, test_train_ratio: pl.Expr | None, level: float)
 def _five_by_two(results: ModelValues, pairs: pl.DataFrame, method: FoldTest) -> pl.DataFrame:
     from scipy.special import fdtrc, stdtr
 
-    if len(
-        other := pairs.filter(
-            (pl.col("repeats") != 5) | (pl.col("folds") != 10) | (pl.col("largest_repeat") != 2)
-        )
-    ):
+    if len(other := pairs.remove(repeats=5, folds=10, largest_repeat=2)):
         raise EvalError(
             f"method={method!r} needs five repeats of two folds, but the {results.blocks[0]} has "
             f"{other['repeats'][0]} repeats with {other['folds'][0]} folds in all. "
@@ -215,29 +191,21 @@ def _five_by_two(results: ModelValues, pairs: pl.DataFrame, method: FoldTest) ->
     within = pl.sum_horizontal((diffs[i] - diffs[i + 1]) ** 2 / 2 for i in range(0, 10, 2))
     variance = pl.when(pl.col("n") == 10).then(within / 5)
     if method == "5x2cv_t":
-        pairs = pairs.with_columns(statistic=ratio(diffs[0], variance.sqrt()))
-        p_value = 2 * stdtr(5, -pairs["statistic"].abs().to_numpy())
+        statistic = pairs.select(ratio(diffs[0], variance.sqrt())).to_series()
+        p_value = 2 * stdtr(5, -statistic.abs().to_numpy())
     else:
-        pairs = pairs.with_columns(
-            statistic=ratio(pl.mean_horizontal(d**2 for d in diffs), variance)
-        )
-        p_value = fdtrc(10, 5, pairs["statistic"].to_numpy())
-    return pairs.with_columns(p_value=pl.Series(p_value, nan_to_null=True))
+        statistic = pairs.select(ratio(sum(d**2 for d in diffs) / 10, variance)).to_series()
+        p_value = fdtrc(10, 5, statistic.to_numpy())
+    return pairs.with_columns(statistic=statistic, p_value=pl.Series(p_value, nan_to_null=True))
 
 
-def _wilcoxon(pairs: pl.DataFrame) -> pl.DataFrame:
-    rows = [
-        _signed_ranks(d) if len(d) > 1 else (None, None) for d in pairs["diffs"].list.drop_nulls()
-    ]
-    schema = {"statistic": pl.Float64, "p_value": pl.Float64}
-    return pairs.hstack(pl.DataFrame(rows, schema=schema, orient="row"))
-
-
-def _signed_ranks(diffs: pl.Series) -> tuple[float, float]:
+def _signed_ranks(diffs: pl.Series) -> tuple[float, float] | tuple[None, None]:
     """SciPy's values. With ties among few differences it would try each set of signs in Python."""
     import numpy as np
     from scipy.stats import wilcoxon
 
+    if len(diffs) < 2:
+        return None, None
     if len(diffs) > _MOST_ENUMERATED:
         test = wilcoxon(diffs.to_numpy(), zero_method="zsplit")
         return float(test.statistic), float(test.pvalue)

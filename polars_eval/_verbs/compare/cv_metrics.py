@@ -95,9 +95,8 @@ def cv_metrics(
     serial = BACKTEST in schema and test_train_ratio is None
     may_recur = "row" in schema and test_train_ratio is None and len(within) == 1 and not serial
     ids = {"row": resolve_column(schema, "row", "row")} if may_recur else {}
-    needs = measures.needs(inputs) | Needs(
-        parts=frozenset(m.reads & TRUTH for m in measures.metrics)
-    )
+    labelled = Needs(parts=frozenset(metric.reads & TRUTH for metric in measures.metrics))
+    needs = measures.needs(inputs) | labelled
     log = resolve_log(schema, inputs, needs, within=within, extra=ids, roles={"row": None})
     keys = log.keys.without_last(len(within))
     measures.columns(log)  # for its check on the metrics' names
@@ -130,8 +129,8 @@ def _summarise(
         names = reading.groups[reading.keys[-1]]
         refuse_hidden_repeats(reading.log.within, names, rows_recur=_rows_recur(reading))
     parts = [
-        _over_folds(test_train_ratio, serial, m, part, reading)
-        for m, part in measures.parts(reading)
+        _over_folds(test_train_ratio, serial, own, part, reading.part(own.metrics[0].reads & TRUTH))
+        for own, part in measures.parts(reading)
     ]
     by_name = pl.col("metric").cast(pl.Enum([metric.name for metric in measures.metrics]))
     table = pl.concat(parts).sort("order", by_name)
@@ -149,19 +148,15 @@ def _over_folds(
     serial: bool,
     measures: Measures,
     reading: Reading,
-    whole: Reading,
+    labelled: Reading,
 ) -> pl.DataFrame:
-    """For the metrics that count the rows of this part of the `whole` reading."""
+    """For the metrics that count the rows of this reading. `labelled` has all with a truth."""
     within = [column.argument for column in reading.log.within]
     keys = reading.keys[: -len(within)]
     ids = dict(zip(within, reading.keys[len(keys) :], strict=True))
-    labelled = whole.part(measures.metrics[0].reads & TRUTH).groups
-    per_fold = join(
-        measures.table(reading).lazy(),
-        labelled.lazy().select(*reading.keys, labelled="n"),
-        reading.keys,
-    )
-    pooled = measures.table(reading.regrouped(keys))
+    sizes = labelled.groups.lazy().select(*reading.keys, labelled="n")
+    per_fold = join(measures.table(reading).lazy(), sizes, reading.keys)
+    pooled = measures.table(reading.regrouped(keys)).lazy()
     leading, n = [*keys, *measures.leading(reading.log)], pl.col("n")
     repeats = pl.col(ids["repeat"]).n_unique() if "repeat" in ids else pl.lit(1)
     from_folds = ratio(1, pl.len() / repeats - 1) if "fold" in ids else pl.lit(None, pl.Float64)
@@ -183,23 +178,11 @@ def _over_folds(
             deviations=deviations(value, n if serial else None),
             held_out=from_folds if test_train_ratio is None else pl.lit(float(test_train_ratio)),
         )
-        own = pooled.lazy().select(
-            *leading,
-            "n",
-            "n_missing",
-            order=pl.int_range(pl.len()),
-            metric=pl.lit(metric.name),
-            pooled=named(metric.name),
-        )
+        named_values = {"metric": pl.lit(metric.name), "pooled": named(metric.name)}
+        own = pooled.select(*leading, "n", "n_missing", **named_values).with_row_index("order")
         # Without groups, Polars loses the dtype of a conditional aggregate.
         numbers = pl.col("mean", "std", "held_out").cast(pl.Float64)
         spread = run(spread).lazy().with_columns(numbers, pl.col("deviations").cast(list[float]))
         parts.append(join(own, spread, leading))
-    return (
-        pl.concat(parts)
-        .with_columns(
-            pl.col("n_folds", "n_undefined").fill_null(0).cast(pl.Int64),
-            pl.col("mean", "std").fill_nan(None),
-        )
-        .collect(engine="in-memory")
-    )
+    counts = pl.col("n_folds", "n_undefined").fill_null(0).cast(pl.Int64)
+    return run(pl.concat(parts).with_columns(counts, pl.col("mean", "std").fill_nan(None)))

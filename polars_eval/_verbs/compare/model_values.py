@@ -1,46 +1,59 @@
 """Reading a table of results: one value per model and block, a block being a fold or a data set."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inference.models import model_names, require_names
 from polars_eval._inputs.columns import Column, IntoColumn, require_numeric, resolve_column
-from polars_eval._inputs.keys import IntoKeys, Keys, resolve_keys
+from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import require_distinct_folds
 from polars_eval._inputs.roles import IMPLICIT_KEYS
+from polars_eval._plans import deferred
+from polars_eval._results import Result
+
+# To a result, from the keys, blocks, `model`, `rows` and `value`, and the models' names in order.
+Step: TypeAlias = Callable[[pl.DataFrame, list[str]], pl.DataFrame]
 
 
-@dataclass(frozen=True, eq=False)
 class ModelValues:
     """Where a table of results holds what."""
 
-    keys: Keys
-    value: Column
-    model: Column
-    blocks: Sequence[Column]
-    has_sizes: bool
+    def __init__(
+        self,
+        schema: pl.Schema,
+        value: IntoColumn,
+        model: IntoColumn,
+        blocks: Sequence[Column],
+        by: IntoKeys,
+        also_keys: Sequence[str] = (),
+    ) -> None:
+        self.value = resolve_column(schema, "value", value)
+        self.model, self.blocks = resolve_column(schema, "model", model), blocks
+        self.block_ids = [f"block_{index}" for index in range(len(blocks))]
+        require_numeric(self.value)
+        require_names(self.model)
+        consumed = [column.name for column in (self.value, self.model, *blocks)]
+        consumed += self.model.expr.meta.root_names()
+        implicit = (*IMPLICIT_KEYS, "average", "label", *also_keys)
+        self.keys = resolve_keys(schema, by, consumed=consumed, implicit=implicit)
+        self._rows = pl.col("n") if "n" in schema and schema["n"].is_integer() else pl.lit(1)
 
-    @property
-    def block_ids(self) -> list[str]:
-        return [f"block_{index}" for index in range(len(self.blocks))]
-
-    def select(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.select(
+    def read(self, frame: pl.LazyFrame, step: Step, result: Result) -> pl.LazyFrame:
+        table = frame.select(
             *self.keys.exprs,
-            *(
-                block.expr.alias(id_)
-                for block, id_ in zip(self.blocks, self.block_ids, strict=True)
-            ),
+            **{id_: block.expr for block, id_ in zip(self.blocks, self.block_ids, strict=True)},
             model=self.model.expr,
-            rows=pl.col("n").cast(pl.Float64) if self.has_sizes else 1.0,
+            rows=self._rows.cast(pl.Float64),
             value=self.value.expr.cast(pl.Float64),
         )
+        schema = self.keys.schema | result.schema()
+        return self.keys.restore(deferred(partial(self._checked, step), table, schema=schema))
 
-    def checked(self, table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-        """The selected table with its models as text, and those in their own dtype's order."""
+    def _checked(self, step: Step, table: pl.DataFrame) -> pl.DataFrame:
         if not table["value"].is_finite().all():
             raise EvalError(
                 f"The {self.value} holds NaN or infinity. To leave those out, pass "
@@ -58,23 +71,4 @@ class ModelValues:
                 f"prediction log with group_metrics(by={self.blocks[-1].name!r}) first, or name "
                 "the column that tells the rows apart in by=."
             )
-        return table.with_columns(pl.col("model").cast(pl.String)), models
-
-
-def resolve_model_values(
-    schema: pl.Schema,
-    value: IntoColumn,
-    model: IntoColumn,
-    blocks: Sequence[Column],
-    by: IntoKeys,
-    *,
-    also_keys: Sequence[str] = (),
-) -> ModelValues:
-    values, models = resolve_column(schema, "value", value), resolve_column(schema, "model", model)
-    require_numeric(values)
-    require_names(models)
-    consumed = [column.name for column in (values, models, *blocks)]
-    consumed += models.expr.meta.root_names()
-    implicit = (*IMPLICIT_KEYS, "average", "label", *also_keys)
-    keys = resolve_keys(schema, by, consumed=consumed, implicit=implicit)
-    return ModelValues(keys, values, models, blocks, "n" in schema and schema["n"].is_integer())
+        return step(table.cast({"model": pl.String}), models)

@@ -7,16 +7,14 @@ from math import inf, sqrt
 import polars as pl
 
 from polars_eval._errors import EvalError, check_fraction
-from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
+from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._metrics.registry import resolve_metric
-from polars_eval._plans import deferred, ratio
 from polars_eval._plans import over as per_group
+from polars_eval._plans import ratio
 from polars_eval._results import RANK_MODELS
 from polars_eval._verb import verb
-from polars_eval._verbs.compare.model_values import ModelValues, resolve_model_values
-
-_RANKING = RANK_MODELS.schema()
+from polars_eval._verbs.compare.model_values import ModelValues
 
 
 @verb
@@ -48,16 +46,10 @@ def rank_models(
     if higher_is_better not in (None, True, False):
         raise EvalError(f"higher_is_better={higher_is_better!r} must be True or False.")
     schema = frame.collect_schema()
-    blocks = [
-        resolve_column(schema, "over", x)
-        for x in (over if isinstance(over, list | tuple) and over else [over])
-    ]
-    results = resolve_model_values(schema, value, model, blocks, by, also_keys=["metric"])
+    blocks = [resolve_column(schema, "over", column) for column in one_or_more(over) or [over]]
+    results = ModelValues(schema, value, model, blocks, by, also_keys=["metric"])
     descending = _direction(results.value) if higher_is_better is None else higher_is_better
-    run = partial(_rank, results, bool(descending), alpha)
-    return results.keys.restore(
-        deferred(run, results.select(frame), schema=results.keys.schema | _RANKING)
-    )
+    return results.read(frame, partial(_rank, results, bool(descending), alpha), RANK_MODELS)
 
 
 def _direction(value: Column) -> bool:
@@ -72,17 +64,15 @@ def _direction(value: Column) -> bool:
 
 
 def _rank(
-    results: ModelValues, descending: bool, alpha: float, table: pl.DataFrame
+    results: ModelValues, descending: bool, alpha: float, table: pl.DataFrame, models: list[str]
 ) -> pl.DataFrame:
     from scipy.stats import chi2, studentized_range
 
-    table, models = results.checked(table)
     keys, block = results.keys.ids, [*results.keys.ids, *results.block_ids]
     k, n, mean_rank = pl.col("k"), pl.col("n"), pl.col("mean_rank")
     value = pl.col("value").round_sig_figs(12)  # so that rounding errors do not break ties
-    complete = (value.count().over(block) == k) & pl.all_horizontal(
-        pl.col(results.block_ids).is_not_null()
-    )
+    is_named = pl.all_horizontal(pl.col(results.block_ids).is_not_null())
+    complete = is_named & (value.count().over(block) == k)
     middle = (k + 1) / 2
     ranks = (
         table.with_columns(
@@ -101,16 +91,13 @@ def _rank(
     testable = (n > 1) & (k > 1)
     between = per_group(((n * (mean_rank - middle)) ** 2).sum(), keys)
     statistic = ratio((k - 1) * between, per_group(pl.col("spread").sum(), keys)).fill_null(0)
-    ranges = {
-        size: studentized_range.ppf(1 - alpha, size, inf) / sqrt(2)
-        for size in ranks["k"].unique()
-        if size > 1
-    }
-    quantile = pl.Series([ranges.get(size) for size in ranks["k"]], dtype=pl.Float64)
+    ranges = {size: studentized_range.ppf(1 - alpha, size, inf) for size in set(ranks["k"]) - {1}}
+    quantile = pl.Series([ranges.get(size) for size in ranks["k"]], dtype=pl.Float64) / sqrt(2)
     ranks = ranks.with_columns(
         statistic=pl.when(testable).then(statistic),
         critical_difference=pl.when(testable).then((k * (k + 1) / (6 * n)).sqrt() * quantile),
         n_missing=pl.col("blocks") - n,
     )
     p_value = chi2.sf(ranks["statistic"].to_numpy(), ranks["k"].to_numpy() - 1)
-    return ranks.with_columns(p_value=pl.Series(p_value, nan_to_null=True)).select(*keys, *_RANKING)
+    ranks = ranks.with_columns(p_value=pl.Series(p_value, nan_to_null=True))
+    return ranks.select(*keys, *RANK_MODELS.columns)

@@ -102,15 +102,9 @@ def _cells_by_label(normalize: str, top: int | None, reading: Reading) -> pl.Dat
     table = run(table).lazy()
     sides = {"tn": (False, False), "fp": (False, True), "fn": (True, False), "tp": (True, True)}
     cells = pl.concat(
-        table.select(
-            *by_label,
-            truth=pl.lit(truth),
-            pred=pl.lit(pred),
-            n=pl.col(f"n_{name}").fill_null(0).cast(pl.Int64),
-            weight=name,
-        )
+        table.select(*by_label, truth=truth, pred=pred, n=f"n_{name}", weight=name)
         for name, (truth, pred) in sides.items()
-    )
+    ).with_columns(pl.col("n").fill_null(0).cast(pl.Int64))
     cell = ["class", "truth", "pred"]
     cells = in_order(_with_rate(cells, by_label, normalize), [*keys, *cell])
     label = pl.lit(reading.log.classes.series(reading.classes)).gather(pl.col("class"))

@@ -40,7 +40,9 @@ def test_ranks_follow_holm_over_all_pairs(metric, level):
     right = {m: ((log[m] >= 0.5) == log["y_true"]).to_numpy() for m in NOISE}
     tables = (np.bincount(2 * right[a] + right[b], minlength=4).reshape(2, 2) for a, b in pairs)
     rejected = multipletests([mcnemar(t).pvalue for t in tables], 1 - level, "holm")[0]
-    sure = [sorted(p, key=lambda m: right[m].sum()) for p, r in zip(pairs, rejected, strict=True) if r]
+    sure = [
+        sorted(p, key=lambda m: right[m].sum()) for p, r in zip(pairs, rejected, strict=True) if r
+    ]
     expected = {
         m: (
             1 + sum(right[other].sum() > right[m].sum() for other in NOISE),
@@ -101,14 +103,17 @@ def test_equal_models_share_a_rank():
 def test_more_samples_of_an_item_are_no_more_items():
     log = LOG.select(system="model", item="row", ok=(pl.col("y_score") > 0.5) == pl.col("y_true"))
     asked = {"metric": pe.mean("ok", higher_is_better=True), "model": "system", "id": "item"}
-    log = pl.concat([log] * 8 + [log.filter(system="a")]).filter(~pl.all_horizontal(
-        pl.col("system") == "b", pl.col("item") == 0))
+    log = pl.concat([log] * 8 + [log.filter(system="a")]).filter(
+        ~pl.all_horizontal(pl.col("system") == "b", pl.col("item") == 0)
+    )
     once = pe.leaderboard(log.unique(), cluster="item", **asked)
     found = pe.leaderboard(log, **asked)
     assert_frame_equal(found["model", "std_error", *RANKS], once["model", "std_error", *RANKS])
 
 
-TEXT = LOG.select("model", "row", y_true=pl.col("y_true").cast(str), y_pred=(pl.col("y_score") > 0.5).cast(str))
+TEXT = LOG.select(
+    "model", "row", y_true=pl.col("y_true").cast(str), y_pred=(pl.col("y_score") > 0.5).cast(str)
+)
 
 
 def test_it_names_the_average():
@@ -127,8 +132,11 @@ def test_it_names_the_average():
         (LOG.filter(model="a"), {}, "two or more models"),
         (LOG.drop("row"), {}, "no column 'row'"),
         (LOG.with_columns(row=pl.int_range(pl.len())), {}, "no item in common"),
-        (LOG.with_columns(
-            row=pl.when(model="a").then(299 - pl.col("row")).otherwise("row")), {}, "disagree"),
+        (
+            LOG.with_columns(row=pl.when(model="a").then(299 - pl.col("row")).otherwise("row")),
+            {},
+            "disagree",
+        ),
         (TEXT.with_columns(pl.when(pl.col("row") > 0).then("y_pred")), {}, "unanswered="),
     ],
 )
