@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval._errors import EvalError, check_option
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.classes import class_list
-from polars_eval._inputs.columns import Column, IntoColumn, advice, has_default
+from polars_eval._inputs.columns import Column, IntoColumn, advice, has_default, one_or_more
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
@@ -40,48 +40,31 @@ class Price:
 class Needs:
     """What a call uses. Only a null in one of these leaves a row out.
 
-    Attributes:
-        labels: A predicted class.
-        scores: What needs a score, by the name that a message should give it.
-        matrix: What needs a score per class, likewise.
-        probabilities: What needs scores within [0, 1], likewise.
-        complement: What needs 1 - score for the negative class of a single score, likewise.
-        unit_sum: What is wrong where a row's scores per class sum to more than 1, likewise.
-        logits: Scores strictly between 0 and 1.
-        per_row: The columns of `matrices.summarise` to derive from a score per class.
-        numbers: Truth and prediction as numbers, not classes.
-        domains: Further checks on those numbers.
-        values: Further numbers that metrics read, by their name in the rows: what a message calls
-            each, and the column.
-        prices: Likewise, the costs of each row, and what they are made of.
-        parts: Sets of these inputs whose complete rows are wanted apart, as by a metric.
-        without_truth: Whether "some" or "all" of the metrics need no truth.
-        binary: A positive class, even where the arguments do not ask for one.
-        all_classes: Every class, so `positive=` alone does not make the question binary.
-        auto: Whatever the arguments imply as well, so `positive=` does after all.
-        one_label: What cannot judge a multilabel log, by the name that a message should give it.
-        label_sets: A multilabel log, for an average over its rows.
+    A text is the name by which a message calls what needs it.
     """
 
-    labels: bool = False
+    labels: bool = False  # a predicted class
     scores: str | None = None
-    matrix: str | None = None
-    probabilities: str | None = None
-    complement: str | None = None
-    unit_sum: str | None = None
-    logits: bool = False
-    per_row: frozenset[str] = frozenset()
-    numbers: bool = False
-    domains: tuple[Domain, ...] = ()
+    matrix: str | None = None  # a score per class
+    probabilities: str | None = None  # scores within [0, 1]
+    complement: str | None = None  # 1 - score, for the negative class of a single score
+    unit_sum: str | None = None  # a row's scores per class summing to no more than 1
+    logits: bool = False  # scores strictly between 0 and 1
+    per_row: frozenset[str] = frozenset()  # these columns of `matrices.summarise`
+    numbers: bool = False  # truth and prediction as numbers, not classes
+    domains: tuple[Domain, ...] = ()  # further checks on those
+    # Further numbers, by their name in the rows: what a message calls each, and the column.
     values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
-    prices: Mapping[str, Sequence[Price]] = field(default_factory=dict)
-    parts: frozenset[Reads] = frozenset()
-    without_truth: Literal["some", "all"] | None = None
-    binary: bool = False
-    all_classes: bool = False
-    auto: bool = False
-    one_label: str | None = None
-    label_sets: bool = False
+    prices: Mapping[str, Sequence[Price]] = field(
+        default_factory=dict
+    )  # likewise, each row's costs
+    parts: frozenset[Reads] = frozenset()  # sets of inputs whose complete rows are wanted apart
+    without_truth: Literal["some", "all"] | None = None  # how many of the metrics need no truth
+    binary: bool = False  # a positive class, even where the arguments do not ask for one
+    all_classes: bool = False  # every class, so `positive=` alone does not make it binary
+    auto: bool = False  # whatever the arguments imply as well, so `positive=` does after all
+    one_label: str | None = None  # one class a row, so no multilabel log
+    label_sets: bool = False  # a multilabel log, for an average over its rows
 
     def __or__(self, other: "Needs") -> "Needs":
         either = {name: value or getattr(other, name) for name, value in vars(self).items()}
@@ -138,6 +121,10 @@ class Inputs:
         """From a verb's `locals()`, so that none that its signature has can go unforwarded."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
+    def is_default(self, argument: Literal["truth", "pred", "score"]) -> bool:
+        value, default = getattr(self, argument), f"y_{argument}".replace("truth", "true")
+        return value is None or (isinstance(value, str) and value == default)
+
     def has_score(self, schema: pl.Schema) -> bool:
         return self.score is not None or (self.pred is None and has_default(schema, "y_score"))
 
@@ -184,18 +171,15 @@ def lists_models(pred: IntoPreds, score: IntoScores) -> bool:
     return any(isinstance(value, list | tuple) for value in (pred, score))
 
 
-def pair_models(pred: IntoPreds, score: IntoScores) -> list[tuple[Any, Any]]:
-    """Each model's (pred, score)."""
-    lists = [value for value in (pred, score) if isinstance(value, list | tuple)]
-    if not lists:
-        return [(pred, score)]
-    if not all(lists):
+def pair_models(pred: IntoPreds, score: IntoScores) -> tuple[list[Any], list[Any]]:
+    """A pred and a score for each model, or none of the one."""
+    preds, scores = one_or_more(pred), one_or_more(score)
+    if (pred is not None and not preds) or (score is not None and not scores):
         raise EvalError("An empty list names no model. Give pred= or score= at least one column.")
-    if pred is None or score is None:
-        return [(None, item) if pred is None else (item, None) for item in lists[0]]
-    if len(lists) == 1 or len(lists[0]) != len(lists[1]):
+    is_even = len(preds) == len(scores) and lists_models(pred, None) == lists_models(None, score)
+    if preds and scores and not is_even:
         raise EvalError(
             "Several models need a pred and a score each: make pred= and score= lists of one "
             "length, or leave one out. A score per class is a mapping, {class: column}."
         )
-    return list(zip(*lists, strict=True))
+    return preds, scores

@@ -4,17 +4,19 @@ A check is one more aggregate of the reduction, judged on the small table. So it
 its own and holds no rows.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from sys import float_info
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.columns import Column
+
+Reduce: TypeAlias = Literal["min", "max", "sum"]
 
 MANY_ROWS = 30  # with fewer, a pattern that sound logs can show too may well be chance
 _EXACT = 2**53 - 1  # Float64 holds every integer up to here
@@ -30,13 +32,106 @@ SUM_TOLERANCE = 0.01
 # And how far rounding can have raised a score that has so many decimals.
 ROUNDINGS = {1: 0.05, 2: 0.005, 3: 0.0005, 4: 0.00005}
 
+_NO_ROW: Mapping[Reduce, float] = {"sum": 0}
+_WHOLE: Mapping[Reduce, float] = {"min": -_EXACT, "max": _EXACT}
+_UNIT: Mapping[Reduce, float] = {"min": 0, "max": 1}
+_OUTSIDE, _CLIP = "has values outside [0, 1]", "a rounding error with {code}.clip(0, 1)."
+_SIGMOID = (
+    "But {by} needs probabilities. Give each logit a sigmoid of its own, with "
+    "{code}.arr.eval(1 / (1 + (-pl.element()).exp()))"
+)
+_BAD_WEIGHT = "has negative or infinite values"
+_MEND_WEIGHT = "A {argument} is finite and at least 0: correct those rows, or filter them out."
+_LARGE_COUNT = "is too large for a count of rows", "Pass it as weight=."
+_LEAVE_OUT = "To leave those rows out,"
+
+# Each fault of a column: the limits that show it, the problem, and the fix.
+_FAULTS: Mapping[str, tuple[Mapping[Reduce, float], str, str]] = {
+    "nan": (_NO_ROW, "holds NaN", _LEAVE_OUT + " pass {code}.fill_nan(None) in its place."),
+    "nan among": (
+        _NO_ROW,
+        "holds NaN",
+        _LEAVE_OUT + " apply fill_nan(None) to each score: in a list, with list.eval().",
+    ),
+    "infinite": (
+        _NO_ROW,
+        "is infinite",
+        "Correct those rows, or drop them with filter({code}.is_finite()).",
+    ),
+    "inexact": (
+        _WHOLE,
+        "has numbers too large for Float64 to hold exactly",
+        "Subtract one offset from truth and prediction while they are whole numbers, or accept the "
+        "rounding with {code}.cast(pl.Float64).",
+    ),
+    "wide": (
+        _WHOLE,
+        "has 128-bit integers too large to tell apart",
+        "Pass {code}.cast(pl.Int64), or .rank() if they do not fit.",
+    ),
+    "digits": (
+        _NO_ROW,
+        "has values that differ only past the digits of a Float64",
+        "Pass {code}.rank() to keep them apart, or .cast(pl.Float64) to let them tie.",
+    ),
+    "negative": ({"min": 0}, _BAD_WEIGHT, _MEND_WEIGHT),
+    "heavy": (
+        {"sum": float_info.max / 8},
+        f"{_BAD_WEIGHT}, or is too large to add up",
+        _MEND_WEIGHT,
+    ),
+    "large count": ({"max": _EXACT}, *_LARGE_COUNT),
+    "many": ({"sum": _MOST_ROWS}, *_LARGE_COUNT),
+    "fraction": (
+        _NO_ROW,
+        "has fractions",
+        "A count is a whole number of rows. Pass fractions as weight=.",
+    ),
+    "no probability": (
+        _UNIT,
+        _OUTSIDE,
+        "But {by} needs probabilities. Convert logits with pe.softmax({name!r}), and percentages "
+        "with {code} / 100. Mend " + _CLIP,
+    ),
+    "no threshold": (
+        _UNIT,
+        _OUTSIDE,
+        "The default threshold, 0.5, is for probabilities. Pass threshold=, such as 0 for logits, "
+        "or mend " + _CLIP,
+    ),
+    "no probability of a label": (_UNIT, _OUTSIDE, _SIGMOID + "."),
+    "no threshold of a label": (_UNIT, _OUTSIDE, _SIGMOID + ", or pass threshold=0."),
+    "excessive": (
+        _NO_ROW,
+        "sums to more than 1 over the classes",
+        "But {by} takes the classes as exclusive. Turn each row of logits into probabilities with "
+        "pe.softmax(), not with a sigmoid for each class.",
+    ),
+    "misfit": (
+        _NO_ROW,
+        "has a list whose length differs from classes=",
+        "Give each row one score per class, in the order of classes=.",
+    ),
+    # A model that skips its hard rows would look better than one that tries them.
+    "unanswered": (
+        _NO_ROW,
+        "has no answer where there is a truth",
+        'Pass unanswered="wrong" to count them as misses, or unanswered="drop" to leave them out.',
+    ),
+    "nothing to miss": (
+        _NO_ROW,
+        "has no answer where the truth has no label to miss",
+        'Pass unanswered="drop", or fill those rows with a wrong label.',
+    ),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Aggregate:
     """One number of all the rows, which the reduction gathers on its way."""
 
     values: pl.Expr
-    reduce: Literal["min", "max", "sum"]
+    reduce: Reduce
 
     def reduced(self, values: pl.Expr) -> pl.Expr:
         """Reduce the rows' values, or earlier reductions of them."""
@@ -46,24 +141,19 @@ class Aggregate:
 
 @dataclass(frozen=True, eq=False)
 class Check(Aggregate):
-    """Fails when the minimum of `values` is below `limit`, or their maximum or sum above it.
-
-    Attributes:
-        detail: How a message shows what was found. By default a sum is a number of rows.
-    """
+    """Fails when the minimum of `values` is below `limit`, or their maximum or sum above it."""
 
     limit: float
     problem: str
     fix: str
-    detail: str | None = None
 
     def judge(self, found: float | None) -> None:
-        if found is None or not (
+        if found is not None and (
             found < self.limit if self.reduce == "min" else found > self.limit
         ):
-            return
-        usual = "in {:,.0f} of its rows" if self.reduce == "sum" else "such as {!r}"
-        raise EvalError(f"{self.problem}, {(self.detail or usual).format(found)}. {self.fix}")
+            total = f"{found:.3g} in all" if self.limit else f"in {found:,.0f} of its rows"
+            detail = total if self.reduce == "sum" else f"such as {found!r}"
+            raise EvalError(f"{self.problem}, {detail}. {self.fix}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,117 +164,39 @@ class Pattern:
     judge: Callable[[int, list[float]], None]
 
 
-def no_nan(column: Column) -> list[Check]:
-    if not column.dtype.is_float():
-        return []
-    fix = f"To leave those rows out, pass {column.code}.fill_nan(None) in its place."
-    return [Check(column.expr.is_nan(), "sum", 0, f"The {column} holds NaN", fix)]
+def check(fault: str, column: Column, values: pl.Expr | None = None, by: str = "") -> list[Check]:
+    """`values` marks the faulty rows, unless the column has limits. `by` is what needs those."""
+    limits, problem, fix = _FAULTS[fault]
+    fix = fix.format(code=column.code, name=column.name, argument=column.argument, by=by)
+    values = column.expr if values is None else values
+    values = values.cast(pl.Float64) if limits.get("sum") else values
+    return [Check(values, end, limits[end], f"The {column} {problem}", fix) for end in limits]
 
 
-def no_nan_among(highest: Column) -> list[Check]:
-    """For a score per class, whose highest is NaN if any is."""
-    fix = (
-        "To leave those rows out, apply fill_nan(None) to each score: in a list, with list.eval()."
-    )
-    return [replace(check, fix=fix) for check in no_nan(highest)]
-
-
-def within(column: Column, low: float, high: float, problem: str, fix: str) -> list[Check]:
-    problem = f"The {column} {problem}"
-    return [
-        Check(column.expr, "min", low, problem, fix),
-        Check(column.expr, "max", high, problem, fix),
-    ]
-
-
-def exact_in_float(column: Column) -> list[Check]:
-    """Whole numbers that Float64 would round, so that their differences are lost."""
-    fix = (
-        "Subtract one offset from truth and prediction while they are whole numbers, or accept the "
-        f"rounding with {column.code}.cast(pl.Float64)."
-    )
-    return within(column, -_EXACT, _EXACT, "has numbers too large for Float64 to hold exactly", fix)
-
-
-def digits_apart(column: Column, exact: pl.Expr) -> Check:
-    """Decimal scores that Float64 would tie. Only all the rows at once can show that."""
-    scores = pl.concat_arr(exact).explode(empty_as_null=False)
-    lost = scores.n_unique() - scores.cast(pl.Float64).n_unique()
-    problem = f"The {column} has values that differ only past the digits of a Float64"
-    fix = f"Pass {column.code}.rank() to keep them apart, or .cast(pl.Float64) to let them tie."
-    return Check(lost, "sum", 0, problem, fix)
+def no_nan(column: Column, fault: str = "nan") -> list[Check]:
+    return check(fault, column, column.expr.is_nan()) if column.dtype.is_float() else []
 
 
 def finite(column: Column) -> list[Check]:
     if column.exact is not None:
-        return exact_in_float(column)
-    if not column.dtype.is_float():
-        return []
-    fix = f"Correct those rows, or drop them with filter({column.code}.is_finite())."
+        return check("inexact", column)
     is_infinite = (column.expr == inf) | (column.expr == -inf)  # faster than is_infinite()
-    return [*no_nan(column), Check(is_infinite, "sum", 0, f"The {column} is infinite", fix)]
+    return (
+        no_nan(column) + check("infinite", column, is_infinite) if column.dtype.is_float() else []
+    )
 
 
 def valid_weight(column: Column) -> list[Check]:
-    fix = f"A {column.argument} is finite and at least 0: correct those rows, or filter them out."
-    negative = Check(column.expr, "min", 0, f"The {column} has negative or infinite values", fix)
-    problem = f"The {column} has negative or infinite values, or is too large to add up"
-    return [*no_nan(column), negative, _sum_below(column, float_info.max / 8, problem, fix)]
-
-
-def _sum_below(column: Column, limit: float, problem: str, fix: str) -> Check:
-    return Check(column.expr.cast(pl.Float64), "sum", limit, problem, fix, detail="{:.3g} in all")
+    return no_nan(column) + check("negative", column) + check("heavy", column)
 
 
 def valid_count(column: Column) -> list[Check]:
-    checks = valid_weight(column)
-    too_large = f"The {column} is too large for a count of rows"
-    checks.append(Check(column.expr, "max", _EXACT, too_large, "Pass it as weight=."))
-    checks.append(_sum_below(column, _MOST_ROWS, too_large, "Pass it as weight=."))
-    if column.dtype.is_float():
-        fix = "A count is a whole number of rows. Pass fractions as weight=."
-        checks.append(Check(column.expr % 1 > 0, "sum", 0, f"The {column} has fractions", fix))
-    return checks
+    fractions = check("fraction", column, column.expr % 1 > 0) if column.dtype.is_float() else []
+    return valid_weight(column) + check("large count", column) + check("many", column) + fractions
 
 
 def valid_score(column: Column) -> list[Check]:
-    if not column.narrowed:
-        return no_nan(column)
-    fix = f"Pass {column.code}.cast(pl.Int64), or .rank() if they do not fit."
-    return within(column, -_EXACT, _EXACT, "has 128-bit integers too large to tell apart", fix)
-
-
-def probabilities(column: Column, needed_by: str) -> list[Check]:
-    fix = (
-        f"But {needed_by} needs probabilities. Convert logits with "
-        f"pe.softmax({column.name!r}), and percentages with {column.code} / 100. Mend a rounding "
-        f"error with {column.code}.clip(0, 1)."
-    )
-    return within(column, 0, 1, "has values outside [0, 1]", fix)
-
-
-def fit_default_threshold(column: Column) -> list[Check]:
-    fix = (
-        "The default threshold, 0.5, is for probabilities. Pass threshold=, such as 0 for logits, "
-        f"or mend a rounding error with {column.code}.clip(0, 1)."
-    )
-    return within(column, 0, 1, "has values outside [0, 1]", fix)
-
-
-def unit_sum(excessive: pl.Expr, score: Column, needed_by: str) -> Check:
-    problem = f"The {score} sums to more than 1 over the classes"
-    fix = (
-        f"But {needed_by} takes the classes as exclusive. Turn each row of logits into "
-        "probabilities with pe.softmax(), not with a sigmoid for each class."
-    )
-    return Check(excessive, "sum", 0, problem, fix)
-
-
-def answered(pred: Column, is_asked: pl.Expr) -> Check:
-    """A model that skips its hard rows would look better than one that tries them."""
-    fix = 'Pass unanswered="wrong" to count them as misses, or unanswered="drop" to leave them out.'
-    problem = f"The {pred} has no answer where there is a truth"
-    return Check(pred.expr.is_null() & is_asked, "sum", 0, problem, fix)
+    return check("wide", column) if column.narrowed else no_nan(column)
 
 
 def score_against_pred(score: Column, pred: Column, flagged: pl.Expr) -> Pattern:

@@ -24,28 +24,17 @@ EVERY_CLASS = 'evaluate every class with average="macro" and pred= or a score pe
 
 @dataclass(frozen=True, eq=False)
 class Classes:
-    """What is known about the classes before any row is read.
-
-    Attributes:
-        declared: All classes in order, from `classes=` or a score per class.
-        listed: Whether `classes=` vouches for odd spellings.
-        positive: The positive class, where the arguments or the dtype give one.
-        assumed: Whether `positive` is 1 on condition that the labels are 0/1 or -1/1.
-        two_only: Whether a third class is an error.
-        binary: Whether the question is about the positive class against the rest.
-        chosen: The classes in `labels=`.
-        multilabel: Whether a row has a List of them. `truth` then has the dtype of one.
-    """
+    """What is known about the classes before any row is read."""
 
     truth: Column
-    declared: tuple[Label, ...] | None
-    listed: bool
-    positive: Label | None
-    assumed: bool
-    two_only: bool
-    binary: bool
-    chosen: tuple[Label, ...] | None = None
-    multilabel: bool = False
+    declared: tuple[Label, ...] | None  # all classes in order, from `classes=` or a score per class
+    listed: bool  # whether `classes=` vouches for odd spellings
+    chosen: tuple[Label, ...] | None  # the classes in `labels=`
+    positive: Label | None = None  # where the arguments or the dtype give one
+    assumed: bool = False  # whether that is 1 on condition that the labels are 0/1 or -1/1
+    two_only: bool = False  # whether a third class is an error
+    binary: bool = False  # whether the question is about the positive class against the rest
+    multilabel: bool = False  # whether a row has a List of them, of which `truth` has one's dtype
 
     @property
     def order(self) -> tuple[Label, ...] | None:
@@ -168,21 +157,17 @@ def resolve_classes(
         raise _too_many(truth, "classes=", declared, positive)
     if binary and positive is None:
         raise _no_positive(truth, declared)
-    labels = _list_of(truth, "labels", chosen, at_least=1)
-    if declared is not None:
-        require_chosen(labels, declared)
-    return Classes(truth, declared, listed is not None, positive, assumed, two_only, binary, labels)
+    labels = choose(truth, chosen, declared)
+    return Classes(truth, declared, listed is not None, labels, positive, assumed, two_only, binary)
 
 
-def resolve_labels(
-    label: Column, declared: Sequence[Label] | None, chosen: Iterable[Label] | None, *, listed: bool
-) -> Classes:
-    """The classes of a multilabel log, which has no positive one."""
-    labels = _list_of(label, "labels", chosen, at_least=1)
+def choose(
+    truth: Column, values: Iterable[Label] | None, declared: Sequence[Label] | None
+) -> tuple[Label, ...] | None:
+    labels = _list_of(truth, "labels", values, at_least=1)
     if declared is not None:
         require_chosen(labels, declared)
-    order = None if declared is None else tuple(declared)
-    return Classes(label, order, listed, None, False, False, False, labels, multilabel=True)
+    return labels
 
 
 def declare(truth: Column, classes: Iterable[Label] | None) -> tuple[Label, ...] | None:

@@ -20,18 +20,14 @@ DEFAULT_NAMES = ("y_true", "y_pred", "y_score", "y_weight", "y_count")
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """An input: what it is called, how to compute it, and its dtype.
-
-    `narrowed` marks 128-bit integers read as Float64, since NumPy has none. `exact` is
-    the column as it came, where it has been cast to Float64 and may have had more digits.
-    """
+    """An input: what it is called, how to compute it, and its dtype."""
 
     argument: str
     name: str
     expr: pl.Expr
     dtype: pl.DataType
-    narrowed: bool = False
-    exact: pl.Expr | None = None
+    narrowed: bool = False  # whether it is 128-bit integers read as Float64, since NumPy has none
+    exact: pl.Expr | None = None  # as it came, where a cast to Float64 may have lost digits
 
     def __str__(self) -> str:
         return f"{self.argument} column {self.name!r}"

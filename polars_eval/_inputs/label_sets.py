@@ -17,6 +17,7 @@ from polars_eval._inputs.columns import Column, fields_of, instance, is_text
 from polars_eval._inputs.labels import (
     Label,
     as_labels,
+    dtype_of_labels,
     fits,
     kind_of,
     label_of_field,
@@ -28,15 +29,11 @@ FOR_LISTS = "For a List, apply that to pl.element() in list.eval(), and drop the
 
 @dataclass(frozen=True, eq=False)
 class LabelSets:
-    """The columns of a multilabel log, as the user gave them.
-
-    Attributes:
-        was_one_class: Whether the truth is a single class, which has been made a List here.
-    """
+    """The columns of a multilabel log, as the user gave them."""
 
     truth: Column
     preds: Sequence[Column]
-    was_one_class: bool = False
+    was_one_class: bool = False  # whether the truth is a single class, made a List here
 
     def __post_init__(self) -> None:
         for pred in self.preds:
@@ -88,12 +85,7 @@ class LabelSets:
                 require_comparable(items[0], item)
         fields = [name for column in self.columns for name in _field_names(column)]
         fields = [name for name in fields if not name.removeprefix("-").isdecimal()]
-        hints = [
-            *(item.dtype for item in items),
-            *(pl.Series([label], strict=False).dtype for label in (*named, *fields[:1])),
-            pl.Int64(),
-        ]
-        return replace(self.truth, dtype=next(dtype for dtype in hints if dtype != pl.Null))
+        return replace(self.truth, dtype=dtype_of_labels(items, (*named, *fields[:1])))
 
     def declared(self, label: Column, listed: Sequence[Label] | None) -> tuple[Label, ...] | None:
         """The labels in order, where `classes=` or a multi-hot column names them all."""

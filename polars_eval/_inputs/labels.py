@@ -4,7 +4,8 @@
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from math import isfinite
 from numbers import Real
 from typing import Any, Literal, TypeAlias
@@ -84,6 +85,12 @@ def as_labels(truth: Column, values: Sequence[Any], argument: str) -> tuple[Labe
             as_label(truth, extreme, argument)
         return tuple(values)
     return tuple(as_label(truth, value, argument) for value in values)
+
+
+def dtype_of_labels(columns: Iterable[Column], named: Iterable[object]) -> pl.DataType:
+    """For a column that has no dtype of labels: that of the other columns, or the arguments'."""
+    dtypes = chain((c.dtype for c in columns), (pl.Series([x], strict=False).dtype for x in named))
+    return next((dtype for dtype in dtypes if dtype != pl.Null), pl.Int64())
 
 
 def text_of(label: Label) -> str:

@@ -61,50 +61,30 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """A log's keys, classes and models. It holds no rows, so a plan step may keep it.
+    """A log's keys, classes and models. It holds no rows, so a plan step may keep it."""
 
-    Attributes:
-        keys: The keys of the result. Side-by-side models are the first.
-        classes: None for regression.
-        decision: None where no predicted class or number is used.
-        scoring: None where no score is used.
-        weighted: Whether the rows have `weight`.
-        counted: Whether they have `count`.
-        label_sets: The columns of a multilabel log, as they were given.
-        within: The verb's own keys, such as the fold.
-        n_compared: How many of its last keys the verb compares, so that an item may span them.
-        has_truth: Whether a row needs one. If not, each row is taken as of its predicted class.
-        value_columns: The further numbers that its metrics read.
-        judges_scores: Whether they read the score itself, and not only the class it predicts.
-        parts: The same log for what reads fewer of the inputs, and so may have more rows.
-        flag: For such a part, the column of the whole log's rows that marks its missing ones.
-        keeps_unanswered: Whether a null predicted class is a miss, and not a missing row.
-        has_intervals: Whether the verb was given a level.
-        has_threshold: Whether it was given a threshold.
-        warn: Tells of a problem, unless the call has done so already.
-    """
-
-    keys: Keys
-    classes: Classes | None
+    keys: Keys  # of the result. Side-by-side models are the first
+    classes: Classes | None  # None for regression
     models: tuple[Model, ...]
-    decision: Decision | None
-    scoring: Scoring | None
+    decision: Decision | None  # None where no predicted class or number is used
+    scoring: Scoring | None  # None where no score is used
     source: Source
-    weighted: bool
-    counted: bool
+    weighted: bool  # whether the rows have `weight`
+    counted: bool  # and `count`
     low_memory: bool
-    label_sets: LabelSets | None
-    within: tuple[Column, ...] = ()
-    n_compared: int = 0
-    has_truth: bool = True
-    value_columns: tuple[str, ...] = ()
-    judges_scores: bool = True
+    label_sets: LabelSets | None  # the columns of a multilabel log, as they were given
+    within: tuple[Column, ...] = ()  # the verb's own keys, such as the fold
+    n_compared: int = 0  # how many of its last keys the verb compares, so an item may span them
+    has_truth: bool = True  # if no row needs one, each is taken as of its predicted class
+    value_columns: tuple[str, ...] = ()  # the further numbers that its metrics read
+    judges_scores: bool = True  # whether they read the score itself, and not only its class
+    # The same log for what reads fewer of the inputs, and so may have more rows.
     parts: Mapping[Reads, "Log"] = field(default_factory=dict)
-    flag: str = "missing"
-    keeps_unanswered: bool = False
-    has_intervals: bool = False
-    has_threshold: bool = False
-    warn: Warn = field(default_factory=warner)
+    flag: str = "missing"  # of a part, the whole log's column that marks its missing rows
+    keeps_unanswered: bool = False  # whether a null predicted class is a miss, not a missing row
+    has_intervals: bool = False  # whether the verb was given a level
+    has_threshold: bool = False  # and a threshold
+    warn: Warn = field(default_factory=warner)  # tells each problem once a call
 
     @property
     def side_by_side(self) -> bool:

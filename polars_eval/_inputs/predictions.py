@@ -9,10 +9,10 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Inputs, Needs, lists_models, pair_models
-from polars_eval._inputs.classes import Classes, declare, resolve_classes, resolve_labels
+from polars_eval._inputs.classes import Classes, choose, declare, resolve_classes
 from polars_eval._inputs.columns import Column, resolve_column
 from polars_eval._inputs.label_sets import LabelSets, as_set, is_label_set
-from polars_eval._inputs.labels import Label, kind_of, require_comparable
+from polars_eval._inputs.labels import Label, dtype_of_labels, kind_of, require_comparable
 from polars_eval._inputs.scores import IntoScore, Score, as_float, cast, resolve_score
 from polars_eval._inputs.thresholds import Threshold, ThresholdTable
 
@@ -26,24 +26,24 @@ _NO_TRUTH = Column("truth", "y_true", pl.repeat(None, pl.len()), pl.Null())
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """`preds` and `scores` have an entry for each model, or none.
-
-    Attributes:
-        side_by_side: Whether the models came as a list.
-        classes: None for regression.
-        decision: None where no predicted class or number is used.
-        scoring: None where no score is used.
-        label_sets: For a multilabel log, `truth` and `preds` before they became Lists.
-    """
+    """`preds` and `scores` have an entry for each model, or none. The rest are as in `Log`."""
 
     truth: Column
     preds: Sequence[Column]
     scores: Sequence[Score]
-    side_by_side: bool
-    classes: Classes | None
-    decision: Decision | None
-    scoring: Scoring | None
+    side_by_side: bool  # whether the models came as a list
+    classes: Classes | None = None
+    decision: Decision | None = None
+    scoring: Scoring | None = None
     label_sets: LabelSets | None = None
+
+    def used(self, needs: Needs, decision: Decision) -> "Predictions":
+        """With what the call uses of them. `decision` is how a score would predict."""
+        chosen = None if not needs.labels else "given" if self.preds else decision
+        scoring: Scoring | None = None
+        if self.scores and (needs.scores or chosen != "given"):
+            scoring = "single" if self.scores[0].classes is None else "matrix"
+        return replace(self, decision=chosen, scoring=scoring)
 
     @property
     def names(self) -> list[str]:
@@ -59,33 +59,35 @@ def resolve_predictions(
 ) -> Predictions:
     pred, score = inputs.predictions(schema, needs)
     side_by_side = lists_models(pred, score)
-    models = pair_models(pred, score)
+    given_preds, named = pair_models(pred, score)
     has_truth = needs.without_truth != "all"
     truth = resolve_column(schema, "truth", inputs.truth) if has_truth else _NO_TRUTH
-    preds = [resolve_column(schema, "pred", pred) for pred, _ in models if pred is not None]
+    preds = [resolve_column(schema, "pred", pred) for pred in given_preds]
     if not has_truth:
-        if not isinstance(inputs.truth, str) or inputs.truth != "y_true" or "y_true" in schema:
+        if not inputs.is_default("truth") or "y_true" in schema:
             unused = resolve_column(schema, "truth", inputs.truth)  # a wrong name is a mistake
             truth = unused if is_label_set(unused) else truth  # it says how to read the scores
         if needs.only_values:
-            return Predictions(as_float(_NO_TRUTH), [], [], False, None, None, None)
+            return Predictions(as_float(_NO_TRUTH), [], [], False)
         if preds:  # the classes are then theirs, and messages say so
             truth = replace(truth, argument="pred", name=preds[0].name)
     if needs.numbers:
-        truth, preds = _as_numbers(truth, preds, inputs)
-        return Predictions(truth, preds, [], side_by_side, None, "given", None)
+        if any(given is not None for given in (inputs.positive, inputs.classes, inputs.labels)):
+            raise EvalError("Regression has no classes. Leave out positive=, classes= and labels=.")
+        truth, *preds = map(as_float, (truth, *preds))
+        return Predictions(truth, preds, [], side_by_side, decision="given")
 
     if any(map(is_label_set, (truth, *preds))):
-        return _of_label_sets(schema, inputs, needs, LabelSets(truth, preds), models, side_by_side)
-    truth, preds = _as_labels(truth, preds, _named_labels(schema, inputs, models[0][1]))
+        return _of_label_sets(schema, inputs, needs, LabelSets(truth, preds), named)
+    truth, preds = _as_labels(truth, preds, _named_labels(schema, inputs, named))
     listed = declare(truth, inputs.classes)
-    scores = [resolve_score(schema, s, truth, listed) for _, s in models if s is not None]
+    scores = [resolve_score(schema, s, truth, listed) for s in named]
     scored = _scored_classes(scores)
     is_by_label = isinstance(threshold, ThresholdTable) and "label" in threshold.keys
     if is_by_label and scored is not None and inputs.positive is None and not needs.binary:
         # With a threshold each, the classes are binary questions, as a multilabel log's are.
         sets = LabelSets(as_set(truth), [], was_one_class=True)
-        return _of_label_sets(schema, inputs, needs, sets, models, side_by_side)
+        return _of_label_sets(schema, inputs, needs, sets, named)
     if needs.label_sets:
         raise EvalError(
             f'average="samples" averages over rows that have several labels each, and the {truth} '
@@ -113,36 +115,22 @@ def resolve_predictions(
         scores, single = [score.of_class(classes.positive) for score in scores], True
     elif scored is not None:
         scores = [score.in_order(classes.declared or ()) for score in scores]
-
-    decision: Decision | None = None
-    if needs.labels:
-        decision = "given" if preds else "threshold" if thresholds or single else "highest"
-    is_scored = bool(scores) and bool(needs.scores or decision != "given")
-    scoring: Scoring | None = None if not is_scored else "single" if single else "matrix"
-    return Predictions(truth, preds, scores, side_by_side, classes, decision, scoring)
+    given = Predictions(truth, preds, scores, side_by_side, classes)
+    return given.used(needs, "threshold" if thresholds or single else "highest")
 
 
 def _of_label_sets(
-    schema: pl.Schema,
-    inputs: Inputs,
-    needs: Needs,
-    sets: LabelSets,
-    models: Sequence[tuple[object, IntoScore | None]],
-    side_by_side: bool,
+    schema: pl.Schema, inputs: Inputs, needs: Needs, sets: LabelSets, named: Sequence[IntoScore]
 ) -> Predictions:
     sets.require_fit(inputs.positive, needs)
-    given = [score for _, score in models]
-    label = sets.label(_named_labels(schema, inputs, given[0]))
+    label = sets.label(_named_labels(schema, inputs, named))
     sets.require_no_marks(label, inputs.classes)
     listed = declare(label, inputs.classes)
     declared = sets.declared(label, listed)
+    # The order of a Struct's fields is no promise about that of an Array.
+    orders = (listed if sets.has_fields and _is_bare(schema, s) else declared for s in named)
     scores = [
-        # The order of a Struct's fields is no promise about that of an Array.
-        resolve_score(
-            schema, s, label, listed if sets.has_fields and _is_bare(schema, s) else declared
-        )
-        for s in given
-        if s is not None
+        resolve_score(schema, s, label, order) for s, order in zip(named, orders, strict=True)
     ]
     if scores and (scored := _scored_classes(scores)) is None:
         raise EvalError(
@@ -150,13 +138,12 @@ def _of_label_sets(
             f"{scores[0].column} has one a row. Pass an Array, a Struct or {{label: column}}."
         )
     declared = declared or (tuple(scored or ()) if scores else None)
-    found = resolve_labels(label, declared, inputs.labels, listed=listed is not None)
+    chosen = choose(label, inputs.labels, declared)
+    classes = Classes(label, declared, listed is not None, chosen, multilabel=True)
     scores = [score.in_order(declared or ()) for score in scores]
-    truth, *preds = sets.as_lists(found)
-    decision: Decision | None = None if not needs.labels else "given" if preds else "threshold"
-    is_scored = bool(scores) and bool(needs.scores or decision != "given")
-    scoring: Scoring | None = "matrix" if is_scored else None
-    return Predictions(truth, preds, scores, side_by_side, found, decision, scoring, sets)
+    truth, *preds = sets.as_lists(classes)
+    given = Predictions(truth, preds, scores, lists_models(inputs.pred, inputs.score), classes)
+    return replace(given, label_sets=sets).used(needs, "threshold")
 
 
 def _is_bare(schema: pl.Schema, score: IntoScore) -> bool:
@@ -165,18 +152,13 @@ def _is_bare(schema: pl.Schema, score: IntoScore) -> bool:
     return isinstance(dtype, pl.List | pl.Array) and dtype.inner != pl.Struct
 
 
-def _as_numbers(truth: Column, preds: list[Column], inputs: Inputs) -> tuple[Column, list[Column]]:
-    if inputs.positive is not None or inputs.classes is not None or inputs.labels is not None:
-        raise EvalError("Regression has no classes. Leave out positive=, classes= and labels=.")
-    truth, *preds = (as_float(column) for column in (truth, *preds))
-    return truth, preds
-
-
-def _named_labels(schema: pl.Schema, inputs: Inputs, score: IntoScore | None) -> Iterator[object]:
+def _named_labels(
+    schema: pl.Schema, inputs: Inputs, scores: Sequence[IntoScore]
+) -> Iterator[object]:
     """The classes that the arguments mention. A Struct field of digits names a number."""
     yield from [inputs.positive] if inputs.classes is None else islice(inputs.classes, 1)
     yield from islice(() if inputs.labels is None else inputs.labels, 1)
-    if isinstance(score, Mapping):
+    if isinstance(score := next(iter(scores), None), Mapping):
         yield from score
     elif score is not None:
         dtype = resolve_column(schema, "score", score).dtype
@@ -187,14 +169,8 @@ def _named_labels(schema: pl.Schema, inputs: Inputs, score: IntoScore | None) ->
 def _as_labels(
     truth: Column, preds: list[Column], named: Iterable[object]
 ) -> tuple[Column, list[Column]]:
-    # A column of nothing but nulls has no dtype of its own, so it takes one that fits the rest.
     if truth.dtype == pl.Null:
-        hints = [
-            *(pred.dtype for pred in preds),
-            *(pl.Series([label], strict=False).dtype for label in named),
-            pl.Int64(),
-        ]
-        truth = cast(truth, next(dtype for dtype in hints if dtype != pl.Null))
+        truth = cast(truth, dtype_of_labels(preds, named))
     preds = [cast(pred, truth.dtype) if pred.dtype == pl.Null else pred for pred in preds]
     kind_of(truth)
     for pred in preds:

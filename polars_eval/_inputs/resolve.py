@@ -1,6 +1,6 @@
 """From a schema and a verb's arguments to a `Log`."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from polars_eval._inputs.keys import Keys, resolve_keys
 from polars_eval._inputs.log import SCORE_COLUMNS, Log, Model
 from polars_eval._inputs.predictions import Predictions, resolve_predictions
 from polars_eval._inputs.roles import ROW_ID
-from polars_eval._inputs.rows import RowBuilder, rows_of_model
+from polars_eval._inputs.rows import RowBuilder
 from polars_eval._inputs.scores import as_float
 from polars_eval._inputs.source import Source
 from polars_eval._inputs.thresholds import Threshold, ThresholdTable, resolve_threshold
@@ -56,11 +56,15 @@ def resolve_log(
     extra, roles = dict(extra or {}), {"item": None, **(roles or {})} if units else roles or {}
     for name, column, own_checks in _units(schema, inputs) if units else ():
         extra[name], extra_checks = column, [*extra_checks, *own_checks]
-    consumed = [*consumed, *_read_as_inputs(inputs, given.columns, within, extra.values())]
+    # A column that only helps to compute an input, as for a threshold per model, stays a key.
+    read = [inputs.weight, inputs.count, *(column.source for column in given.columns)]
+    read += [c.name for c in (*within, *extra.values()) if c in within or c.expr.meta.is_column()]
+    consumed = [*consumed, *(name for name in read if isinstance(name, str))]
     keys = resolve_keys(schema, inputs.by, consumed=consumed)
     keys = _with_own_keys(keys, within, given.names if given.side_by_side else None)
 
-    shared = RowBuilder(inline=inline)
+    source = Source(is_shared=inputs.paired and len(given.names) > 1)
+    shared = RowBuilder(schema, inputs, needs, given, source, inline)
     for id_, key in list(zip(keys.ids, keys.columns, strict=True))[given.side_by_side :]:
         shared.add(id_, key, "always" if key in within else None)
     has_truth = needs.without_truth != "all"
@@ -71,38 +75,22 @@ def resolve_log(
     for name, column in extra.items():
         shared.add(name, column, roles.get(name, "always"))
     shared.checks += extra_checks
-    shared.add_weights(schema, inputs.weight, inputs.count)
-    if needs.numbers:
-        shared.checks += checks.finite(truth)
+    shared.add_weights()
+    shared.checks += checks.finite(truth) if needs.numbers else []
 
-    builders = []
-    for index in range(len(given.names)):
-        own = _own(threshold, schema, keys, given, index)
-        builders.append(rows_of_model(shared, schema, inputs, given, index, needs, own))
-    models = (
-        Model(
-            name if given.side_by_side else None,
-            given.preds[index] if given.decision == "given" else None,
-            tuple(rows.checks),
-            rows.names,
-            tuple(rows.patterns),
-        )
-        for index, (name, rows) in enumerate(zip(given.names, builders, strict=True))
-    )
+    builders, models = [], []
+    for index, name in enumerate(given.names):
+        builders.append(rows := shared.of_model(index, _own(threshold, schema, keys, given, index)))
+        pred = rows.pred if given.decision == "given" else None
+        own = pred, tuple(rows.checks), rows.names, tuple(rows.patterns)
+        models.append(Model(name if given.side_by_side else None, *own))
     log = Log(
         keys,
         given.classes,
         tuple(models),
         given.decision,
         given.scoring,
-        Source(
-            {name: value for rows in builders for name, value in rows.selected.items()},
-            {name: value for rows in builders for name, value in rows.packed.items()},
-            {name: value for rows in builders for name, value in rows.derived.items()},
-            flags=[],
-            held_checks=[check for rows in builders for check in rows.held_checks],
-            is_shared=inputs.paired and len(builders) > 1,
-        ),
+        source,
         weighted="weight" in shared.names,
         counted="count" in shared.names,
         low_memory=inputs.low_memory,
@@ -115,9 +103,7 @@ def resolve_log(
         judges_scores=needs.scores is not None,
         keeps_unanswered=inputs.unanswered == "wrong" and given.decision == "given",
     )
-    return with_parts(
-        log, builders, needs.parts | ({OUTPUTS} if needs.without_truth == "some" else set())
-    )
+    return _with_parts(log, builders, {*needs.parts, *[OUTPUTS] * (needs.without_truth == "some")})
 
 
 resolve_units = partial(resolve_log, units=True)
@@ -139,20 +125,6 @@ def _own(
     elif "label" not in columns or given.scoring == "matrix" or given.scores[index].is_picked:
         threshold = threshold.only("label", given.classes.positive)
     return threshold.matched(schema, of_rows)
-
-
-def _read_as_inputs(
-    inputs: Inputs, judged: Iterable[Column], within: Iterable[Column], extra: Iterable[Column]
-) -> list[str]:
-    """A column that only helps to compute an input, as for a threshold per model, stays a key."""
-    names = [
-        *(column.source for column in judged),
-        *(column.name for column in within),
-        *(column.name for column in extra if column.expr.meta.is_column()),
-        inputs.weight,
-        inputs.count,
-    ]
-    return [name for name in names if isinstance(name, str)]
 
 
 def _with_own_keys(keys: Keys, within: Sequence[Column], models: Sequence[str] | None) -> Keys:
@@ -200,34 +172,31 @@ def _combined(parts: Sequence[Column]) -> Column:
     )
 
 
-def with_parts(log: Log, builders: Sequence[RowBuilder], parts: Collection[Reads]) -> Log:
-    """Parts that need the same columns are one, and one that needs them all is the log itself."""
-    whole = _required(builders[0], builders[0].required)
-    roles_of: dict[frozenset[str], Collection[str]] = {whole: builders[0].required}
-    for reads in sorted(parts, key=sorted):
-        roles_of.setdefault(_required(builders[0], reads), reads)
+def _with_parts(log: Log, builders: Sequence[RowBuilder], parts: Collection[Reads]) -> Log:
+    """Flag the missing rows: of the whole call, and of each part that reads fewer inputs."""
+    first = builders[0]
+    every = frozenset(role for role, _ in first.required)
+    roles_of: dict[frozenset[str], Reads] = {}  # parts that need the same columns are one
+    for reads in (every, *sorted(parts, key=sorted)):
+        roles_of.setdefault(first.columns_of(reads), reads)
     names = {columns: f"missing_{i}" if i else "missing" for i, columns in enumerate(roles_of)}
     flags = [
-        {rows.prefix + names[columns]: _required(rows, roles) for rows in builders}
+        {rows.prefix + names[columns]: rows.columns_of(roles) for rows in builders}
         for columns, roles in roles_of.items()
     ]
-    models = (
-        replace(model, columns={**model.columns, **{n: rows.prefix + n for n in names.values()}})
-        for model, rows in zip(log.models, builders, strict=True)
-    )
-    log = replace(log, models=tuple(models), source=replace(log.source, flags=flags))
-    logs = {c: _part(log, builders[0], c, name) for c, name in names.items() if c != whole}
-    found = {reads: logs.get(_required(builders[0], reads)) for reads in parts}
+    for rows in builders:  # whose names are their models' columns
+        rows.names.update({name: rows.prefix + name for name in names.values()})
+    log = replace(log, source=replace(log.source, flags=flags))
+    logs = {
+        columns: _part(log, {role for role in every if first.columns_of([role]) - columns}, flag)
+        for columns, flag in list(names.items())[1:]
+    }
+    found = {reads: logs.get(first.columns_of(reads)) for reads in parts}
     return replace(log, parts={reads: part for reads, part in found.items() if part})
 
 
-def _required(rows: RowBuilder, roles: Iterable[str]) -> frozenset[str]:
-    return frozenset(name for role in ("always", *roles) for name in rows.required.get(role, ()))
-
-
-def _part(log: Log, rows: RowBuilder, columns: frozenset[str], flag: str) -> Log:
+def _part(log: Log, lacks: set[str], flag: str) -> Log:
     """Its rows say in `incomplete` whether they are missing in the whole log."""
-    lacks = {role for role in rows.required if not _required(rows, [role]) <= columns}
     gone = {*lacks - {"truth"}, *(SCORE_COLUMNS if "score" in lacks else ())}
     models = []
     for model in log.models:

@@ -29,21 +29,14 @@ SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """A score, and with `classes` one for each of them.
-
-    Attributes:
-        column: A number, or an Array in the order of `classes`.
-        parts: Each class's own column, where the Array is made of such.
-        misfit: Marks the rows whose list of scores has the wrong length.
-        is_picked: Whether it is one class's out of several, and so says nothing of the others.
-    """
+    """A score, and with `classes` one for each of them."""
 
     name: str
-    column: Column
+    column: Column  # a number, or an Array in the order of `classes`
     classes: Sequence[Label] | None = None
-    parts: Sequence[Column] = ()
-    misfit: pl.Expr | None = None
-    is_picked: bool = False
+    parts: Sequence[Column] = ()  # each class's own column, where the Array is made of such
+    misfit: pl.Expr | None = None  # marks the rows whose list of scores has the wrong length
+    is_picked: bool = False  # whether it is one class's of several, and so silent on the others
 
     @property
     def columns(self) -> Sequence[Column]:

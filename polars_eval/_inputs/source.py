@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import polars as pl
@@ -16,22 +16,18 @@ from polars_eval._plans import deferred
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """The columns to compute, in the order of the attributes.
+    """The columns to compute, in the order of the attributes."""
 
-    Attributes:
-        flags: The columns that mark missing rows: for each part, by each model's own name for it,
-            the columns in which a null makes a row missing.
-        is_shared: Whether a row that one model lacks is missing for all.
-        spared: Columns without any value, which make no row missing for the other models.
-    """
-
-    selected: Mapping[str, pl.Expr]
-    packed: Mapping[str, pl.Expr]
-    derived: Mapping[str, pl.Expr]
-    flags: Sequence[Mapping[str, Collection[str]]]
-    held_checks: Sequence[Check]
-    is_shared: bool
-    spared: frozenset[str] = frozenset()
+    is_shared: bool  # whether a row that one model lacks is missing for all
+    selected: dict[str, pl.Expr] = field(default_factory=dict)
+    packed: dict[str, pl.Expr] = field(default_factory=dict)
+    derived: dict[str, pl.Expr] = field(default_factory=dict)
+    # For each part, by each model's own name for its flag, the columns whose nulls raise that.
+    flags: Sequence[Mapping[str, Collection[str]]] = ()
+    held_checks: list[Check] = field(default_factory=list)  # of all rows, so only a sort has them
+    spared: frozenset[str] = (
+        frozenset()
+    )  # without any value, so other models' rows do not need them
 
     def __call__(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         return self.flagged(self.completed(select_aligned(frame, self.selected)))

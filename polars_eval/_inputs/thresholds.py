@@ -23,17 +23,11 @@ _LIMIT = pl.col("threshold")
 
 @dataclass(frozen=True, eq=False)
 class ThresholdTable:
-    """A threshold for each combination of some keys.
+    """A threshold for each combination of some keys."""
 
-    Attributes:
-        rows: The keys and `threshold`. After `by_label`, that is an Array of one for each label.
-        columns: After `matched`, what gives the keys of a log's rows.
-        labels: After `by_label`, the order of each Array.
-    """
-
-    rows: pl.DataFrame
-    columns: Sequence[Column] = ()
-    labels: Sequence[Label] = ()
+    rows: pl.DataFrame  # the keys and `threshold`: after `by_label`, an Array of one for each label
+    columns: Sequence[Column] = ()  # after `matched`, what gives the keys of a log's rows
+    labels: Sequence[Label] = ()  # after `by_label`, the order of each Array
 
     @property
     def keys(self) -> list[str]:
