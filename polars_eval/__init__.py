@@ -66,9 +66,12 @@ from polars_eval._metrics.ranking import (
 )
 from polars_eval._metrics.registry import list_metrics
 from polars_eval._metrics.regression import (
+    coverage,
     gamma_deviance,
+    interval_score,
     mae,
     mape,
+    mase,
     max_error,
     mean_error,
     median_absolute_error,
@@ -78,6 +81,7 @@ from polars_eval._metrics.regression import (
     r2,
     rmse,
     rmsle,
+    smape,
     tweedie_deviance,
     wape,
 )
@@ -141,6 +145,7 @@ __all__ = [
     "compare_folds",
     "confusion",
     "cost",
+    "coverage",
     "cross_predict",
     "cv_metrics",
     "decision_curve",
@@ -163,6 +168,7 @@ __all__ = [
     "group_metrics",
     "hamming_loss",
     "ici",
+    "interval_score",
     "intervals",
     "jaccard",
     "kappa",
@@ -178,6 +184,7 @@ __all__ = [
     "lr_plus",
     "mae",
     "mape",
+    "mase",
     "max_error",
     "mcc",
     "mean",
@@ -218,6 +225,7 @@ __all__ = [
     "select_model",
     "selected",
     "selection_rate",
+    "smape",
     "softmax",
     "specificity",
     "split",

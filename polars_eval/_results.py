@@ -183,6 +183,7 @@ SCORE_DISTRIBUTION = Result(
     | _counts("n")
     | _floats("share"),
     needs=("truth", "bin_lower", "bin_upper", "share"),
+    has_sizes=True,
 )
 DECISION_CURVE = Result(
     "decision_curve",

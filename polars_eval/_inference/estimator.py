@@ -33,6 +33,7 @@ from polars_eval._statistics.families import (
     leaning,
     maximum,
     proportion,
+    sharpened,
     unknown,
 )
 from polars_eval._tables.counts import group_table
@@ -217,6 +218,10 @@ def cell_estimates(sample: Sample, values: Values) -> dict[Metric, Estimate]:
 def from_influence(metric: Metric, sample: Sample, influence: Influence, value: Array) -> Estimate:
     design, of_units = influence.design, influence.of_units
     spread, size = design.spread(of_units), influence.size
+    if metric.family == "proxy":
+        assert size is not None
+        found = sharpened(value, spread, size, influence.unseen, influence.is_boolean)
+        return replace(found, influences=cluster_influences(design, of_units))
     if metric.ranking is None and (
         not metric.is_rate or metric.is_row_mean or "pred" not in metric.reads
     ):

@@ -53,6 +53,8 @@ def influence_of(metric: Metric, sample: Sample, *, by_row: bool = False) -> Inf
     evaluator, average = sample.evaluator, sample.evaluator.how.average
     if metric.is_mean_of_rows(evaluator.log, average):
         return _of_row_values(metric, sample)
+    if metric.family == "proxy":
+        return _of_few_known(sample.design, *metric.few_known(sample.design, sample.rows))
     if metric.ranking is not None:
         return None if average == "micro" else _of_ranks(metric.ranking, sample, by_row)
     if average == "none" or evaluator.log.multilabel:
@@ -114,6 +116,21 @@ def _of_row_values(metric: Metric, sample: Sample) -> Influence:
     slopes = (values - design.by_row(mean)) * is_counted / design.by_row(total)
     is_boolean = metric.range in (None, SHARE) and design.sum((values != 0) & (values != 1)) == 0
     return Influence(design, slopes, mean, design.size * total / design.total, is_boolean)
+
+
+def _of_few_known(design: Design, values: Array, of_value: Array, of_proxy: Array) -> Influence:
+    """The proxy may have matched every known value by luck, so one more of them could be off."""
+    is_known = ~np.isnan(values)
+    size, values = design.units_by(is_known, 2)[:, 1], np.where(is_known, values, 0)
+    is_boolean = design.sum((values != 0) & (values != 1)) == 0
+    away = is_known * (values - design.by_row(design.sum(values) / design.sum(is_known)))
+    step = np.where(is_boolean, 1, np.sqrt(design.sum(away**2) / design.sum(is_known)))
+    # The design allows for a unit's pull among all units, and a known one pulls among fewer.
+    pull = np.where(size > 2 + 1e-9, np.sqrt((1 - 1 / design.size) / (1 - 1 / size)), np.nan)
+    slopes, unseen = of_value * design.by_row(pull) + of_proxy, step / size
+    return Influence(
+        design, slopes, None, size, is_boolean, 0, unseen * (design.sum(~is_known) > 0)
+    )
 
 
 def _of_cells(metric: Metric, sample: Sample) -> Influence:

@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval._errors import EvalError, check_option
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.classes import class_list
-from polars_eval._inputs.columns import Column, IntoColumn, advice, has_default, one_or_more
+from polars_eval._inputs.columns import IntoColumn, advice, has_default, one_or_more
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
@@ -23,8 +23,8 @@ Reads: TypeAlias = frozenset[str]
 TRUTH: Reads = frozenset({"truth"})
 OUTPUTS: Reads = frozenset({"pred", "score"})
 IntoClasses: TypeAlias = Iterable[Label] | None
-# From the actual and the predicted number to the checks that keep a metric defined.
-Domain: TypeAlias = Callable[[Column, Column], list[Check]]
+# From the numbers that a metric reads to the checks that keep it defined.
+Domain: TypeAlias = Callable[..., list[Check]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +52,12 @@ class Needs:
     logits: bool = False  # scores strictly between 0 and 1
     per_row: frozenset[str] = frozenset()  # these columns of `matrices.summarise`
     numbers: bool = False  # truth and prediction as numbers, not classes
-    domains: tuple[Domain, ...] = ()  # further checks on those
+    numeric_truth: bool = False  # the truth as a number, with a prediction or without
+    domains: tuple[tuple[Domain, Sequence[str]], ...] = ()  # checks on the numbers of these names
     # Further numbers, by their name in the rows: what a message calls each, and the column.
     values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
-    prices: Mapping[str, Sequence[Price]] = field(
-        default_factory=dict
-    )  # likewise, each row's costs
+    prices: Mapping[str, Sequence[Price]] = field(default_factory=dict)  # likewise, rows' costs
+    optional: frozenset[str] = frozenset()  # the values that a row counts without
     parts: frozenset[Reads] = frozenset()  # sets of inputs whose complete rows are wanted apart
     without_truth: Literal["some", "all"] | None = None  # how many of the metrics need no truth
     binary: bool = False  # a positive class, even where the arguments do not ask for one
@@ -69,6 +69,7 @@ class Needs:
     def __or__(self, other: "Needs") -> "Needs":
         either = {name: value or getattr(other, name) for name, value in vars(self).items()}
         either["per_row"] = self.per_row | other.per_row
+        either["optional"] = self.optional | other.optional
         either["parts"] = self.parts | other.parts
         either["domains"] = self.domains + other.domains
         either["values"] = {**self.values, **other.values}
@@ -84,8 +85,9 @@ class Needs:
 
     @property
     def only_values(self) -> bool:
-        """Whether it reads no truth and no model's output."""
-        return self.without_truth == "all" and not (self.labels or self.scores or self.numbers)
+        """Whether it reads no model's output."""
+        has_no_classes = self.without_truth == "all" or self.numeric_truth
+        return has_no_classes and not (self.labels or self.scores or self.numbers)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -134,9 +136,9 @@ class Inputs:
         if needs.only_values:
             if any(given is not None for given in (pred, score, self.threshold)):
                 raise EvalError(
-                    "pe.mean reads only its own column, so pred=, score= and threshold= would go "
-                    "unused. Leave them out. Models are told apart by a column 'model': stack a "
-                    'column per model with unpivot(variable_name="model").'
+                    "A metric like pe.mean names its own columns, so pred=, score= and threshold= "
+                    "would go unused. Leave them out. Models are told apart by a column 'model': "
+                    'stack a column per model with unpivot(variable_name="model").'
                 )
             return None, None
         if self.threshold is not None:

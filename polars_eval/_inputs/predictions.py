@@ -71,11 +71,11 @@ def resolve_predictions(
             return Predictions(as_float(_NO_TRUTH), [], [], False)
         if preds:  # the classes are then theirs, and messages say so
             truth = replace(truth, argument="pred", name=preds[0].name)
-    if needs.numbers:
+    if needs.numbers or needs.numeric_truth:
         if any(given is not None for given in (inputs.positive, inputs.classes, inputs.labels)):
             raise EvalError("Regression has no classes. Leave out positive=, classes= and labels=.")
         truth, *preds = map(as_float, (truth, *preds))
-        return Predictions(truth, preds, [], side_by_side, decision="given")
+        return Predictions(truth, preds, [], side_by_side, decision="given" if preds else None)
 
     if any(map(is_label_set, (truth, *preds))):
         return _of_label_sets(schema, inputs, needs, LabelSets(truth, preds), named)

@@ -70,13 +70,14 @@ def resolve_log(
     has_truth = needs.without_truth != "all"
     truth = shared.add("truth", given.truth, "truth" if has_truth else None)
     for name, (argument, value) in needs.values.items():
-        column = shared.add(name, as_float(resolve_column(schema, argument, value)), name)
+        column = as_float(resolve_column(schema, argument, value))
+        column = shared.add(name, column, None if name in needs.optional else name)
         shared.checks += checks.finite(column)
     for name, column in extra.items():
         shared.add(name, column, roles.get(name, "always"))
     shared.checks += extra_checks
     shared.add_weights()
-    shared.checks += checks.finite(truth) if needs.numbers else []
+    shared.checks += checks.finite(truth) if needs.numbers or needs.numeric_truth else []
 
     builders, models = [], []
     for index, name in enumerate(given.names):

@@ -35,13 +35,15 @@ class RowBuilder:
     pred: Column | None = None  # the model's own predicted class or number
     names: dict[str, str] = field(default_factory=dict)  # in the source, of each column of the rows
     required: list[tuple[str, str]] = field(default_factory=list)  # an input, and a column of it
+    added: dict[str, Column] = field(default_factory=dict)  # the inputs, as the rows hold them
     checks: list[Check] = field(default_factory=list)
     patterns: list[Pattern] = field(default_factory=list)
 
     def add(self, name: str, column: Column, role: str | None = "always") -> Column:
         """Read a column, in which a null means that a row lacks the input `role`."""
         self.source.selected[self._claim(name, role)] = column.expr
-        return replace(column, expr=self.col(name))
+        self.added = {**self.added, name: replace(column, expr=self.col(name))}
+        return self.added[name]
 
     def derive(self, name: str, value: pl.Expr, role: str | None = None) -> None:
         self.source.derived[self._claim(name, role)] = value
@@ -85,6 +87,8 @@ class RowBuilder:
             rows._add_score(score, classes, threshold)
         if rows.pred is not None and given.decision == "given":
             rows._add_answer(rows.pred, score.columns if score else ())
+        for domain, names in self.needs.domains:
+            rows.checks += domain(*(rows.added[name] for name in names))
         for name, prices in self.needs.prices.items():
             rows._add_cost(name, prices)
         return rows
@@ -215,7 +219,6 @@ class RowBuilder:
         pred = self.add("pred", pred, None if is_missed else "pred")
         if self.given.classes is None:
             self.checks += checks.finite(pred)
-            self.checks += [each for domain in self.needs.domains for each in domain(truth, pred)]
         elif inputs.unanswered is None and inputs.paired:
             is_asked = truth.expr.is_not_null()
             if not scores and "y_score" in self.schema and inputs.is_default("pred"):

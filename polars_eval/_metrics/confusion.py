@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from math import inf
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
@@ -63,40 +64,19 @@ _ALL_FLAGGED = "nothing is predicted negative"
 _ONLY_TN = "all rows are true negatives"
 _AMOUNT, _SIGNED = (0, inf), (-1, 1)
 
-tp = ConfusionMetric(
-    "tp",
-    lambda c: c.tp,
-    title="True positives",
-    range=_AMOUNT,
-    doc="Positives predicted positive.",
-    definition="TP",
-)
-fp = ConfusionMetric(
-    "fp",
-    lambda c: c.fp,
-    higher_is_better=False,
-    title="False positives",
-    range=_AMOUNT,
-    doc="Negatives predicted positive.",
-    definition="FP",
-)
-fn = ConfusionMetric(
-    "fn",
-    lambda c: c.fn,
-    higher_is_better=False,
-    title="False negatives",
-    range=_AMOUNT,
-    doc="Positives predicted negative.",
-    definition="FN",
-)
-tn = ConfusionMetric(
-    "tn",
-    lambda c: c.tn,
-    title="True negatives",
-    range=_AMOUNT,
-    doc="Negatives predicted negative.",
-    definition="TN",
-)
+
+def _count(name: str, title: str, doc: str) -> ConfusionMetric:
+    about: dict[str, Any] = {"title": title, "doc": doc, "definition": name.upper()}
+    is_right = name in ("tp", "tn")
+    return ConfusionMetric(
+        name, attrgetter(name), higher_is_better=is_right, range=_AMOUNT, **about
+    )
+
+
+tp = _count("tp", "True positives", "Positives predicted positive.")
+fp = _count("fp", "False positives", "Negatives predicted positive.")
+fn = _count("fn", "False negatives", "Positives predicted negative.")
+tn = _count("tn", "True negatives", "Negatives predicted negative.")
 prevalence = _proportion(
     "prevalence",
     _positives,

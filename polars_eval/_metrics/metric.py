@@ -24,6 +24,7 @@ from polars_eval._tables.reading import Reading
 if TYPE_CHECKING:
     from polars_eval._arrays import Array
     from polars_eval._metrics.kinds.ranked import Ranked
+    from polars_eval._statistics.design import Design
     from polars_eval._statistics.estimate import Estimate
 
     Values: TypeAlias = "list[Any] | tuple[Any, ...] | Shaped"
@@ -114,10 +115,12 @@ class Metric:
         undefined: When it is null, other than for no rows.
         is_row_mean: Whether it is the mean of a value per row.
         is_symmetric: Whether it is the same whichever of two classes is the positive one.
+        needs_truth: If not, it counts the rows whose truth is null too.
         title: What charts call it, where that is more than its name in words.
         range: The least and the most that it can be, if that is known.
         family: The rule for its limits, where that does not follow from its kind and range: "auc"
-            for a share of pairs, "noise" for a distance that no sample has at 0, or "maximum".
+            for a share of pairs, "noise" for a distance that no sample has at 0, "maximum", or
+            "proxy" for a mean of which few rows have the value.
         ranking: For a metric of the sweep, its influence.
         resampling: The bootstrap interval that `method="auto"` uses where nothing else fits.
         interval: Its `own_interval`, where its kind has none.
@@ -132,9 +135,10 @@ class Metric:
     undefined: str = ""
     is_row_mean: bool = False
     is_symmetric: bool = False
+    needs_truth: bool = True
     title: str = ""
     range: Range | None = None
-    family: Literal["auc", "noise", "maximum"] | None = None
+    family: Literal["auc", "noise", "maximum", "proxy"] | None = None
     ranking: Ranking | None = None
     resampling: Literal["bootstrap", "bca"] = "bootstrap"
     interval: Callable[[Log, Average], OwnInterval | None] | None = None
@@ -191,11 +195,6 @@ class Metric:
     def is_rate(self) -> bool:
         """Whether it is known to lie between -1 and 1."""
         return self.range is not None and self.range[0] >= -1 and self.range[1] <= 1
-
-    @property
-    def needs_truth(self) -> bool:
-        """If not, it counts the rows whose truth is null too."""
-        return True
 
     @cached_property
     def reads(self) -> Reads:
@@ -274,6 +273,13 @@ class Metric:
         """Where it is rebuilt from "means" of rows of one class each, a row's value as Float64."""
         return None
 
+    def few_known(self, design: "Design", rows: pl.DataFrame) -> tuple["Array", "Array", "Array"]:
+        """For the family "proxy": each row's value or NaN, and its derivative in two parts.
+
+        The first comes from that value, and the second from what all rows have.
+        """
+        raise NotImplementedError
+
     def own_interval(self, log: Log, average: Average) -> OwnInterval | None:
         """Its own interval under a settled average, if that fits the log's weights and clusters."""
         return None if self.interval is None else self.interval(log, average)
@@ -315,7 +321,11 @@ def needs_of(
     needs |= Needs(parts=frozenset(metric.reads for metric in metrics))
     if spared := sum(not metric.needs_truth for metric in metrics):
         needs = replace(needs, without_truth="all" if spared == len(metrics) else "some")
-    if needs.only_values and (list(averages) != ["auto"] or labels is not None):
+    if (
+        needs.only_values
+        and not needs.numeric_truth
+        and (list(averages) != ["auto"] or labels is not None)
+    ):
         raise EvalError("pe.mean has no classes to average over. Leave out average= and labels=.")
     if needs.numbers or needs.only_values:
         if list(averages) != ["auto"] and labels is None:
@@ -332,11 +342,6 @@ def needs_of(
         auto="auto" in averages,
         label_sets="samples" in averages,
     )
-
-
-def shared_table(metrics: Mapping[str, Metric]) -> str:
-    """The name for a table of sums whose layout depends on which metrics share it."""
-    return " ".join(metrics)
 
 
 def _built_in(name: str) -> Metric:

@@ -11,8 +11,7 @@ import polars as pl
 from polars_eval._errors import EvalError, as_number
 from polars_eval._inputs.arguments import Price
 from polars_eval._inputs.columns import IntoColumn
-from polars_eval._metrics.kinds.mistakes import MistakeMetric
-from polars_eval._metrics.kinds.row_cost import RowCost
+from polars_eval._metrics.kinds.mistakes import MistakeMetric, RowCost
 from polars_eval._plans import ratio
 from polars_eval._tables.counts import Mistakes
 

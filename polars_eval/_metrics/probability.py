@@ -6,8 +6,7 @@ from math import inf
 import polars as pl
 
 from polars_eval._errors import check_whole
-from polars_eval._metrics.kinds.probability import ProbabilityMetric
-from polars_eval._metrics.kinds.score_loss import ScoreLoss
+from polars_eval._metrics.kinds.probability import ProbabilityMetric, ScoreLoss
 from polars_eval._plans import ratio
 from polars_eval._statistics.basics import SHARE
 from polars_eval._tables.row_sums import ClassScores, Rows
@@ -42,7 +41,6 @@ log_loss = ScoreLoss(
     "log_loss",
     _log_loss,
     all_classes=lambda row: _surprise(row.own),
-    unit_sum=True,
     range=(0, inf),
     resampling="bca",
     doc="Mean surprise at the actual class.",
@@ -53,7 +51,6 @@ brier = ScoreLoss(
     lambda outcome, p: (p - outcome) ** 2,
     all_classes=_multiclass_brier,
     range=(0, 2),
-    unit_sum=True,
     doc="Mean squared error of the probabilities.",
     definition="mean of (p − outcome)², summed over the classes if there are three or more",
 )

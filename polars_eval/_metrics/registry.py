@@ -74,6 +74,9 @@ _MAKERS: dict[Callable[..., Metric], tuple[str, str | None]] = {
     probability.top_k_accuracy: ("3", r"top_(\d+)_accuracy"),
     regression.pinball: ("0.9", f"pinball_{_NUMBER}"),
     regression.tweedie_deviance: ("1.5", f"tweedie_deviance_(-?{_NUMBER[1:]}"),
+    regression.mase: ('"scale"', None),
+    regression.coverage: ('"lower", "upper"', None),
+    regression.interval_score: ('"lower", "upper", 0.8', None),
     without_truth.mean: ('"grade"', None),
     mistakes.cost: ("{(truth, pred): amount}", None),
     mistakes.total_cost: ("{(truth, pred): amount}", None),
@@ -155,7 +158,7 @@ def resolve_metrics(value: IntoMetrics, *, has_score: bool, by_class: bool = Fal
     if not found:
         raise EvalError("metrics= is empty. Name at least one, or leave it out for the defaults.")
     needs = {name: metric.needs(["auto"]) for name, metric in found.items()}
-    numeric = [name for name, own in needs.items() if own.numbers]
+    numeric = [name for name, own in needs.items() if own.numeric_truth]
     if numeric and any(own.labels or own.scores for own in needs.values()):
         raise EvalError(
             f"{listing(numeric)} read{'s' * (len(numeric) == 1)} numbers and the other metrics "

@@ -1,7 +1,7 @@
 """The rules for confidence limits. A metric's declaration names the one that it gets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import inf
 
@@ -113,6 +113,24 @@ def normal(
         return np.array([below[at] - margin, value[at] + margin])
 
     return Estimate(value, variance, rule, method)
+
+
+def sharpened(
+    value: Array, spread: Spread, size: Array, unseen: Array | float, is_boolean: Array | bool
+) -> Estimate:
+    """Of a mean that a proxy helps `size` known values to, with a standard error that none shows.
+
+    Zeros and ones get Wilson's limits, and what is `unseen` costs them none of their own trials.
+    """
+    variance, per_trial = spread.variance + unseen**2, value * (1 - value)
+    trials = np.fmax(per_trial / variance, np.fmin(size, per_trial / spread.variance))
+
+    def rule(z: Array, at: Array) -> Array:
+        return wilson_limits(value[at], trials[at] + 0 * variance[at], t_reach(z, size[at] - 2))
+
+    found = normal(value, variance, np.minimum(spread.degrees, size - 2), "proxy")
+    found = found.where(np.asarray(is_boolean), replace(found, rule=rule))
+    return replace(found, variance=spread.variance, size=size)
 
 
 def maximum(value: Array) -> Estimate:

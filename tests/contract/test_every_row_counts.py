@@ -59,7 +59,7 @@ def test_curves_and_matrices_count_the_rows_left_out_and_their_charts_say_so(cal
     found, whole = call(log, by=by), call(LOG, by=by)
     missing = pl.when(site="south").then(12).otherwise(0) if by else pl.lit(12)
     assert_frame_equal(found, whole.with_columns(n_missing=missing.cast(pl.Int64)))
-    if call.func not in (pe.confusion, pe.calibration):  # whose `n` is that of a cell or a bin
+    if call.func not in (pe.confusion, pe.calibration, pe.score_distribution):  # `n` is of a bin
         assert set(found["n"]) == {ROWS // 2 if by else ROWS}
     if "low_memory" in parameters(call):
         assert_frame_equal(call(log, by=by, low_memory=True), found)

@@ -9,11 +9,11 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
+from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.log import Log
-from polars_eval._metrics.kinds.labelled import LabelMetric
-from polars_eval._metrics.metric import DECLARED, Scarcity
-from polars_eval._plans import aggregate, join, nan_to_null
+from polars_eval._metrics.metric import DECLARED, Metric, Rebuilt, Scarcity
+from polars_eval._plans import aggregate, join, nan_to_null, with_nulls
 from polars_eval._results import COUNTS
 from polars_eval._tables.counts import (
     COUNT_COLUMNS,
@@ -27,6 +27,16 @@ from polars_eval._tables.counts import (
 from polars_eval._tables.label_sums import row_outcomes
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
+
+
+class LabelMetric(Metric):
+    """A metric of the predicted class."""
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return Needs(labels=True)
+
+    def rebuilt_from(self, average: Average) -> Rebuilt:
+        return "cells"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +125,9 @@ class ConfusionMetric(LabelMetric):
 
     @classmethod
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
-        by_row = any(m.is_over_rows(average) for m in metrics.values() for average in averages)
+        by_row = any(
+            m.needs_truth and m.is_over_rows(a) for m in metrics.values() for a in averages
+        )
         return Wanted({"rows": row_outcomes(log)} if log.multilabel and by_row else {})
 
     @classmethod
@@ -125,6 +137,10 @@ class ConfusionMetric(LabelMetric):
         counts = replace(COUNT_COLUMNS, weighted=reading.log.weighted)
         if how.average in ONE_CLASS:
             return table.with_columns(**{n: m.of(counts) for n, m in metrics.items()})
+        # Exclusive classes' shares of the predictions sum to 1 whatever the model does.
+        table = with_nulls(table, [name for name, m in metrics.items() if not m.needs_truth])
+        if not (metrics := {name: m for name, m in metrics.items() if m.needs_truth}):
+            return table
         if reading.log.multilabel:
             return cls._add_for_label_sets(table, reading, metrics, how)
         values = [m.averaged(how, counts).alias(name) for name, m in metrics.items()]

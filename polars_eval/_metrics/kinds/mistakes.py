@@ -1,21 +1,23 @@
 """The kind of metric for which it matters which class was mistaken for which."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.arguments import Needs, Price
 from polars_eval._inputs.averages import Average, Averaging
 from polars_eval._inputs.labels import Label, as_label, kind_of
 from polars_eval._inputs.log import Log
-from polars_eval._metrics.kinds.labelled import LabelMetric
-from polars_eval._metrics.metric import Metric, Scarcity
-from polars_eval._plans import aggregate, join, with_nulls
+from polars_eval._metrics.kinds.confusion import LabelMetric
+from polars_eval._metrics.metric import Metric, Rebuilt, Scarcity
+from polars_eval._plans import aggregate, join, ratio, with_nulls
 from polars_eval._tables.counts import Counts, Mistakes
+from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
+from polars_eval._tables.reductions import Sums, Total
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,11 +57,19 @@ class MistakeMetric(LabelMetric):
         cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
     ) -> pl.LazyFrame:
         cells = reading.cells.filter(reading.cells["weight"] > 0)
-        require_answers(metrics.values(), reading)
+        if (reading.cells["pred"] == len(reading.classes)).any():
+            raise EvalError(
+                f"{listing(metric.name for metric in metrics.values())} must know which class was "
+                'predicted, and unanswered="wrong" names none. Pass unanswered="drop", or fill the '
+                "predictions with a class of their own."
+            )
         if cells.is_empty() or how.average == "none":
             return with_nulls(table, metrics)
-        values = [m.formula(m._mistakes(reading)).alias(name) for name, m in metrics.items()]
-        return join(table, aggregate(cells.lazy(), reading.keys, values), reading.keys)
+        for name, metric in metrics.items():
+            metric._require_among(reading.classes)
+            rows, value = metric._value(reading, cells.lazy())
+            table = join(table, aggregate(rows, reading.keys, [value.alias(name)]), reading.keys)
+        return table
 
     def of(self, counts: Counts) -> pl.Expr:
         raise EvalError(
@@ -70,7 +80,7 @@ class MistakeMetric(LabelMetric):
     def scarcity(self, average: Average) -> Scarcity | None:
         return "outside_the_largest_class" if self.ordered else None
 
-    def require_among(self, classes: Sequence[Label | None]) -> None:
+    def _require_among(self, classes: Sequence[Label | None]) -> None:
         known = set(classes)
         if unknown := [label for label in dict.fromkeys(self.labels) if label not in known]:
             raise EvalError(
@@ -78,10 +88,10 @@ class MistakeMetric(LabelMetric):
                 "Correct it, or list a class that has no rows in classes=."
             )
 
-    def _mistakes(self, reading: Reading) -> Mistakes:
+    def _value(self, reading: Reading, cells: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.Expr]:
+        """A table with the keys, and the aggregate of it."""
         assert reading.log.classes is not None
         classes, is_declared = reading.classes, reading.log.classes.order is not None
-        self.require_among(classes)
         positions = {label: index for index, label in enumerate(classes)}
 
         def matches(truth: Label, pred: Label) -> pl.Expr:
@@ -93,13 +103,30 @@ class MistakeMetric(LabelMetric):
             # An integer is its own place, so a rating that nobody gave still counts as a step.
             return pl.col(column).replace_strict(dict(enumerate(classes)), return_dtype=pl.Float64)
 
-        return Mistakes(place("truth"), place("pred"), pl.col("weight"), matches)
+        mistakes = Mistakes(place("truth"), place("pred"), pl.col("weight"), matches)
+        return cells, self.formula(mistakes)
 
 
-def require_answers(metrics: Iterable[Metric], reading: Reading) -> None:
-    if (reading.cells["pred"] == len(reading.classes)).any():
-        raise EvalError(
-            f"{listing(metric.name for metric in metrics)} must know which class was predicted, "
-            'and unanswered="wrong" names none. Pass unanswered="drop", or fill the predictions '
-            "with a class of their own."
-        )
+@dataclass(frozen=True, eq=False, repr=False)
+class RowCost(MistakeMetric):
+    """The mean or the total of what each row costs. Its `formula` is of the fixed amounts alone."""
+
+    prices: Sequence[Price]
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return super().needs(averages) | Needs(prices={self.slot: self.prices})
+
+    @classmethod
+    def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
+        totals = {m.slot: Total("sum", log.weighed(pl.col(m.slot))) for m in metrics.values()}
+        return Wanted({"costs": Sums(totals)})
+
+    def row_values(self, log: Log, average: Average) -> pl.Expr:
+        return pl.col(self.slot)
+
+    def rebuilt_from(self, average: Average) -> Rebuilt:
+        return Metric.rebuilt_from(self, average)
+
+    def _value(self, reading: Reading, cells: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.Expr]:
+        total = pl.sum(self.slot)
+        return reading.sums["costs"], ratio(total, pl.sum("weight")) if self.is_row_mean else total

@@ -1,7 +1,7 @@
 """The kind of metric that sums something over the rows' outcomes and scores."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Self
 
@@ -67,6 +67,8 @@ class ProbabilityMetric(ScoreMetric):
 
     def scope(self, log: Log, average: Average) -> Scope | None:
         scope = super().scope(log, average)
+        if not self.needs_truth and scope != "positive" and average != "none":
+            return None  # exclusive classes' scores sum to 1 whatever the model does
         # Two columns need not sum to 1, so the negative class's own score counts too.
         has_both = log.scoring == "matrix" and log.n_scored == 2
         return "overall" if scope == "positive" and self.overall and has_both else scope
@@ -114,6 +116,35 @@ class ProbabilityMetric(ScoreMetric):
             return rows, rows.mean(self.all_classes(ClassScores.of_columns(log.n_scored)))
         assert self.formula is not None
         return rows, self.formula(rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoreLoss(ProbabilityMetric):
+    """A mean over rows that can also be taken of each class against the rest.
+
+    Attributes:
+        loss: From a row's outcome, 1 or 0, and its probability to its loss.
+    """
+
+    formula: Callable[[Rows], pl.Expr] = field(init=False)
+    loss: Callable[[pl.Expr, pl.Expr], pl.Expr]
+    _: KW_ONLY
+    higher_is_better: bool | None = False
+    is_row_mean: bool = True
+    unit_sum: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "formula", partial(_mean, self.loss))
+
+    def row_values(self, log: Log, average: Average) -> pl.Expr:
+        if self.all_classes is not None and self.scope(log, average) == "overall":
+            return self.all_classes(ClassScores.of_columns(log.n_scored))
+        return self.loss(log.is_positive.cast(pl.Float64), log.positive_score.cast(pl.Float64))
+
+
+def _mean(loss: Callable[[pl.Expr, pl.Expr], pl.Expr], rows: Rows) -> pl.Expr:
+    return rows.mean(loss(rows.truth, rows.pred))
 
 
 def _table(scope: Scope) -> str:

@@ -12,7 +12,7 @@ from polars_eval._inputs.arguments import Needs
 from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.kinds.scored import Scope, ScoreMetric
-from polars_eval._metrics.metric import Rebuilt, Scarcity, shared_table
+from polars_eval._metrics.metric import Rebuilt, Scarcity
 from polars_eval._plans import aggregate, deferred, join, nan_to_null, ratio, run
 from polars_eval._tables.against_rest import (
     blocks_of_classes,
@@ -50,7 +50,7 @@ class RankingMetric(ScoreMetric):
 
     @classmethod
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
-        sums = {shared_table(metrics): _by_row(log, metrics)} if "samples" in averages else {}
+        sums = {" ".join(metrics): _by_row(log, metrics)} if "samples" in averages else {}
         return Wanted(sums, rows=set(averages) != {"samples"})
 
     def needs(self, averages: Sequence[Average]) -> Needs:
@@ -76,7 +76,7 @@ class RankingMetric(ScoreMetric):
         formulas = {name: metric.formula for name, metric in metrics.items()}
         if scope == "rows":
             means = (ratio(pl.sum(n), pl.sum(f"weight_{n}")).alias(n) for n in metrics)
-            return aggregate(reading.sums[shared_table(metrics)], reading.keys, means)
+            return aggregate(reading.sums[" ".join(metrics)], reading.keys, means)
         if scope == "overall":
             return _over_pairs(reading, formulas, average)
         reduce = {"positive": _of_positive, "pooled": _of_pool, "classes": _of_classes}[scope]

@@ -1,7 +1,7 @@
-"""The kind of metric that is a formula over actual and predicted numbers."""
+"""The kind of metric that is a formula over two numbers of each row."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Self
 
@@ -10,66 +10,108 @@ import polars as pl
 from polars_eval._expressions.call import Call
 from polars_eval._inputs.arguments import Domain, Needs
 from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.log import Log
-from polars_eval._metrics.metric import Metric, shared_table
-from polars_eval._plans import aggregate, join
+from polars_eval._metrics.metric import Metric
+from polars_eval._plans import aggregate, join, with_nulls
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums
 from polars_eval._tables.row_sums import Rows, TracedRows
 
-_TRUTH, _PRED = pl.col("truth"), pl.col("pred")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionMetric(Metric):
-    """A formula over the rows' actual and predicted numbers.
+    """A formula over the rows' actual and predicted numbers, or two others.
 
     Attributes:
         holds_rows: Whether it needs all of a group's rows at once, as a median does. Any other
             formula aggregates only through the methods of `Rows`, and streams.
-        domain: The checks that keep it defined, if it is not for all numbers.
+        needs_pred: Whether it reads the prediction.
+        columns: What it reads after that, by the name that a message should give each.
+        domain: From all those columns to the checks that keep it defined.
     """
 
     formula: Callable[[Rows], pl.Expr]
     _: KW_ONLY
+    higher_is_better: bool | None = False
     holds_rows: bool = False
+    needs_pred: bool = True
+    columns: Mapping[str, IntoColumn] = field(default_factory=dict)
     domain: Domain | None = None
+
+    @property
+    def kind(self) -> type[Metric]:
+        return RegressionMetric  # whose subclasses share its tables
 
     @property
     def per_class(self) -> bool:
         return False
 
+    @property
+    def inputs(self) -> list[str]:
+        """The names that the rows have for all that it reads."""
+        return [*["truth"] * self.needs_truth, *["pred"] * self.needs_pred, *self._values]
+
+    @property
+    def _values(self) -> dict[str, tuple[str, IntoColumn]]:
+        return {f"{self.slot}_{name}": (name, column) for name, column in self.columns.items()}
+
     def needs(self, averages: Sequence[Average]) -> Needs:
-        return Needs(numbers=True, domains=(self.domain,) if self.domain else ())
+        return Needs(
+            numbers=self.needs_pred,
+            numeric_truth=self.needs_truth,
+            values=self._values,
+            domains=((self.domain, self.inputs),) if self.domain else (),
+        )
+
+    def sides(self, column: Callable[[str], pl.Expr]) -> Sequence[pl.Expr]:
+        """What its formula sees as the truth and the prediction."""
+        return list(map(column, self.inputs))
+
+    def is_over_rows(self, average: Average) -> bool:
+        return self.is_row_mean and average != "none"
+
+    def expression(self, call: Call) -> pl.Expr:
+        return call.of_rows(self.formula, *self.sides(call.column))
 
     @classmethod
     def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
-        rows, _ = cls._traced(log, metrics)
-        anchored = Sums(rows.totals, ["anchor"], rows.with_anchor)
-        sums = {shared_table(metrics): anchored if rows.is_anchored else Sums(rows.totals)}
-        return Wanted(sums if rows.totals else {}, rows=any(m.holds_rows for m in metrics.values()))
+        wanted = Wanted(rows=any(metric.holds_rows for metric in metrics.values()))
+        for metric in metrics.values():
+            if not metric.holds_rows:
+                table, sums, _ = metric._traced(log)
+                wanted |= Wanted({table: sums})
+        return wanted
 
     @classmethod
     def add_values(
         cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
     ) -> pl.LazyFrame:
-        keys, rows = reading.keys, Rows(_TRUTH, _PRED, reading.log.weight)
-        if summed := cls._traced(reading.log, metrics)[1]:
-            table = join(table, aggregate(reading.sums[shared_table(metrics)], keys, summed), keys)
-        if held := [m.formula(rows).alias(name) for name, m in metrics.items() if m.holds_rows]:
+        if how.average == "none":
+            return with_nulls(table, metrics)
+        keys, log, held = reading.keys, reading.log, []
+        summed: dict[str, list[pl.Expr]] = {}
+        for name, metric in metrics.items():
+            if metric.holds_rows:
+                truth, pred = metric.sides(pl.col)
+                held.append(metric.formula(Rows(truth, pred, log.weight)).alias(name))
+            else:
+                own, _, value = metric._traced(log)
+                summed.setdefault(own, []).append(value.alias(name))
+        for own, values in summed.items():
+            table = join(table, aggregate(reading.sums[own], keys, values), keys)
+        if held:
             table = join(table, reading.per_model(partial(_of_held, reading, held)).lazy(), keys)
         return table
 
-    def expression(self, call: Call) -> pl.Expr:
-        return call.of_rows(self.formula, call.column("truth"), call.column("pred"))
-
-    @classmethod
-    def _traced(cls, log: Log, metrics: Mapping[str, Self]) -> tuple[TracedRows, list[pl.Expr]]:
-        rows = TracedRows(_TRUTH, _PRED, log.weight)
-        return rows, [
-            m.formula(rows).alias(name) for name, m in metrics.items() if not m.holds_rows
-        ]
+    def _traced(self, log: Log) -> tuple[str, Sums, pl.Expr]:
+        """The name of its table, what it asks of that, and its value from it."""
+        truth, pred = self.sides(pl.col)
+        value = self.formula(rows := TracedRows(truth, pred, log.weight, prefix=self.slot))
+        if rows.is_anchored:
+            return "anchored numbers", Sums(rows.totals, ["anchor"], rows.with_anchor), value
+        return "numbers", Sums(rows.totals), value
 
 
 def _of_held(reading: Reading, values: Sequence[pl.Expr], rows: pl.LazyFrame) -> pl.DataFrame:

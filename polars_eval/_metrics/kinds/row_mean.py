@@ -1,65 +1,35 @@
 """The kind of metric that is the mean of a value per row."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Self, TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._expressions.call import Call
-from polars_eval._inputs.arguments import Domain, Needs
-from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.arguments import Needs
+from polars_eval._inputs.averages import Average
 from polars_eval._inputs.checks import Check
-from polars_eval._inputs.columns import Column, IntoColumn
+from polars_eval._inputs.columns import Column
 from polars_eval._inputs.log import Log
-from polars_eval._metrics.metric import DECLARED, Metric
-from polars_eval._plans import aggregate, join, ratio, with_nulls
-from polars_eval._tables.reader import Wanted
-from polars_eval._tables.reading import Reading
-from polars_eval._tables.reductions import Sums, Total
+from polars_eval._metrics.kinds.regression import RegressionMetric
+from polars_eval._metrics.metric import DECLARED
 from polars_eval._tables.row_sums import Rows
-
-Loss: TypeAlias = Callable[[pl.Expr, pl.Expr], pl.Expr]
 
 _TRUTH, _PRED = pl.col("truth"), pl.col("pred")
 _TRIAL_ROWS = pl.DataFrame({"truth": [1.0, 7.0, 2.0, 4.5], "pred": [3.0, 0.5, 9.0, 4.0]})
 
 
-class RowMean(Metric):
-    """The mean of `row_values`. One sum is all that it needs of the rows, so it streams."""
+def any_numbers(*columns: Column) -> list[Check]:
+    """The domain of a loss that is always defined."""
+    return []
 
-    @property
-    def per_class(self) -> bool:
-        return False
 
-    def row_values(self, log: Log, average: Average) -> pl.Expr:
-        raise NotImplementedError
-
-    def from_sums(self, total: pl.Expr, weight: pl.Expr) -> pl.Expr:
-        return ratio(total, weight)
-
-    @classmethod
-    def wanted(cls, log: Log, metrics: Mapping[str, Self], averages: Sequence[Average]) -> Wanted:
-        rows = Rows(_TRUTH, _PRED, log.weight)
-        totals = {
-            m.slot: Total("sum", rows.weighed(m.row_values(log, "auto"))) for m in metrics.values()
-        }
-        return Wanted({cls.__name__: Sums(totals)})
-
-    @classmethod
-    def add_values(
-        cls, table: pl.LazyFrame, reading: Reading, metrics: Mapping[str, Self], how: Averaging
-    ) -> pl.LazyFrame:
-        if how.average == "none":
-            return with_nulls(table, metrics)
-        weight, keys = pl.col("weight").sum(), reading.keys
-        means = (m.from_sums(pl.col(m.slot).sum(), weight).alias(n) for n, m in metrics.items())
-        return join(table, aggregate(reading.sums[cls.__name__], keys, means), keys)
+def mean_of_pred(rows: Rows) -> pl.Expr:
+    return rows.mean(rows.pred)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RowMetric(RowMean):
+class RowMetric(RegressionMetric):
     """The mean of a loss per row, for numeric predictions. Folds and intervals come with it.
 
     Attributes:
@@ -73,11 +43,10 @@ class RowMetric(RowMean):
         ... )
     """
 
-    loss: Loss
+    formula: Callable[[Rows], pl.Expr] = field(init=False, default_factory=lambda: mean_of_pred)
+    loss: Callable[..., pl.Expr]
     _: KW_ONLY
-    higher_is_better: bool | None = False
     is_row_mean: bool = True
-    domain: Domain | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,17 +55,17 @@ class RowMetric(RowMean):
             DECLARED.update(dict.fromkeys((self.name, *self.aliases), self))
 
     def needs(self, averages: Sequence[Average]) -> Needs:
-        return Needs(numbers=True, domains=(self.domain or self._is_defined,))
+        domains = ((self.domain or self._is_defined, self.inputs),)
+        return replace(super().needs(averages), domains=domains)
+
+    def sides(self, column: Callable[[str], pl.Expr]) -> Sequence[pl.Expr]:
+        return column(self.inputs[0]), self._of(*map(column, self.inputs))
 
     def row_values(self, log: Log, average: Average) -> pl.Expr:
-        return self._of(_TRUTH, _PRED)
+        return self.sides(pl.col)[1]
 
-    def expression(self, call: Call) -> pl.Expr:
-        truth, pred = call.column("truth"), call.column("pred")
-        return call.of_rows(_mean_of_pred, truth, self._of(truth, pred))
-
-    def _of(self, truth: pl.Expr, pred: pl.Expr) -> pl.Expr:
-        return self.loss(truth, pred).cast(pl.Float64)
+    def _of(self, *inputs: pl.Expr) -> pl.Expr:
+        return self.loss(*inputs).cast(pl.Float64)
 
     def _is_defined(self, truth: Column, pred: Column) -> list[Check]:
         is_undefined = self._of(truth.expr, pred.expr).is_nan().fill_null(True)
@@ -118,40 +87,8 @@ class RowMetric(RowMean):
             alone = pl.concat(row.select(loss) for row in _TRIAL_ROWS.iter_slices(1))
         except (TypeError, AttributeError, pl.exceptions.PolarsError) as error:
             raise EvalError(f"{message} It raised: {str(error).splitlines()[0]}") from error
-        if (
-            len(together) != len(alone)
-            or not together["loss"]
-            .is_close(alone["loss"], nans_equal=True)
-            .fill_null(together["loss"].eq_missing(alone["loss"]))
-            .all()
-        ):
+        if len(together) != len(alone):
             raise EvalError(message)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ColumnMean(RowMean):
-    """The mean of a column or an expression of the log."""
-
-    value: IntoColumn
-    _: KW_ONLY
-    is_row_mean: bool = True
-
-    @property
-    def needs_truth(self) -> bool:
-        return False
-
-    def needs(self, averages: Sequence[Average]) -> Needs:
-        return Needs(values={self.slot: ("value", self.value)})
-
-    def row_values(self, log: Log, average: Average) -> pl.Expr:
-        return pl.col(self.slot)
-
-    def is_over_rows(self, average: Average) -> bool:
-        return average != "none"
-
-    def expression(self, call: Call) -> pl.Expr:
-        return call.of_rows(_mean_of_pred, call.column(self.slot), call.column(self.slot))
-
-
-def _mean_of_pred(rows: Rows) -> pl.Expr:
-    return rows.mean(rows.pred)
+        a, b = together["loss"], alone["loss"]
+        if not a.is_close(b, nans_equal=True).fill_null(a.eq_missing(b)).all():
+            raise EvalError(message)

@@ -22,6 +22,7 @@ from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._tables.reductions import Sums, Total
 from polars_eval._verb import verb
+from polars_eval._verbs.curves.along_sweep import read_curves
 
 _BINS = 50
 _CELLS = 10_000  # probabilities are counted so finely, and merged once the highest is known
@@ -51,8 +52,9 @@ def score_distribution(
 
     Returns:
         A row per class and bin that has rows: the keys, `truth`, `is_positive` (whether the score
-        is for that class), `bin_lower`, `bin_upper`, `n`, and the `share` of the class's weight.
-        A bin is [lower, upper), and the last includes its end. The outer ones take infinite scores.
+        is for that class), `bin_lower`, `bin_upper`, `n`, and the `share` of the class's weight;
+        then the group's `n_missing`. A bin is [lower, upper), and the last includes its end. The
+        outer ones take infinite scores.
     """
     inputs = Inputs.among(locals())
     if bins is not None:
@@ -60,9 +62,9 @@ def score_distribution(
     needs = Needs(scores="score_distribution", one_label="score_distribution")
     log = resolve_log(frame.collect_schema(), inputs, needs)
     assert log.classes is not None
-    schema = log.keys.schema | SCORE_DISTRIBUTION.schema(log.classes.truth.dtype)
-    histogram = _Histogram(frame, bins and int(bins), schema)
-    return log.keys.restore(read(frame, log, histogram.of_cells, histogram.wanted, schema=schema))
+    columns = SCORE_DISTRIBUTION.schema(log.classes.truth.dtype)
+    histogram = _Histogram(frame, bins and int(bins), log.keys.schema | columns)
+    return read_curves(frame, log, histogram.of_cells, histogram.wanted, columns)
 
 
 @dataclass(frozen=True, eq=False)
