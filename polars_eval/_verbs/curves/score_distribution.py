@@ -82,7 +82,7 @@ class _Histogram:
     def of_cells(self, reading: Reading) -> pl.DataFrame:
         cells, count = run(reading.sums["cells"]), self.bins or _CELLS
         if cells["cell"].has_nulls():
-            step = partial(self._of_rows, reading.groups["n"].sum())
+            step = partial(self._of_rows, int(reading.groups["n"].sum()))
             again = read(self.frame, reading.log, step, Wanted(rows=True), schema=self.schema)
             return again.collect()
         end = Fraction(cells.select(pl.col("cell").max()).item() or 0, count) + Fraction(1, count)
@@ -90,7 +90,7 @@ class _Histogram:
         cells = cells.with_columns(score=share(pl.col("cell").cast(pl.Float64), count))
         return self._table(reading, cells, edges)
 
-    def _of_rows(self, size: float, reading: Reading) -> pl.DataFrame:
+    def _of_rows(self, size: int, reading: Reading) -> pl.DataFrame:
         if reading.groups["n"].sum() != size:
             raise EvalError(
                 "The frame had to be read a second time, since its scores are not probabilities, "
