@@ -250,8 +250,8 @@ def interval_score(
 
 def _in_order(truth: Column, lower: Column, upper: Column) -> list[Check]:
     """Fitted quantiles cross now and then, but only swapped ones do so in most rows."""
-    crossed, problem = (lower.expr - upper.expr).sign(), f"The {lower} is above the {upper}"
-    return [Check(crossed, "sum", 0, problem, "Swap them.", "more often than below it")]
+    problem = f"The {lower} is above the {upper} on balance"
+    return [Check((lower.expr - upper.expr).sign(), "sum", 0, problem, "Swap the two.")]
 
 
 _of_interval = partial(_loss, needs_pred=False, domain=_in_order)
