@@ -15,7 +15,7 @@ _SAMPLED = 1024
 
 def item_sample(log: Log) -> Reduction:
     """The lowest hashes of each batch's items, and one that the batch has twice."""
-    return Reduction(partial(_sample, log), {"n": "sum"}, by_batch=True)
+    return Reduction(partial(_sample, log), {"n": "sum"})
 
 
 def items_repeat(sample: pl.DataFrame) -> bool:

@@ -17,7 +17,7 @@ from polars_eval._tables.label_checks import sums_to_settle
 from polars_eval._tables.passes import MARKS, same_rows
 from polars_eval._tables.reader import Reader, Wanted
 from polars_eval._tables.reading import Reading
-from polars_eval._tables.reductions import Split, reduce_together
+from polars_eval._tables.reductions import Reducer, reduce_together
 
 Step: TypeAlias = Callable[[Reading], pl.DataFrame]
 IntoWanted: TypeAlias = Wanted | Callable[[Log], Wanted] | None
@@ -64,24 +64,25 @@ class Read:
         if self.wanted.rows and not self.log.low_memory:
             return deferred(self.of_held, source, schema=self.schema)
         reader = Reader(self.log, self.wanted, ride=True)
-        reductions = [*(tally.reduction for tally in reader.tallies), *reader.others]
-        tables, split = reduce_together(source, reductions)
-        return deferred(partial(self._of_streamed, reader, split, rows), tables, schema=self.schema)
+        finish, [tally, *_] = partial(self._of_streamed, reader, rows), reader.tallies
+        reducers: list[Reducer] = [*reader.tallies, *reader.others]
+        if len(reducers) == 1 and (sums := tally.as_sums(source)) is not None:
+            return deferred(lambda table: finish([table]), sums, schema=self.schema)
+        return reduce_together(source, reducers, finish, self.schema)
 
     def of_held(self, source: pl.DataFrame) -> pl.DataFrame:
         for check in self.log.source.held_checks:
             check.judge(source.select(check.values).item())
-        joint = {name: replace(r, by_batch=False) for name, r in self.wanted.joint.items()}
-        reader = Reader(self.log, replace(self.wanted, joint=joint), ride=False)
+        reader = Reader(self.log, self.wanted, ride=False)
         tables = [tally.of(source) for tally in reader.tallies]
         tables += [reduction.of(source) for reduction in reader.others]
         reading = reader.reading(tables).with_source(source.lazy())
         return self._finish(reading, source.lazy())
 
     def _of_streamed(
-        self, reader: Reader, split: Split, rows: pl.LazyFrame, tables: pl.DataFrame
+        self, reader: Reader, rows: pl.LazyFrame, tables: list[pl.DataFrame]
     ) -> pl.DataFrame:
-        reading = reader.reading(split(tables))
+        reading = reader.reading(tables)
         if self.wanted.rows:
             first_pass = reading.joint["marks"].lazy().sum()
             reading = reading.with_source(same_rows(self.log.source.flagged(rows), first_pass))

@@ -1,23 +1,24 @@
 """Tables of totals, any number of which come from one read of the rows.
 
 Polars would read a source once for several branches of a plan, but buffers without bound the rows
-that the slowest has yet to take. So each batch of rows goes to every reduction in turn, and their
-partial tables are merged in a single `group_by`.
+that the slowest has yet to take. Its `group_by` sets rows aside where the groups are many. So each
+large batch of rows goes to every reduction in turn, and their tables are merged as they grow.
 """
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
-from polars_eval._plans import aggregate, deferred, run
+from polars_eval._plans import FEW_ROWS, Schema, aggregate, deferred, run
 
 Merge: TypeAlias = Literal["sum", "min", "max"]
 
 _MOST_AT_ONCE = 2**20  # rows that a reduction may make of a batch before it reduces them
+_BATCH_BYTES, _LEAST_ROW_BYTES = 2**26, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +53,19 @@ class Reduction:
     by_batch: bool = False
 
     def after(self, select: Callable[[pl.LazyFrame], pl.LazyFrame]) -> "Reduction":
-        plan = partial(_chain, select, self.plan)
-        return Reduction(plan, self.merges, self.width, self.by_batch)
+        return replace(self, plan=lambda rows: self.plan(select(rows)))
 
     def of(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if self.width == 1 and not self.by_batch:
+        size = len(rows) * self.width
+        if size <= FEW_ROWS or (self.width == 1 and not self.by_batch):
             return run(self.plan(rows.lazy()), len(rows))
+        schema = self.plan(rows.lazy()).collect_schema()
+        tables = run(deferred(self._of_pieces, rows.lazy(), schema=schema, in_batches=True), size)
+        return _merge([tables], self.merges)
+
+    def _of_pieces(self, rows: pl.DataFrame) -> pl.DataFrame:
         pieces = list(rows.iter_slices(max(1, _MOST_AT_ONCE // self.width))) or [rows]
-        tables = pl.concat(run(self.plan(piece.lazy())) for piece in pieces)
-        return tables if len(pieces) == 1 else run(_merge(tables.lazy(), self.merges))
+        return pl.concat(run(self.plan(piece.lazy())) for piece in pieces)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,77 +110,55 @@ class Sums:
         return aggregate(rows, [*keys, *self.by], [weight.alias("weight"), *totals])
 
 
-Split: TypeAlias = Callable[[pl.DataFrame], list[pl.DataFrame]]
+class Reducer(Protocol):
+    @property
+    def merges(self) -> Mapping[str, Merge]: ...
+    def of(self, rows: pl.DataFrame) -> pl.DataFrame: ...
 
 
 def reduce_together(
-    rows: pl.LazyFrame, reductions: Sequence[Reduction]
-) -> tuple[pl.LazyFrame, Split]:
-    """A plan that streams the rows once, and what splits its result into each one's table."""
-    [first, *others] = reductions
-    if not others and first.width == 1 and not first.by_batch:
-        return first.plan(rows), _alone
-    no_rows = pl.LazyFrame(schema=rows.collect_schema())
-    slots = _Slots([(r.plan(no_rows).collect_schema(), r.merges) for r in reductions])
-    step = partial(_reduce_batch, reductions, slots)
-    partials = deferred(step, rows, schema=slots.schema, in_batches=True)
-    return _merge(partials, slots.merges), slots.split
-
-
-class _Slots:
-    """Lays tables of different schemas in one, sharing the columns of equal dtype and role."""
-
-    def __init__(self, tables: Sequence[tuple[pl.Schema, Mapping[str, Merge]]]) -> None:
-        self.schema: dict[str, pl.DataType] = {"table": pl.UInt32()}
-        self.merges: dict[str, Merge] = {}
-        self._names: list[dict[str, str]] = []
-        slots: dict[object, str] = {}
-        for schema, merges in tables:
-            used: Counter[object] = Counter()
-            self._names.append({})
-            for name, dtype in schema.items():
-                role = dtype, merges.get(name)
-                used[role] += 1
-                slot = self._names[-1][name] = slots.setdefault((role, used[role]), str(len(slots)))
-                self.schema[slot] = dtype
-                if name in merges:
-                    self.merges[slot] = merges[name]
-
-    def stack(self, tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-        numbered = (
-            table.rename(names).with_columns(table=pl.lit(index, pl.UInt32))
-            for index, (table, names) in enumerate(zip(tables, self._names, strict=True))
-        )
-        return pl.concat([pl.DataFrame(schema=self.schema), *numbered], how="diagonal")
-
-    def split(self, stacked: pl.DataFrame) -> list[pl.DataFrame]:
-        tables = stacked.partition_by("table", as_dict=True)
-        return [
-            tables.get((index,), stacked.clear()).select(**names)
-            for index, names in enumerate(self._names)
-        ]
-
-
-def _reduce_batch(
-    reductions: Sequence[Reduction], slots: _Slots, rows: pl.DataFrame
-) -> pl.DataFrame:
-    return slots.stack([reduction.of(rows) for reduction in reductions])
-
-
-def _merge(tables: pl.LazyFrame, merges: Mapping[str, Merge]) -> pl.LazyFrame:
-    names = tables.collect_schema().names()
-    keys = [name for name in names if name not in merges]
-    totals = (merged(pl.col(name), merge) for name, merge in merges.items())
-    return aggregate(tables, keys, totals).select(names)
-
-
-def _alone(table: pl.DataFrame) -> list[pl.DataFrame]:
-    return [table]
-
-
-def _chain(
-    first: Callable[[pl.LazyFrame], pl.LazyFrame],
-    second: Callable[[pl.LazyFrame], pl.LazyFrame],
     rows: pl.LazyFrame,
+    reducers: Sequence[Reducer],
+    finish: Callable[[list[pl.DataFrame]], pl.DataFrame],
+    schema: Schema,
 ) -> pl.LazyFrame:
-    return second(first(rows))
+    """A plan that streams the rows once, and gives what `finish` makes of each reducer's table."""
+
+    def step(_: pl.DataFrame) -> pl.DataFrame:
+        found: list[list[pl.DataFrame]] = [[] for _ in reducers]
+        for batch in batches(rows):
+            for reducer, tables in zip(reducers, found, strict=True):
+                if sum(map(len, tables[1:])) > max([FEW_ROWS, *map(len, tables[:1])]):
+                    tables[:] = [_merge(tables, reducer.merges)]
+                tables.append(reducer.of(batch))
+        pairs = zip(found, reducers, strict=True)
+        return finish([t[0] if len(t) == 1 else _merge(t, r.merges) for t, r in pairs])
+
+    # The step runs the scan itself, so this source only starts it, and shows it in `explain()`.
+    start = register_io_source(
+        lambda *_: iter([pl.DataFrame({"start": [True]})]),
+        schema={"start": pl.Boolean},
+        explain_name="in batches",
+        explain_detail=rows.explain(),
+    )
+    return deferred(step, start, schema=schema)
+
+
+def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """One batch or more, large enough to keep all threads busy and to shrink many groups."""
+    held: list[pl.DataFrame] = []
+    size = 0.0
+    for piece in rows.collect_batches(engine="streaming"):
+        if size >= _BATCH_BYTES:
+            yield pl.concat(held)
+            held, size = [], 0
+        held.append(piece)
+        size += max(piece.estimated_size(), _LEAST_ROW_BYTES * len(piece))
+    yield pl.concat(held) if held else pl.DataFrame(schema=rows.collect_schema())
+
+
+def _merge(tables: Sequence[pl.DataFrame], merges: Mapping[str, Merge]) -> pl.DataFrame:
+    stacked = pl.concat(tables)
+    keys = [name for name in stacked.columns if name not in merges]
+    totals = (merged(pl.col(name), merge) for name, merge in merges.items())
+    return run(aggregate(stacked.lazy(), keys, totals).select(stacked.columns), len(stacked))

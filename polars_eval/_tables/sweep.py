@@ -181,11 +181,7 @@ def summarise(
 def _values(
     formulas: Formulas, rows: pl.LazyFrame | pl.DataFrame, *, low_memory: bool
 ) -> list[pl.Expr]:
-    weighted = "weight" in rows.collect_schema()
-    if weighted and isinstance(rows, pl.DataFrame):  # two extremes cost less than rescaling
-        extremes = pl.Series([rows["weight"].min(), rows["weight"].max()], dtype=pl.Float64)
-        weighted = not extremes.is_between(1e-50, 1e50).all()
-    entries = Sweep.of_columns(weighted=weighted)
+    entries = Sweep.of_columns(weighted="weight" in rows.collect_schema())
     if low_memory:  # unlike the kernel's, these entries go on past the last positive
         entries = replace(entries, positives=entries.tp.max(), negatives=entries.fp.max())
     return [formula(entries).alias(name) for name, formula in formulas.items()]

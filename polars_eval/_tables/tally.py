@@ -15,7 +15,7 @@ from polars_eval._inputs.labels import Label, fits
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import FEW_ROWS, deferred, run
 from polars_eval._tables.kernel import is_discrete
-from polars_eval._tables.reductions import Merge, Reduction, Total, merged
+from polars_eval._tables.reductions import Merge, Total, merged
 
 # The name of a Boolean column, and the cell whose rows it marks.
 Corners: TypeAlias = dict[str, dict[str, Label]]
@@ -41,26 +41,38 @@ class Tally:
     riders: Mapping[str, Total]
 
     @property
-    def reduction(self) -> Reduction:
+    def merges(self) -> dict[str, Merge]:
         merges: dict[str, Merge] = {"n": "sum", "weight": "sum"}
         merges |= {name: total.merge for name, total in self.riders.items()}
-        merges |= {name: one.reduce for name, one in self.model.aggregates.items()}
-        return Reduction(self._plan, merges).after(self.model.rows)
+        return merges | {name: one.reduce for name, one in self.model.aggregates.items()}
 
     def of(self, source: pl.DataFrame) -> pl.DataFrame:
-        """Of rows in memory, where counting by position beats hashing for very many groups."""
-        rows = self.model.rows(source.lazy())
+        """Of rows in memory, where counting by position beats hashing."""
+        log, rows = self.log, self.model.rows(source.lazy())
         if len(source) <= FEW_ROWS // 10:
             return run(self._grouped(rows))
+        if (sums := self.as_sums(source.lazy())) is not None:
+            return run(sums, len(source))
         # That way gathers the checks of the whole frame, where each model's patterns are its own.
-        is_by_model = self.model.patterns and self.log.keys.id_of("model") in self.log.row_keys
-        if (self.log.row_keys or self.log.parts) and not (
-            self.log.counted or self.riders or is_by_model
-        ):
-            held = run(rows)
-            if all(is_discrete(held.schema[name]) for name in self._cell):
-                return self._in_numpy(held)
-        return run(self._plan(rows), len(source))
+        is_by_model = self.model.patterns and log.keys.id_of("model") in log.row_keys
+        dtypes = rows.select(self._cell).collect_schema().dtypes()
+        if log.counted or self.riders or is_by_model or not all(map(is_discrete, dtypes)):
+            return run(self._grouped(rows), len(source))
+        from polars_eval._tables.kernel.group_ids import group_sums
+
+        amounts = {"n": None, "weight": "weight" if log.weighted else None}
+        table = group_sums(self._cell, amounts, run(rows)).cast({"n": pl.Int64})
+        checks = run(rows.select(self._checks), len(source))
+        return pl.concat([table, checks], how="horizontal_extend")
+
+    def as_sums(self, source: pl.LazyFrame) -> pl.LazyFrame | None:
+        """Without a `group_by`, if the cells are known beforehand."""
+        if self.log.row_keys or self.log.parts or self.log.keeps_unanswered:
+            return None
+        rows = self.model.rows(source)
+        schema = self._grouped(rows).collect_schema()
+        expected = {name: _binary_labels(self.log, schema[name]) for name in self._labels}
+        return self._in_corners(rows, expected, schema) if all(expected.values()) else None
 
     @property
     def _labels(self) -> list[str]:
@@ -85,14 +97,6 @@ class Tally:
             *self._checks,
         )
 
-    def _plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        general = self._grouped(rows)
-        if self.log.row_keys or self.log.parts or self.log.keeps_unanswered:
-            return general
-        schema = general.collect_schema()
-        expected = {name: _binary_labels(self.log, schema[name]) for name in self._labels}
-        return self._in_corners(rows, expected, schema) if all(expected.values()) else general
-
     def _in_corners(
         self, rows: pl.LazyFrame, expected: Mapping[str, Sequence[Label]], schema: pl.Schema
     ) -> pl.LazyFrame:
@@ -103,9 +107,9 @@ class Tally:
         for corner in corners:
             sums[f"rows_{corner}"] = pl.col(corner).sum()
             if self.log.counted:
-                sums[f"n_{corner}"] = (_COUNT * pl.col(corner)).sum()
+                sums[f"n_{corner}"] = _COUNT.filter(corner).sum()
             if self.log.weighted:
-                sums[f"weight_{corner}"] = (pl.col("weight") * pl.col(corner)).sum()
+                sums[f"weight_{corner}"] = pl.col("weight").filter(corner).sum()
         for name, total in self.riders.items():
             sums[name] = merged(pl.when(~_MISSING).then(total.values), total.merge)
         for name, labels in expected.items():
@@ -116,13 +120,6 @@ class Tally:
                 sums |= {f"least_{name}": stray.min(), f"greatest_{name}": stray.max()}
         unfold = partial(_unfold, corners, list(self.riders), schema)
         return deferred(unfold, rows.select(*self._checks, **sums), schema=schema)
-
-    def _in_numpy(self, rows: pl.DataFrame) -> pl.DataFrame:
-        from polars_eval._tables.kernel.group_ids import group_sums
-
-        table = group_sums(self._cell, {"n": None, "weight": self.log.weight}, rows)
-        table = table.cast({"n": pl.Int64, "weight": pl.Float64})
-        return pl.concat([table, rows.select(self._checks)], how="horizontal_extend")
 
 
 def _binary_labels(log: Log, dtype: pl.DataType) -> Sequence[Label]:

@@ -6,16 +6,26 @@ are sorted again by the bits that were left out. Where the whole score fits and 
 read from the rows, the row number is left out instead.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_eval._tables.kernel.ordinals import to_ordinals, to_scores
+from polars_eval._arrays import Array
 from polars_eval._tables.kernel.sorting import sort_words
-from polars_eval._tables.kernel.threads import BLOCK, in_blocks
+from polars_eval._tables.kernel.threads import (
+    WORTH_A_THREAD,
+    as_array,
+    block_of,
+    in_blocks,
+    in_threads,
+)
+
+_SIGN = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True)
@@ -59,48 +69,55 @@ class Order:
     groups: NDArray[np.intp]
     bounds: NDArray[np.intp]
 
-    def rows(self, positions: slice | NDArray[np.intp]) -> NDArray[np.int64]:
+    def rows(self, positions: slice | Array) -> NDArray[np.int64]:
         return (self.words[positions].view(np.int64) & ((1 << self.layout.row_bits) - 1)) >> 1
 
-    def arrange(self, values: NDArray[Any]) -> NDArray[Any]:
+    def arrange(self, values: Array) -> Array:
         """A value per row, in sorted order. The rows must be numbered."""
         arranged = np.empty_like(values)
-
-        def gather(block: slice) -> None:
-            values.take(self.rows(block), out=arranged[block], mode="clip")
-
-        in_blocks(gather, len(values))
+        in_blocks(lambda b: values.take(self.rows(b), out=arranged[b], mode="clip"), len(values))
         return arranged
 
-    def sorted_scores(self, scores: pl.Series) -> NDArray[Any]:
-        layout = self.layout
+    def stretches(self) -> Iterator[slice]:
+        """All positions, in parts that are worth a thread and split no tie."""
+        start, size = 0, len(self.words)
+        while start < size:
+            stop = min(start + WORTH_A_THREAD, size)
+            stop += int(self.starts[stop:].argmax())
+            yield slice(start, stop)
+            start = stop
+
+    def scores_at(self, scores: pl.Series) -> Callable[[slice | Array], Array]:
+        """From positions to their scores."""
+        layout, dtype = self.layout, scores.head(1).to_numpy().dtype
         if layout.dropped:
-            return self.arrange(scores.to_numpy())
-        found = np.empty(len(scores), scores.slice(0, 1).to_numpy().dtype)
+            values = as_array(scores)
+            return lambda positions: values.take(self.rows(positions))
 
-        def read(block: slice) -> None:
-            below_top = (self.words[block] & (2**layout.group_shift - 1)) >> layout.row_bits
-            found[block] = to_scores(layout.top - below_top.view(np.int64), found.dtype)
+        def from_words(positions: slice | Array) -> Array:
+            below_top = (self.words[positions] & (2**layout.group_shift - 1)) >> layout.row_bits
+            return _to_scores(layout.top - below_top.view(np.int64), dtype)
 
-        in_blocks(read, len(found))
-        return found
+        return from_words
 
 
 def order_rows(
-    scores: pl.Series,
-    is_positive: NDArray[np.bool_],
-    groups: NDArray[Any] | None,
-    bound: int,
-    *,
-    numbered: bool,
+    scores: pl.Series, is_positive: Array, groups: Array | None, bound: int, *, numbered: bool
 ) -> Order:
     """Sort one row or more. `groups` are below `bound`; None is a single group."""
-    words, top, bottom = _as_words(scores)
-    layout = Layout.of(top, bottom, len(words), bound, numbered=numbered)
+    size = len(scores)
+    words = np.empty(size, np.uint64)
+
+    def convert(block: slice) -> tuple[int, int]:
+        words.view(np.int64)[block] = ordinals = to_ordinals(block_of(scores, block))
+        return int(ordinals.max()), int(ordinals.min())
+
+    highs, lows = zip(*in_blocks(convert, size), strict=True)
+    layout = Layout.of(max(highs), min(lows), size, bound, numbered=numbered)
 
     def pack(block: slice) -> None:
         word = words[block]
-        np.subtract(top % 2**64, word, out=word)
+        np.subtract(layout.top % 2**64, word, out=word)
         if layout.dropped:
             word >>= layout.dropped
         word <<= layout.row_bits
@@ -110,49 +127,36 @@ def order_rows(
         if groups is not None:
             word |= groups[block].astype(np.uint64) << layout.group_shift
 
-    in_blocks(pack, len(words))
+    in_blocks(pack, size)
     sort_words(words)
     order = _unpack(layout, words)
     if layout.dropped:
-        _break_ties(order, scores)
+        in_threads(partial(_break_ties, order, as_array(scores)), list(order.stretches()), size)
     return order
-
-
-def _as_words(scores: pl.Series) -> tuple[NDArray[np.uint64], int, int]:
-    """The bits of each score's ordinal, and the highest and the lowest ordinal."""
-    ordinals = np.empty(len(scores), np.int64)
-
-    def convert(block: slice) -> tuple[int, int]:
-        ordinals[block] = part = to_ordinals(scores.slice(block.start, BLOCK).to_numpy())
-        return int(part.max()), int(part.min())
-
-    highs, lows = zip(*in_blocks(convert, len(scores)), strict=True)
-    return ordinals.view(np.uint64), max(highs), min(lows)
 
 
 def _unpack(layout: Layout, words: NDArray[np.uint64]) -> Order:
     size = len(words)
     is_positive, starts = np.empty(size, bool), np.ones(size + 1, bool)
 
-    def read(block: slice) -> NDArray[np.intp]:
+    def read(block: slice) -> Array:
         word, following = words[block], words[1:][block]
         np.bitwise_and(word.astype(np.uint8), 1, out=is_positive[block].view(np.uint8))
         change = word[: len(following)] ^ following
-        starts[1:-1][block] = change >= 2**layout.row_bits
-        new_groups: NDArray[np.intp] = (
-            block.start + 1 + np.flatnonzero(change >= 2**layout.group_shift)
-        )
-        return new_groups
+        np.greater_equal(change, 2**layout.row_bits, out=starts[1:-1][block])
+        if layout.group_shift == 64:
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(change >= 2**layout.group_shift) + int(block.start + 1)
 
     bounds = np.concatenate([[0], *in_blocks(read, size), [size]])
     groups = (words[bounds[:-1]] >> layout.group_shift).astype(np.intp)
     return Order(layout, words, is_positive, starts, groups, bounds)
 
 
-def _break_ties(order: Order, scores: pl.Series) -> None:
+def _break_ties(order: Order, scores: Array, stretch: slice) -> None:
     """Sort each run of equal leading bits as a group of its own."""
-    tied = np.flatnonzero(~(order.starts[:-1] & order.starts[1:]))
-    ordinals, starts = to_ordinals(scores.gather(order.rows(tied)).to_numpy()), order.starts[tied]
+    tied = stretch.start + np.flatnonzero(~(order.starts[stretch] & order.starts[1:][stretch]))
+    ordinals, starts = to_ordinals(scores.take(order.rows(tied))), order.starts[tied]
     rest = (ordinals + ~order.layout.top) & (2**order.layout.dropped - 1)
     if (starts[1:] | (rest[1:] == rest[:-1])).all():
         return
@@ -162,3 +166,26 @@ def _break_ties(order: Order, scores: pl.Series) -> None:
     order.words[tied] = inner.arrange(order.words[tied])
     order.is_positive[tied] = inner.is_positive
     order.starts[tied] = inner.starts[:-1]
+
+
+def to_ordinals(scores: Array) -> NDArray[np.int64]:
+    """Int64 in the same order. The two zeros of a float get the same."""
+    if scores.dtype == np.uint64:
+        return scores.view(np.int64) ^ _SIGN
+    if scores.dtype.kind != "f":
+        return scores.astype(np.int64, copy=False)
+    bits = scores.view(f"i{scores.itemsize}")
+    if bits.min(initial=0) < 0:
+        bits = np.abs(scores).view(bits.dtype) * np.sign(bits)
+    return bits.astype(np.int64, copy=False)
+
+
+def _to_scores(ordinals: NDArray[np.int64], dtype: np.dtype[Any]) -> Array:
+    if dtype == np.uint64:
+        return (ordinals ^ _SIGN).view(dtype)
+    if dtype.kind != "f":
+        return ordinals.astype(dtype, copy=False)
+    bits = ordinals.astype(f"i{dtype.itemsize}", copy=False)
+    if bits.min(initial=0) < 0:
+        bits = np.where(bits < 0, np.iinfo(bits.dtype).min - bits, bits)
+    return bits.view(dtype)

@@ -1,6 +1,7 @@
 """Work on large arrays in blocks, on as many threads as Polars has. NumPy releases the GIL.
 
-The work must not run Polars queries: every thread of Polars' pool may be waiting for it.
+The blocks depend only on the arrays, so no result depends on the threads. The work must not run
+Polars queries: every thread of Polars' pool may be waiting for it.
 """
 
 from collections.abc import Callable, Iterable
@@ -8,14 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
+
+from polars_eval._arrays import Array
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Several steps over a block that stays in the cache cost little more than one over the array.
 BLOCK = 1 << 16
-WORTH_A_THREAD = 8 * BLOCK
+WORTH_A_THREAD = 4 * BLOCK
 
 
 @cache
@@ -39,3 +44,26 @@ def in_blocks(function: Callable[[slice], R], size: int) -> list[R]:
 
     spans = in_threads(of_span, range(0, size, WORTH_A_THREAD), size)
     return [result for span in spans for result in span]
+
+
+def by_block(formula: Callable[[slice], ArrayLike], size: int) -> Array:
+    """The formula's values for all positions, which run along the last axis."""
+    formula = np.errstate(all="ignore")(formula)  # other threads do not share the caller's
+    first = np.asarray(formula(slice(0, min(size, BLOCK))))
+    if size <= BLOCK:
+        return first
+    found = np.empty((*first.shape[:-1], size), first.dtype)
+    in_blocks(lambda block: found.__setitem__((..., block), formula(block)), size)
+    return found
+
+
+def block_of(column: pl.Series, block: slice) -> Array:
+    """Of a column without nulls. `to_numpy` alone would hold the GIL while it copies."""
+    part = column.slice(block.start, block.stop - block.start).rechunk()
+    return part.cast(pl.UInt8).to_numpy().view(bool) if part.dtype == pl.Boolean else part.to_numpy()
+
+
+def as_array(column: pl.Series) -> Array:
+    if len(column) <= WORTH_A_THREAD or (column.n_chunks() == 1 and column.dtype != pl.Boolean):
+        return column.to_numpy()
+    return by_block(lambda block: block_of(column, block), len(column))

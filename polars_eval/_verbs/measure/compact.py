@@ -16,8 +16,8 @@ from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
 from polars_eval._inputs.resolve import resolve_log
 from polars_eval._inputs.thresholds import IntoThreshold
-from polars_eval._plans import deferred, over
-from polars_eval._tables.reductions import Merge, Reduction, Split, reduce_together
+from polars_eval._plans import over
+from polars_eval._tables.reductions import Merge, Reduction, reduce_together
 from polars_eval._tables.tally_checks import judge_checks, judge_coding
 from polars_eval._verb import verb
 
@@ -58,13 +58,13 @@ def compact(
     compactors = resolve_compactors(frame.collect_schema(), inputs, bits)
     log = compactors[0].log
     source = log.source(frame)
-    sums, split = reduce_together(source, [compactor.reduction for compactor in compactors])
-    columns = compactors[0].schema(source)
-    return log.keys.restore(deferred(partial(_finish, compactors, split), sums, schema=columns))
+    reductions, columns = [one.reduction for one in compactors], compactors[0].schema(source)
+    finish = partial(_finish, compactors)
+    return log.keys.restore(reduce_together(source, reductions, finish, columns))
 
 
-def _finish(compactors: Sequence["Compactor"], split: Split, sums: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(map(Compactor.finish, compactors, split(sums)))
+def _finish(compactors: Sequence["Compactor"], sums: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(map(Compactor.finish, compactors, sums))
 
 
 def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> list["Compactor"]:
