@@ -14,7 +14,7 @@ from polars_eval._inputs.log import Log
 from polars_eval._plans import deferred, run
 from polars_eval._tables.reading import Reading
 
-_ROWS_AT_ONCE = 2**20
+_ROWS_AT_ONCE = 2**21
 _CLASSES_PER_PASS = 16
 
 
@@ -77,8 +77,13 @@ def _is_reversed(reading: Reading) -> bool:
 def _unpivot(classes: Sequence[int], rows: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
+    from polars_eval._tables.kernel.threads import WORTH_A_THREAD, in_threads
+
     positions = np.array(classes, np.uint32)
+    step = max(1, WORTH_A_THREAD // len(classes))
     chunks = rows["scores"].get_chunks()  # as one array, the whole matrix would be copied
+    parts = (p for c in chunks for p in np.split(c.to_numpy(), range(step, len(c), step)))
+    scores = in_threads(partial(np.take, indices=positions, axis=1), parts, len(rows) * len(classes))
     actual = rows["actual"]
     if actual.dtype == pl.List:
         from polars_eval._tables.label_pairs import marks_of
@@ -90,7 +95,7 @@ def _unpivot(classes: Sequence[int], rows: pl.DataFrame) -> pl.DataFrame:
         {
             "class": np.tile(positions, len(rows)),
             "is_positive": is_positive.ravel(),
-            "score": np.concatenate([s.to_numpy().take(positions, axis=1) for s in chunks]).ravel(),
+            "score": np.concatenate(scores).ravel(),
         }
     )
     if rows.width == 2:

@@ -29,7 +29,7 @@ class Source:
 def test_one_read_which_the_plan_shows(call, engine):
     source = Source(LOG)
     plan = call(source.frame, by="site")
-    assert plan.explain().count("SCAN") == 1
+    assert plan.explain().count("PYTHON SCAN") == 1
     assert source.reads == 0
     assert_frame_equal(plan.collect(engine=engine), call(LOG, by="site"))
     assert source.reads == 1

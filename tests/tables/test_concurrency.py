@@ -1,5 +1,8 @@
 """The kernel has threads of its own, and runs inside those of Polars and of the user."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,3 +36,47 @@ def test_together_equals_one_by_one(queries, engine):
     for results in (from_threads, pl.collect_all(plans, engine=engine)):
         for found, alone in zip(results, expected, strict=True):
             assert_frame_equal(found, alone)
+
+
+def in_a_process(threads, code):
+    environment = os.environ | {"POLARS_MAX_THREADS": str(threads)}
+    command = [sys.executable, "-c", code]
+    return subprocess.check_output(command, env=environment, text=True, timeout=120)
+
+
+# Each thread waits for the others, so the sort ends only if all of them take part at once.
+MEET_IN_THE_SORT = """
+import threading, polars as pl, polars_eval as pe
+from polars_eval._tables.kernel import sorting, threads
+meeting = threading.Barrier(pl.thread_pool_size(), timeout=30)
+def sort(words):
+    if meeting.wait() == 0:
+        print("met", end="")
+    words.sort()
+sorting.SORTS["NumPy"] = sort
+sorting.forced, row = "NumPy", pl.int_range(3 * threads.WORTH_A_THREAD)
+log = pl.select(y_true=row % 2, y_score=row.hash() // 8).lazy()
+pe.group_metrics(log, metrics="roc_auc").collect(engine="streaming")
+"""
+
+DIGESTS = """
+import numpy as np, polars as pl, polars_eval as pe
+rng, size = np.random.default_rng(0), 1_400_000
+log = pl.DataFrame({name: rng.random(size) for name in ("y_score", "y_weight", "u")})
+log = log.with_columns(y_true=pl.col("u") < 0.3, rare=pl.col("u") < 0.01, g=pl.int_range(size) % 3)
+metrics = ["roc_auc", "average_precision"]
+for arguments in ({}, {"by": "g"}, {"truth": "rare"}):
+    print(pe.group_metrics(log, metrics=metrics, **arguments).select(metrics).rows())
+print(pe.roc(log, by="g").hash_rows().sum())
+tags = pl.concat_list(pl.int_range(400_000).hash(seed).mod(50).cast(pl.String) for seed in (1, 2))
+lists = pl.select(y_true=tags, y_pred=tags.reverse())
+print(pe.group_metrics(lists, metrics="f1", average="micro")["f1"].item())
+"""
+
+
+def test_the_kernel_works_on_as_many_threads_as_polars_has():
+    assert in_a_process(3, MEET_IN_THE_SORT) == "met"
+
+
+def test_no_digit_depends_on_the_threads():
+    assert in_a_process(1, DIGESTS) == in_a_process(5, DIGESTS)

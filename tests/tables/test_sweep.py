@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from polars_eval._tables.kernel import rare_class, sorting
+from polars_eval._tables.kernel import ordering, rare_class, sorting
 from polars_eval._tables.sweep import group_values, spilled_sweep, summarise, sweep
 
 SIZE = 300
@@ -162,6 +162,31 @@ def test_large_frames_in_many_chunks(scores, groups, weighted):
     assert_same(computed(rows, keys, False), computed(rows, keys, True))
 
 
+@pytest.mark.parametrize("weighted", [False, True], ids=["unweighted", "weighted"])
+@pytest.mark.parametrize("groups", [0, 3, 100])
+@pytest.mark.parametrize("scores", ["distinct", "two decimals", "one bit apart in a wide range"])
+def test_sums_carry_from_stretch_to_stretch(scores, groups, weighted, monkeypatch):
+    monkeypatch.setattr(ordering, "WORTH_A_THREAD", 11)
+    pools = [pl.Series(range(groups))] if groups else []
+    rows, keys = draw(SCORES[scores], *pools, weighted=weighted)
+    assert_same(computed(rows, keys, False), brute_force(rows, keys))
+    if weighted:
+        table = sweep(rows.lazy(), keys, from_below=True)
+        for name, total in {"tp": "positives", "fp": "negatives"}.items():
+            assert np.allclose(table[name] + table[f"{name}_below"], table[total], 1e-12, 0)
+
+
+@pytest.mark.parametrize("count", [2, 5, 32])
+@pytest.mark.parametrize("distinct", [1, 3, 2**64])
+def test_the_sort_splits_among_any_number_of_threads(count, distinct, monkeypatch):
+    monkeypatch.setattr(sorting, "WORTH_A_THREAD", 100)
+    monkeypatch.setattr(sorting, "thread_count", lambda: count)
+    words = np.random.default_rng(0).integers(distinct, size=10_001, dtype=np.uint64)
+    expected = np.sort(words)
+    sorting.sort_words(words)
+    assert (words == expected).all()
+
+
 @pytest.mark.parametrize("sort", sorting.SORTS)
 def test_enough_rows_to_sort_in_threads(sort, monkeypatch):
     monkeypatch.setattr(sorting, "forced", sort)
@@ -192,10 +217,11 @@ def test_a_sweep_carries_the_summary_of_its_group(keys, low_memory):
 
 
 @both_bodies
-def test_rounding_stays_within_its_group(low_memory):
+@pytest.mark.parametrize("heavy", [1e30, 1e295])
+def test_rounding_stays_within_its_group(heavy, low_memory):
     rows, keys = draw(SCORES["distinct"], pl.Series([0, 1, 2]), weighted=True)
     rows = rows.with_columns(
-        pl.col("weight") * pl.when(key_0=0).then(1e30).otherwise(1e-30),
+        pl.col("weight") * pl.when(key_0=0).then(heavy).otherwise(1e-30),
         is_positive=pl.col("is_positive") & (pl.col("key_0") < 2),
     )
     found = computed(rows, keys, low_memory)

@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
+from polars_eval._tables import reductions, tally
 
 SIZE = 400
 LABELS = {
@@ -73,3 +74,27 @@ def test_stray_labels_and_bad_values_are_all_reported(by):
         pe.group_metrics(log, by=by)
     with pytest.raises(pe.EvalError, match="NaN, in 5 of its rows"):
         pe.group_metrics(log.with_columns(y_score=float("nan")), by=by)
+
+
+@with_amounts
+@pytest.mark.parametrize("by", [None, "group"])
+@pytest.mark.parametrize("kind", ["Boolean", "-1 and 1", "Enum", "text"])
+def test_many_batches_merge_into_the_tables_of_one(kind, by, amounts, monkeypatch):
+    labels, positive = LABELS[kind]
+    log = draw(labels, amounts)
+    arguments = {"by": by, "positive": positive, "unanswered": "drop"}
+    calls = [{"metrics": ["f1", "mcc"]}, {"metrics": ["f1", "log_loss", "ece"]}]
+    expected = [pe.group_metrics(log, **arguments, **call) for call in calls]
+    monkeypatch.setattr(reductions, "batches", lambda rows: rows.collect().iter_slices(130))
+    monkeypatch.setattr(reductions, "FEW_ROWS", 1)
+    monkeypatch.setattr(tally, "FEW_ROWS", 200)  # the last batch alone is left to `group_by`
+    for call, whole in zip(calls, expected, strict=True):
+        assert_frame_equal(pe.group_metrics(log, **arguments, **call), whole)
+
+
+def test_a_bad_value_in_a_later_batch_is_counted(monkeypatch):
+    monkeypatch.setattr(reductions, "_BATCH_BYTES", 1)
+    part = pl.LazyFrame({"y_true": [True, False] * 15_000, "y_score": 0.5, "group": 1})
+    bad = part.with_columns(y_score=float("nan"))
+    with pytest.raises(pe.EvalError, match="NaN, in 60,000 of its rows"):
+        pe.group_metrics(pl.concat([part, bad, part, bad]), by="group", metrics="f1").collect()

@@ -4,17 +4,17 @@ Each stretch of the order is summed by itself. A group that spans several then c
 """
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
 from polars_eval._plans import run
-from polars_eval._tables.kernel.group_ids import group_ids
+from polars_eval._tables.kernel.group_ids import group_ids, group_sums
 from polars_eval._tables.kernel.ordering import Order, order_rows
 from polars_eval._tables.kernel.threads import as_array, by_block, in_threads
 
+_SAMPLE = 20_000
 _TOTALS = {"positives": "tp", "negatives": "fp"}
 # Adding this and taking it off again leaves exactly 0 of any sum of amounts below the limit.
 _RESET, _MOST_RESET = 1.5 * 2.0**1023, 2.0**900
@@ -30,6 +30,7 @@ def full_sweep(
     """An entry for each group and distinct score, with the group's totals and `values`."""
     if rows.is_empty():
         return pl.DataFrame(schema=schema)
+    rows = _merge_heavy_ties(rows, keys, sums)
     ranked = _Ranked(rows, keys, sums)
     ends, scores_at = ranked.order.starts[1:], ranked.order.scores_at(rows["score"])
     entries, totals, sizes = ranked.entries(ends, schema, [*_TOTALS.values(), *sums])
@@ -41,7 +42,7 @@ def full_sweep(
 
 def summary(keys: Sequence[str], values: Sequence[pl.Expr], rows: pl.DataFrame) -> pl.DataFrame:
     """The keys and `values` of each group, from one row or more."""
-    ranked = _Ranked(rows, keys, ())
+    ranked = _Ranked(_merge_heavy_ties(rows, keys, ()), keys, ())
     return pl.DataFrame([*ranked.keys, *ranked.aggregate(values)])
 
 
@@ -82,10 +83,7 @@ class _Ranked:
         def of_span(index: int) -> _Sums:
             own = {name: c[offsets[index] : offsets[index + 1]] for name, c in columns.items()}
             stretch = _Stretch(order, self._amounts, marked, spans[index])
-            totals = {name: stretch.fill(name, own) for name in sums}
-            if "weight" in own:
-                own["weight"][:] = stretch.weights()
-            return stretch.groups, stretch.sizes, own, totals
+            return stretch.groups, stretch.sizes, own, stretch.fill(sums, own)
 
         parts = in_threads(of_span, range(len(spans)), size)
         sizes, totals = np.zeros(len(order.groups), np.intp), {}
@@ -114,68 +112,86 @@ class _Stretch:
 
     def __init__(self, order: Order, amounts: dict[str, Array], marked: Array, span: slice) -> None:
         self._amounts = {name: values[span] for name, values in amounts.items()}
-        self._is_positive, self._at = order.is_positive[span], np.flatnonzero(marked[span])
+        self._is_positive, at = order.is_positive[span], np.flatnonzero(marked[span])
         first, stop = order.bounds.searchsorted([span.start + 1, span.stop])
-        self.groups = slice(first - 1, stop)
         self._bounds = order.bounds[first - 1 : stop + 1] - span.start
         self._bounds[[0, -1]] = 0, span.stop - span.start
-        self.sizes = np.diff(self._at.searchsorted(self._bounds))
-        self._group = np.arange(len(self.sizes)).repeat(self.sizes) if stop > first else None
+        self.groups, self.sizes = slice(first - 1, stop), np.diff(at.searchsorted(self._bounds))
+        self._at, self._of_positives = at, marked is order.is_positive
         # The cuts before and after each entry's tie.
-        starts = order.starts[span.start : span.stop + 1]
-        self._cuts = {"_above": self._at, "": self._at + 1}
-        if marked is order.is_positive and not starts.all():
-            tied = np.flatnonzero(~(starts[self._at] & starts[self._at + 1]))
+        self._cuts, starts = {"_above": at, "": at + 1}, order.starts[span.start : span.stop + 1]
+        self._tied = at[:0]
+        if self._of_positives and not starts.all():
+            self._tied = tied = np.flatnonzero(~(starts[at] & starts[at + 1]))
             firsts, lasts = np.flatnonzero(starts[:-1] != starts[1:]).reshape(-1, 2).T
-            tie, self._cuts["_above"] = lasts.searchsorted(self._at[tied]), self._at.copy()
+            tie, self._cuts["_above"] = lasts.searchsorted(at[tied]), at.copy()
             self._cuts["_above"][tied], self._cuts[""][tied] = firsts[tie], lasts[tie] + 1
 
-    def weights(self) -> Array | float:
-        return self._amounts["weight"].take(self._at) if "weight" in self._amounts else 1.0
+    def fill(self, sums: Collection[str], columns: dict[str, Array]) -> dict[str, Array]:
+        """Write the columns, and give each group's totals."""
+        amounts = dict(self._amounts)
+        weights = amounts.pop("weight", None)
+        if "weight" in columns:
+            columns["weight"][:] = 1 if weights is None else weights.take(self._at)
+        if weights is not None:
+            amounts["tp"] = weights * self._is_positive
+            amounts["fp"] = weights - amounts["tp"]
+        totals = {name: self._add(name, amounts[name], columns) for name in sums if name in amounts}
+        return totals | self._count(columns) if weights is None else totals
 
-    def fill(self, name: str, columns: dict[str, Array]) -> Array:
-        """Write the columns of one sum, and give each group's total."""
-        amounts = self._amounts.get(name, self._amounts.get("weight"))
-        if amounts is not None and name not in self._amounts:
-            amounts = amounts * (self._is_positive == (name == "tp"))
-        sum_to = self._counter(name) if amounts is None else _summer(amounts, self._bounds)
+    def _count(self, columns: dict[str, Array]) -> dict[str, Array]:
+        """Where each row counts once."""
+        at = self._at if self._of_positives else np.flatnonzero(self._is_positive)
+        earlier = at.searchsorted(self._bounds)
+        bounds = {"tp": earlier, "fp": self._bounds - earlier}
+        for side, cuts in self._cuts.items():
+            if not (names := [name for name in bounds if name + side in columns]):
+                continue
+            if self._of_positives:
+                positives = np.arange(not side, len(at) + (not side))
+                positives[self._tied] = at.searchsorted(cuts[self._tied])
+            else:
+                positives = self._is_positive.cumsum(dtype=np.uint32).take(self._at, mode="clip")
+            for name in names:
+                counts = positives if name == "tp" else cuts - positives
+                before = bounds[name][:-1].repeat(self.sizes) if len(self.sizes) > 1 else None
+                columns[name + side][:] = counts if before is None else counts - before
+        return {name: np.diff(counts) for name, counts in bounds.items()}
+
+    def _add(self, name: str, amounts: Array, columns: dict[str, Array]) -> Array:
+        gaps, sums = 2 * np.arange(len(self.sizes)), _running(amounts, self._bounds)
+        gap = gaps.repeat(self.sizes) if len(gaps) > 1 else 0
         for side, cuts in self._cuts.items():
             if name + side in columns:
-                columns[name + side][:] = sum_to(cuts, self._group)
-        if amounts is not None and f"{name}_below" in columns:
-            sum_from = _summer(amounts, self._bounds, backwards=True)
-            columns[f"{name}_below"][:] = sum_from(self._cuts[""], self._group)
-        return sum_to(self._bounds[1:], np.arange(len(self.sizes)))
-
-    @cached_property
-    def _positives(self) -> Array:
-        before = np.zeros(len(self._is_positive) + 1, np.uint32)
-        self._is_positive.cumsum(dtype=np.uint32, out=before[1:])
-        return before
-
-    def _counter(self, name: str) -> "_SumAt":
-        def before(cuts: Array) -> Array:
-            positives = self._positives.take(cuts, mode="clip")
-            return positives if name == "tp" else cuts - positives
-
-        earlier = before(self._bounds)
-        return lambda cuts, group: before(cuts) if group is None else before(cuts) - earlier[group]
+                sums.take(cuts + gap, out=columns[name + side], mode="clip")
+        if f"{name}_below" in columns:
+            rest = _running(amounts[::-1], len(amounts) - self._bounds[::-1])[::-1]
+            columns[f"{name}_below"][:] = rest[self._cuts[""] + gap]
+        return sums.take(self._bounds[1:] + gaps)
 
 
-# From cuts and their groups, which are None where there is only one, to the sums within those.
-_SumAt = Callable[[Array, Array | None], Array]
-
-
-def _summer(amounts: Array, bounds: Array, *, backwards: bool = False) -> _SumAt:
-    """Subtracting from one sum over all groups would leak the rounding of each into the next."""
-    step = -1 if backwards else 1
-    inner = (len(amounts) - bounds if backwards else bounds)[::step][1:-1]
+def _running(amounts: Array, bounds: Array) -> Array:
+    """At x + 2g, the sum of group g up to cut x. No group's rounding leaks into the next."""
+    inner = bounds[1:-1]
     can_reset = not len(inner) or np.abs(amounts).max() < _MOST_RESET
     resets = np.tile([_RESET, -_RESET], len(inner)) * can_reset
-    padded = np.insert(amounts[::step], np.append(0, inner.repeat(2)), np.append(0, resets))
-    pieces = np.split(padded, [] if can_reset else inner + 2 * np.arange(1, len(inner) + 1))
-    sums = (padded.cumsum() if can_reset else np.concatenate([p.cumsum() for p in pieces]))[::step]
-    return lambda cuts, group: sums.take(cuts if group is None else cuts + 2 * group, mode="clip")
+    padded = np.insert(amounts, np.append(0, inner.repeat(2)), np.append(0, resets))
+    if can_reset:
+        return padded.cumsum()
+    groups = np.split(padded, inner + 2 * np.arange(1, len(inner) + 1))
+    return np.concatenate([group.cumsum() for group in groups])
+
+
+def _merge_heavy_ties(rows: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.DataFrame:
+    """Where a sample shows few distinct scores, hashing them is cheaper than sorting the rows."""
+    if len(rows) < 5 * _SAMPLE:
+        return rows
+    cell = [*keys, "score", "is_positive"]
+    sample = rows.select(cell).gather_every(len(rows) // _SAMPLE)
+    if any(own.n_unique() > len(sample) / 2 for own in (sample["score"], sample)):
+        return rows
+    amounts = {"weight": "weight" if "weight" in rows else None} | {name: name for name in sums}
+    return group_sums(cell, amounts, rows)
 
 
 def _with_groups(entries: pl.DataFrame, groups: Sequence[pl.Series], sizes: Array) -> pl.DataFrame:

@@ -26,6 +26,7 @@ from polars_eval._tables.kernel.threads import (
 )
 
 _SIGN = np.iinfo(np.int64).min
+_FEW_TIED = 100  # under 1 row in so many are not worth a copy of the scores for the threads
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,10 @@ def order_rows(
     in_blocks(pack, size)
     sort_words(words)
     order = _unpack(layout, words)
-    if layout.dropped:
-        in_threads(partial(_break_ties, order, as_array(scores)), list(order.stretches()), size)
+    if layout.dropped and size - np.count_nonzero(order.starts) < size // _FEW_TIED:
+        _break_ties(order, lambda rows: scores.gather(rows).to_numpy(), slice(0, size))
+    elif layout.dropped:
+        in_threads(partial(_break_ties, order, as_array(scores).take), [*order.stretches()], size)
     return order
 
 
@@ -153,10 +156,10 @@ def _unpack(layout: Layout, words: NDArray[np.uint64]) -> Order:
     return Order(layout, words, is_positive, starts, groups, bounds)
 
 
-def _break_ties(order: Order, scores: Array, stretch: slice) -> None:
+def _break_ties(order: Order, scores_of: Callable[[Array], Array], stretch: slice) -> None:
     """Sort each run of equal leading bits as a group of its own."""
     tied = stretch.start + np.flatnonzero(~(order.starts[stretch] & order.starts[1:][stretch]))
-    ordinals, starts = to_ordinals(scores.take(order.rows(tied))), order.starts[tied]
+    ordinals, starts = to_ordinals(scores_of(order.rows(tied))), order.starts[tied]
     rest = (ordinals + ~order.layout.top) & (2**order.layout.dropped - 1)
     if (starts[1:] | (rest[1:] == rest[:-1])).all():
         return

@@ -22,6 +22,8 @@ R = TypeVar("R")
 BLOCK = 1 << 16
 WORTH_A_THREAD = 4 * BLOCK
 
+_ZERO, _ONE = (pl.Series([byte], dtype=pl.UInt8) for byte in (0, 1))
+
 
 @cache
 def thread_count() -> int:
@@ -60,7 +62,9 @@ def by_block(formula: Callable[[slice], ArrayLike], size: int) -> Array:
 def block_of(column: pl.Series, block: slice) -> Array:
     """Of a column without nulls. `to_numpy` alone would hold the GIL while it copies."""
     part = column.slice(block.start, block.stop - block.start).rechunk()
-    return part.cast(pl.UInt8).to_numpy().view(bool) if part.dtype == pl.Boolean else part.to_numpy()
+    if part.dtype == pl.Boolean:  # many times as fast as a cast
+        return _ONE.zip_with(part, _ZERO).to_numpy().view(bool)
+    return part.to_numpy()
 
 
 def as_array(column: pl.Series) -> Array:
