@@ -54,7 +54,7 @@ def sort(words):
         print("met", end="")
     words.sort()
 sorting.SORTS["NumPy"] = sort
-sorting.forced, row = "NumPy", pl.int_range(3 * threads.WORTH_A_THREAD)
+sorting.forced, row = "NumPy", pl.int_range(6 * threads.WORTH_A_THREAD)
 log = pl.select(y_true=row % 2, y_score=row.hash() // 8).lazy()
 pe.group_metrics(log, metrics="roc_auc").collect(engine="streaming")
 """

@@ -180,6 +180,7 @@ def test_sums_carry_from_stretch_to_stretch(scores, groups, weighted, monkeypatc
 @pytest.mark.parametrize("distinct", [1, 3, 2**64])
 def test_the_sort_splits_among_any_number_of_threads(count, distinct, monkeypatch):
     monkeypatch.setattr(sorting, "WORTH_A_THREAD", 100)
+    monkeypatch.setattr(sorting, "BLOCK", 100)
     monkeypatch.setattr(sorting, "thread_count", lambda: count)
     words = np.random.default_rng(0).integers(distinct, size=10_001, dtype=np.uint64)
     expected = np.sort(words)

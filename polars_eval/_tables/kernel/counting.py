@@ -3,7 +3,8 @@
 Each stretch of the order is summed by itself. A group that spans several then carries its sums on.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from operator import iadd
 
 import numpy as np
 import polars as pl
@@ -60,6 +61,8 @@ class _Ranked:
         """A row for each group, from an entry for each of its positives. Null if it has none."""
         named = {name for value in values for name in value.meta.root_names()}
         entries, totals, sizes = self.entries(self.order.is_positive, named, _TOTALS.values())
+        if "weight" not in self._amounts:
+            entries = pl.DataFrame([*entries, pl.Series("weight", np.ones(sizes.sum()))])
         if len(sizes) == 1 and sizes[0]:
             return run(_with_groups(entries, totals, sizes).lazy().select(values))
         group = pl.int_range(len(sizes), dtype=pl.UInt32, eager=True).alias("group")
@@ -77,13 +80,16 @@ class _Ranked:
         """
         order, size, spans = self.order, len(marked), list(self.order.stretches())
         offsets = np.cumsum([0, *(np.count_nonzero(marked[span]) for span in spans)])
-        possible = ["weight", *(name + side for name in sums for side in ("", "_above", "_below"))]
+        possible = [name + side for name in sums for side in ("", "_above", "_below")]
+        possible += self._amounts.keys() & {"weight"}
         columns = {name: np.empty(offsets[-1]) for name in possible if name in names}
 
         def of_span(index: int) -> _Sums:
             own = {name: c[offsets[index] : offsets[index + 1]] for name, c in columns.items()}
-            stretch = _Stretch(order, self._amounts, marked, spans[index])
-            return stretch.groups, stretch.sizes, own, stretch.fill(sums, own)
+            stretch = _Stretch(order, marked, spans[index])
+            amounts = {name: values[spans[index]] for name, values in self._amounts.items()}
+            added = {n: stretch.fill(n, amounts.get(n, amounts.get("weight")), own) for n in sums}
+            return stretch.groups, stretch.sizes, own, added
 
         parts = in_threads(of_span, range(len(spans)), size)
         sizes, totals = np.zeros(len(order.groups), np.intp), {}
@@ -99,7 +105,7 @@ class _Ranked:
             for groups, counts, own, added in parts[::-1] if f"{name}_below" in columns else ():
                 carried.append((own[f"{name}_below"][::-1][: counts[-1]], rest[groups.stop - 1]))
                 rest[groups] += added[name]
-        in_threads(lambda pair: pair[0].__iadd__(pair[1]), carried, offsets[-1])
+        in_threads(lambda pair: iadd(*pair), (pair for pair in carried if pair[1]), offsets[-1])
         return pl.DataFrame(columns), [pl.Series(n, totals[s]) for n, s in _TOTALS.items()], sizes
 
 
@@ -110,70 +116,60 @@ _Sums = tuple[slice, Array, dict[str, Array], dict[str, Array]]
 class _Stretch:
     """Some sorted rows, summed as if no others came before or after. A *cut* lies between rows."""
 
-    def __init__(self, order: Order, amounts: dict[str, Array], marked: Array, span: slice) -> None:
-        self._amounts = {name: values[span] for name, values in amounts.items()}
+    def __init__(self, order: Order, marked: Array, span: slice) -> None:
         self._is_positive, at = order.is_positive[span], np.flatnonzero(marked[span])
         first, stop = order.bounds.searchsorted([span.start + 1, span.stop])
-        self._bounds = order.bounds[first - 1 : stop + 1] - span.start
-        self._bounds[[0, -1]] = 0, span.stop - span.start
-        self.groups, self.sizes = slice(first - 1, stop), np.diff(at.searchsorted(self._bounds))
-        self._at, self._of_positives = at, marked is order.is_positive
-        # The cuts before and after each entry's tie.
-        self._cuts, starts = {"_above": at, "": at + 1}, order.starts[span.start : span.stop + 1]
-        self._tied = at[:0]
-        if self._of_positives and not starts.all():
-            self._tied = tied = np.flatnonzero(~(starts[at] & starts[at + 1]))
-            firsts, lasts = np.flatnonzero(starts[:-1] != starts[1:]).reshape(-1, 2).T
-            tie, self._cuts["_above"] = lasts.searchsorted(at[tied]), at.copy()
-            self._cuts["_above"][tied], self._cuts[""][tied] = firsts[tie], lasts[tie] + 1
+        bounds = order.bounds[first - 1 : stop + 1] - span.start
+        bounds[[0, -1]] = 0, span.stop - span.start
+        self.groups, self.sizes = slice(first - 1, stop), np.diff(at.searchsorted(bounds))
+        # The cuts before and after each entry's tie, and how many positives lie before each.
+        if marked is not order.is_positive:
+            self._at = np.flatnonzero(self._is_positive)
+            self._cuts = {"": (at + 1, self._is_positive.cumsum(dtype=np.uint32).take(at))}
+        else:
+            self._at, starts = at, order.starts[span.start : span.stop + 1]
+            ranks = np.arange(len(at))
+            self._cuts = {"_above": (at.copy(), ranks), "": (at + 1, ranks + 1)}
+            if not starts.all():
+                tied = np.flatnonzero(~(starts[at] & starts[at + 1]))
+                ties = np.flatnonzero(starts[:-1] != starts[1:]).reshape(-1, 2) + np.arange(2)
+                tie = ties[:, 1].searchsorted(at[tied], "right")
+                for (cuts, positives), edges in zip(self._cuts.values(), ties.T, strict=True):
+                    cuts[tied], positives[tied] = edges[tie], at.searchsorted(edges)[tie]
+        self._bounds = bounds, self._at.searchsorted(bounds)
 
-    def fill(self, sums: Collection[str], columns: dict[str, Array]) -> dict[str, Array]:
-        """Write the columns, and give each group's totals."""
-        amounts = dict(self._amounts)
-        weights = amounts.pop("weight", None)
-        if "weight" in columns:
-            columns["weight"][:] = 1 if weights is None else weights.take(self._at)
-        if weights is not None:
-            amounts["tp"] = weights * self._is_positive
-            amounts["fp"] = weights - amounts["tp"]
-        totals = {name: self._add(name, amounts[name], columns) for name in sums if name in amounts}
-        return totals | self._count(columns) if weights is None else totals
+    def fill(self, name: str, amounts: Array | None, columns: dict[str, Array]) -> Array:
+        """Write the columns of one sum, and give each group's total. None counts the rows."""
 
-    def _count(self, columns: dict[str, Array]) -> dict[str, Array]:
-        """Where each row counts once."""
-        at = self._at if self._of_positives else np.flatnonzero(self._is_positive)
-        earlier = at.searchsorted(self._bounds)
-        bounds = {"tp": earlier, "fp": self._bounds - earlier}
-        for side, cuts in self._cuts.items():
-            if not (names := [name for name in bounds if name + side in columns]):
-                continue
-            if self._of_positives:
-                positives = np.arange(not side, len(at) + (not side))
-                positives[self._tied] = at.searchsorted(cuts[self._tied])
-            else:
-                positives = self._is_positive.cumsum(dtype=np.uint32).take(self._at, mode="clip")
-            for name in names:
-                counts = positives if name == "tp" else cuts - positives
-                before = bounds[name][:-1].repeat(self.sizes) if len(self.sizes) > 1 else None
-                columns[name + side][:] = counts if before is None else counts - before
-        return {name: np.diff(counts) for name, counts in bounds.items()}
+        def summed_before(cuts: Array, positives: Array) -> Array:
+            return positives if name == "tp" else cuts - positives if name == "fp" else cuts
 
-    def _add(self, name: str, amounts: Array, columns: dict[str, Array]) -> Array:
-        gaps, sums = 2 * np.arange(len(self.sizes)), _running(amounts, self._bounds)
-        gap = gaps.repeat(self.sizes) if len(gaps) > 1 else 0
-        for side, cuts in self._cuts.items():
-            if name + side in columns:
-                sums.take(cuts + gap, out=columns[name + side], mode="clip")
+        def per_entry(values: Array) -> Array:
+            return values.repeat(self.sizes) if len(values) > 1 else values[0]
+
+        bounds = summed_before(*self._bounds)
+        places = {s: summed_before(*cuts) for s, cuts in self._cuts.items() if name + s in columns}
+        if amounts is None:
+            for side, place in places.items():
+                np.subtract(place, per_entry(bounds[:-1]), out=columns[name + side])
+            return np.diff(bounds)
+        if name in _TOTALS.values():
+            amounts = amounts.take(self._at if name == "tp" else np.flatnonzero(~self._is_positive))
+        if name == "tp" and "weight" in columns:
+            columns["weight"][:] = amounts
+        sums, gaps = _running(amounts, bounds), 2 * np.arange(len(self.sizes))
+        for side, place in places.items():
+            sums.take(place + per_entry(gaps), out=columns[name + side], mode="clip")
         if f"{name}_below" in columns:
-            rest = _running(amounts[::-1], len(amounts) - self._bounds[::-1])[::-1]
-            columns[f"{name}_below"][:] = rest[self._cuts[""] + gap]
-        return sums.take(self._bounds[1:] + gaps)
+            rest = _running(amounts[::-1], len(amounts) - bounds[::-1])[::-1]
+            columns[f"{name}_below"][:] = rest[places[""] + per_entry(gaps)]
+        return sums.take(bounds[1:] + gaps)
 
 
 def _running(amounts: Array, bounds: Array) -> Array:
     """At x + 2g, the sum of group g up to cut x. No group's rounding leaks into the next."""
     inner = bounds[1:-1]
-    can_reset = not len(inner) or np.abs(amounts).max() < _MOST_RESET
+    can_reset = not len(inner) or np.abs(amounts).max(initial=0) < _MOST_RESET
     resets = np.tile([_RESET, -_RESET], len(inner)) * can_reset
     padded = np.insert(amounts, np.append(0, inner.repeat(2)), np.append(0, resets))
     if can_reset:

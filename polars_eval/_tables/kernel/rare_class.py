@@ -12,7 +12,7 @@ import polars as pl
 from polars_eval._arrays import Array
 from polars_eval._tables.kernel.group_ids import add_up
 from polars_eval._tables.kernel.ordering import to_ordinals
-from polars_eval._tables.kernel.threads import BLOCK, block_of, by_block
+from polars_eval._tables.kernel.threads import BLOCK, block_of
 from polars_eval._tables.reductions import batches
 
 MOST_HELD = 3_000_000
@@ -43,7 +43,7 @@ class _Ladder:
 
     def __init__(self, positives: pl.DataFrame) -> None:
         rungs, rung = np.unique(to_ordinals(positives["score"].to_numpy()), return_inverse=True)
-        self._positives = add_up(rung, positives.get_column("weight", default=None), len(rungs))
+        self._positives = np.bincount(rung, positives.get_column("weight", default=None))
         # A last rung that no score passes spares every step a test of its bounds.
         self._rungs = np.append(rungs, np.iinfo(np.int64).max)
         # A score's leading bits are its slot. The first and the last take all scores beyond.
@@ -58,12 +58,13 @@ class _Ladder:
 
     def negatives(self, rows: pl.DataFrame) -> Array:
         """Their weight in each place. One more place takes the positives."""
-        places = by_block(partial(self._places, rows["score"], rows["is_positive"]), len(rows))
-        return add_up(places, rows.get_column("weight", default=None), 2 * len(self._rungs) + 1)
+        places = partial(self._places, rows["score"], rows["is_positive"])
+        weights = rows.get_column("weight", default=None)
+        return add_up(places, [weights], len(rows), 2 * len(self._rungs) + 1).ravel()
 
     def entries(self, negatives: Array) -> pl.DataFrame:
         """What a `Sweep` reads, by falling score."""
-        weight = self._positives[::-1]
+        weight = self._positives[::-1].astype(np.float64)
         tp, fp = np.append(0, weight.cumsum()), negatives[-2::-1].cumsum()
         columns = {"weight": weight, "tp": tp[1:], "tp_above": tp[:-1]}
         table = pl.DataFrame(columns | {"fp": fp[2::2], "fp_above": fp[1:-1:2]})

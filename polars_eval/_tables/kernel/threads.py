@@ -4,6 +4,7 @@ The blocks depend only on the arrays, so no result depends on the threads. The w
 Polars queries: every thread of Polars' pool may be waiting for it.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -32,11 +33,31 @@ def thread_count() -> int:
         return outside.submit(pl.thread_pool_size).result()
 
 
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), "polars_eval")
+
+
 def in_threads(function: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
+    """The caller takes part, and waits only for helpers that have begun. So calls may nest."""
     if rows <= WORTH_A_THREAD:
         return list(map(function, items))
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(function, items))
+    given, results = list(items), {}
+    turns = iter(range(len(given)))
+
+    def work() -> None:
+        try:
+            for index in turns:
+                results[index] = function(given[index])
+        finally:
+            deque(turns, maxlen=0)  # after an error, nobody takes another
+
+    helpers = [_helpers().submit(work) for _ in range(min(len(given), thread_count()) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[index] for index in range(len(given))]
 
 
 def in_blocks(function: Callable[[slice], R], size: int) -> list[R]:
