@@ -7,23 +7,11 @@ from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from polars_eval._arrays import Array
-from polars_eval._tables.kernel.threads import BLOCK, in_blocks, in_threads
+from polars_eval._tables.kernel.threads import BLOCK, by_block, in_blocks, in_threads
 
 _LONG_RUN = 32  # runs of one slot are summed several times as fast as single rows are placed
-
-
-def by_block(formula: Callable[[slice], ArrayLike], size: int) -> Array:
-    """The formula's values for all positions, which run along the last axis."""
-    formula = np.errstate(all="ignore")(formula)  # other threads do not share the caller's
-    first = np.asarray(formula(slice(0, min(size, BLOCK))))
-    if size <= BLOCK:
-        return first
-    found = np.empty((*first.shape[:-1], size), first.dtype)
-    in_blocks(lambda block: found.__setitem__((..., block), formula(block)), size)
-    return found
 
 
 def add_up(slots: Array, n_slots: int, *factors: Array | None) -> Array:

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._statistics.blocks import add_up, by_block
+from polars_eval._statistics.blocks import add_up
 from polars_eval._tables.kernel.group_ids import group_ids
+from polars_eval._tables.kernel.threads import by_block
 
 
 @dataclass(frozen=True, eq=False)

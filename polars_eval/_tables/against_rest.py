@@ -83,7 +83,9 @@ def _unpivot(classes: Sequence[int], rows: pl.DataFrame) -> pl.DataFrame:
     step = max(1, WORTH_A_THREAD // len(classes))
     chunks = rows["scores"].get_chunks()  # as one array, the whole matrix would be copied
     parts = (p for c in chunks for p in np.split(c.to_numpy(), range(step, len(c), step)))
-    scores = in_threads(partial(np.take, indices=positions, axis=1), parts, len(rows) * len(classes))
+    scores = in_threads(
+        partial(np.take, indices=positions, axis=1), parts, len(rows) * len(classes)
+    )
     actual = rows["actual"]
     if actual.dtype == pl.List:
         from polars_eval._tables.label_pairs import marks_of

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._statistics.blocks import add_up, by_block, running_sum
+from polars_eval._statistics.blocks import add_up, running_sum
 from polars_eval._statistics.design import Design
 from polars_eval._tables.kernel.ordering import order_rows
-from polars_eval._tables.kernel.threads import in_blocks
+from polars_eval._tables.kernel.threads import by_block, in_blocks
 
 _TINY = 1e-150
 # From some steps, and their groups as an index into values per group, to a value for each.

@@ -4,7 +4,6 @@ Each stretch of the order is summed by itself. A group that spans several then c
 """
 
 from collections.abc import Collection, Sequence
-from operator import iadd
 
 import numpy as np
 import polars as pl
@@ -95,7 +94,7 @@ class _Ranked:
         sizes, totals = np.zeros(len(order.groups), np.intp), {}
         for groups, counts, _, _ in parts:
             sizes[groups] += counts
-        carried: list[tuple[Array, float]] = []
+        carried: list[tuple[Array, Array]] = []
         for name in sums:
             totals[name], rest = np.zeros((2, len(sizes)))
             for groups, counts, own, added in parts:
@@ -105,7 +104,7 @@ class _Ranked:
             for groups, counts, own, added in parts[::-1] if f"{name}_below" in columns else ():
                 carried.append((own[f"{name}_below"][::-1][: counts[-1]], rest[groups.stop - 1]))
                 rest[groups] += added[name]
-        in_threads(lambda pair: iadd(*pair), (pair for pair in carried if pair[1]), offsets[-1])
+        in_threads(lambda pair: np.add(*pair, out=pair[0]), carried, offsets[-1])
         return pl.DataFrame(columns), [pl.Series(n, totals[s]) for n, s in _TOTALS.items()], sizes
 
 

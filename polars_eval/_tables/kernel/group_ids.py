@@ -29,12 +29,12 @@ def group_sums(
     ids, table = _numbered(rows.select(keys))
     named = {name: column for name, column in amounts.items() if column is not None}
     columns = [None, *(rows[column].fill_null(0) for column in named.values())]
-    sizes, *sums = add_up(ids, columns, len(rows), len(table))
+    sizes, *sums = sums_by_id(ids, columns, len(rows), len(table))
     found = dict.fromkeys(amounts, sizes) | dict(zip(named, sums, strict=True))
     return table.with_columns(**found).filter(sizes > 0)
 
 
-def add_up(ids: Numbers, amounts: Sequence[pl.Series | None], size: int, bound: int) -> Array:
+def sums_by_id(ids: Numbers, amounts: Sequence[pl.Series | None], size: int, bound: int) -> Array:
     """For each of the amounts, a line of its sums by id. None counts the rows."""
     step = max(2 * BLOCK, 2 * bound)  # each part needs an array of `bound` sums
 
@@ -62,7 +62,9 @@ def _numbered(keys: pl.DataFrame) -> tuple[Numbers, pl.DataFrame]:
 
 
 def _paired(ids: Numbers, codes: Numbers, size: int, block: slice) -> Array:
-    return np.add(pairs := ids(block) * size, codes(block), out=pairs)
+    pairs = ids(block) * size
+    pairs += codes(block)
+    return pairs
 
 
 def _codes(key: pl.Series) -> tuple[Numbers, pl.Series]:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._tables.kernel.group_ids import add_up
+from polars_eval._tables.kernel.group_ids import sums_by_id
 from polars_eval._tables.kernel.ordering import to_ordinals
 from polars_eval._tables.kernel.threads import BLOCK, block_of
 from polars_eval._tables.reductions import batches
@@ -60,7 +60,7 @@ class _Ladder:
         """Their weight in each place. One more place takes the positives."""
         places = partial(self._places, rows["score"], rows["is_positive"])
         weights = rows.get_column("weight", default=None)
-        return add_up(places, [weights], len(rows), 2 * len(self._rungs) + 1).ravel()
+        return sums_by_id(places, [weights], len(rows), 2 * len(self._rungs) + 1).ravel()
 
     def entries(self, negatives: Array) -> pl.DataFrame:
         """What a `Sweep` reads, by falling score."""

@@ -42,7 +42,8 @@ def sort_words(words: Words) -> None:
 
 def _sort(sort: Callable[[Words], None], words: Words, threads: int) -> None:
     if (threads := min(threads, len(words) // BLOCK)) < 2:
-        return sort(words)
+        sort(words)
+        return
     sample, lower = np.sort(words[:: len(words) // _SAMPLED | 1]), threads // 2
     cut = _partition(words, sample[len(sample) * lower // threads], threads)
     sides = (words[:cut], lower), (words[cut:], threads - lower)
@@ -53,7 +54,7 @@ def _partition(words: Words, pivot: np.uint64, threads: int) -> int:
     """Put the words below the pivot first, and count them. Each thread does so for its share."""
 
     def split(share: Words) -> list[Words]:
-        below = np.count_nonzero(share < pivot)
+        below = int(np.count_nonzero(share < pivot))
         share.partition(min(below, len(share) - 1))
         return [share[:below], share[below:]]
 
