@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from polars_eval._arrays import Array
 from polars_eval._errors import EvalError, listing, warner
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.roles import PARTS
@@ -72,7 +73,7 @@ class Population:
         validation, test = (round(size * _WHOLE) for size in (validation_size, test_size))
         shares = [_WHOLE - validation - test, validation, test]
         if not self._size or shares[0] <= 0:
-            part = np.zeros(0, np.int8)
+            part: Array = np.zeros(0, np.int8)
         elif self._groups:
             used = [share for share in shares if share]
             part = np.flatnonzero(shares)[self._balanced(self._groups, used, "split", repeat)]

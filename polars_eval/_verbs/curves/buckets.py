@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from math import ceil, isnan
+from math import isnan
 from typing import TypeAlias
 
 import polars as pl
@@ -10,6 +10,7 @@ import polars as pl
 from polars_eval._errors import EvalError, as_number, bounded_list, check_size
 from polars_eval._inputs.arguments import OUTPUTS
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.thresholds import least_reaching
 from polars_eval._plans import Schema, in_order, join, run
 from polars_eval._tables.against_rest import each_against_rest, positive_against_rest
 from polars_eval._tables.bins import cluster_of
@@ -24,8 +25,6 @@ from polars_eval._verbs.curves.along_sweep import (
 )
 
 Build: TypeAlias = Callable[[pl.DataFrame, Sequence[str]], pl.LazyFrame]
-
-_BEYOND_ANY_INTEGER = 2**65
 
 
 def resolve_at(at: float | Iterable[float]) -> list[float]:
@@ -49,10 +48,11 @@ def in_buckets(
 ) -> pl.LazyFrame:
     """Sum the scored rows' `amounts` by `bucket`: how many of the rising `edges` the score reaches.
 
-    `build` takes those sums, which have `weight` too, and their keys. It gives the keys and
+    `build` takes those sums, with `weight`, `tp` and `fp`, and their keys. It gives the keys and
     `columns`, in order. Classes are as in `along_sweep`. Each cluster has sums of its own.
     """
-    by_class = [] if log.positive is not None else ["class"]
+    by_class, is_positive = ["class"] * (log.positive is None), pl.col("is_positive")
+    amounts = {**amounts, "tp": log.weighed(is_positive), "fp": log.weighed(~is_positive)}
     step = partial(_finish, build, [*log.keys.ids, *by_class])
     wanted = partial(_wanted, pl.Series(edges, dtype=pl.Float64), amounts, by_class)
     return read_curves(frame, log, step, wanted, {**label_column(log), **columns})
@@ -96,16 +96,10 @@ def _with_buckets(
         scored = positive_against_rest(log, rows)
     else:
         scored = each_against_rest(log, rows, range(log.n_scored), [*keys, *keep])
-    ladder = _as_thresholds(edges, scored.collect_schema()["score"])
+    dtype = scored.collect_schema()["score"]
+    ladder = pl.select(least_reaching(pl.lit(edges), dtype)).to_series()
     reached = pl.lit(ladder).search_sorted(pl.col("score").cast(ladder.dtype), "right")
     return scored.with_columns(bucket=reached.cast(pl.UInt32))
-
-
-def _as_thresholds(edges: pl.Series, score: pl.DataType) -> pl.Series:
-    if score.is_float():
-        return edges.cast(score)
-    bounded = (max(-_BEYOND_ANY_INTEGER, min(edge, _BEYOND_ANY_INTEGER)) for edge in edges)
-    return pl.Series([ceil(edge) for edge in bounded], dtype=pl.Int128)
 
 
 def _finish(build: Build, keys: Sequence[str], reading: Reading) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.resolve import resolve_units
 from polars_eval._results import DECISION_CURVE
+from polars_eval._tables.sweep import squared_weights
 from polars_eval._verb import verb
 from polars_eval._verbs.curves.buckets import in_buckets, resolve_at
 
@@ -60,10 +61,5 @@ def decision_curve(
         )
     needs = Needs(scores="decision_curve", probabilities="decision_curve")
     log = resolve_units(frame.collect_schema(), inputs, needs)
-    amounts = {}
-    for name, side in (("positive", pl.col("is_positive")), ("negative", ~pl.col("is_positive"))):
-        amounts[f"{name}s"] = log.weighed(side)
-        if log.has("importance"):
-            amounts[f"{name}_squares"] = log.weighed(side * pl.col("importance").cast(pl.Float64))
     build = partial(net_benefits, edges, level)
-    return in_buckets(frame, log, edges, amounts, build, DECISION_CURVE.schema())
+    return in_buckets(frame, log, edges, squared_weights(log), build, DECISION_CURVE.schema())

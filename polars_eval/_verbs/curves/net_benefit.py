@@ -17,9 +17,10 @@ from polars_eval._statistics.blocks import add_up
 from polars_eval._statistics.design import Design
 from polars_eval._statistics.estimate import t_reach
 from polars_eval._statistics.families import ROUNDING
-from polars_eval._tables.bins import CLASS_SQUARES, CLASS_WEIGHTS
+from polars_eval._tables.sweep import SQUARES
 from polars_eval._verbs.curves.buckets import every_bucket
 
+_CLASSES = ("tp", "fp")
 _TREATED, _SPARED = range(2)
 
 
@@ -50,8 +51,8 @@ class _Cells:
         self._weights, squares = (
             np.array([self._by_side(self._buckets[name].to_numpy()) for name in names])
             for names in (
-                CLASS_WEIGHTS,
-                CLASS_SQUARES if CLASS_SQUARES[0] in buckets else CLASS_WEIGHTS,
+                _CLASSES,
+                SQUARES if SQUARES[0] in buckets else _CLASSES,
             )
         )
         self._squares = squares / self._total
@@ -83,7 +84,7 @@ class _Cells:
         The sum of their squares moves by 2 × step × midpoint as a bucket joins the side. Running
         totals of that need no table of clusters × thresholds.
         """
-        design, classes = self._design, pl.col(CLASS_WEIGHTS)
+        design, classes = self._design, pl.col(_CLASSES)
         assert design.clusters is not None
         sizes, cluster = design.influence(np.ones(len(design.group))), design.clusters.of_row
         inflation = (sizes / add_up(cluster, len(sizes), design.weight))[cluster]

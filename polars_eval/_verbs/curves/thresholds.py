@@ -87,8 +87,6 @@ def thresholds(
     if edges is None:
         trace = Trace(partial(_at_scores, costs, values), columns, amounts, from_below=True)
         return along_sweep(frame, log, trace)
-    is_positive = pl.col("is_positive")
-    amounts |= {"tp": log.weighed(is_positive), "fp": log.weighed(~is_positive)}
     return in_buckets(frame, log, edges, amounts, partial(_at_edges, costs, values, edges), columns)
 
 
@@ -108,15 +106,12 @@ def _at_edges(
 ) -> pl.LazyFrame:
     """Sum each group's buckets from the top, empty ones too, down to that below every threshold."""
     amounts = pl.exclude(*keys, "bucket", "threshold").fill_null(0)
-    below = amounts.cum_sum(reverse=True).shift(-1, fill_value=0)
+    below = over(amounts.cum_sum(reverse=True).shift(-1, fill_value=0), keys).name.suffix("_below")
     return (
         join(every_bucket(buckets, keys, at, falling=True), buckets.lazy(), [*keys, "bucket"])
-        .with_columns(over(amounts.cum_sum(), keys), over(below, keys).name.suffix("_below"))
-        .with_columns(
-            positives=over(pl.col("tp").last(), keys),
-            negatives=over(pl.col("fp").last(), keys),
-        )
-        .filter(pl.col("positives") + pl.col("negatives") > 0)
+        .with_columns(over(amounts.cum_sum(), keys), below)
+        .with_columns(positives=over(_TP.last(), keys), negatives=over(_FP.last(), keys))
+        .filter(_TOTAL > 0)
         .pipe(with_totals, keys, costs)
         .filter(pl.col("bucket") > 0)
         .select(*keys, "threshold", *(value.alias(name) for name, value in values.items()))
