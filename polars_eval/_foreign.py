@@ -43,14 +43,10 @@ def from_array(argument: str, values: Any) -> pl.Series:
             return frame.to_series() if frame.width == 1 else frame.to_struct()
         if hasattr(values, "iloc"):
             return _of_pandas(values)
+        if isinstance(values, pl.Series):
+            return values
         is_arrow = hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
-        return (
-            values
-            if isinstance(values, pl.Series)
-            else pl.Series(values)
-            if is_arrow
-            else _of_numpy(values)
-        )
+        return pl.Series(values) if is_arrow else _of_numpy(values)
     except _UNREADABLE as error:
         raise EvalError(
             f"{argument}= cannot be read from this {type(values).__name__}: "
@@ -64,11 +60,11 @@ def _of_numpy(values: Any) -> pl.Series:
 
     if hasattr(values, "toarray"):
         if (cells := prod(values.shape)) > MOST_DENSE_ROWS:
-            raise ValueError(
-                f"its {cells:,} cells are too many. Pass a list of labels for each row"
-            )
+            raise ValueError(f"{cells:,} cells are too many. Pass a list of labels for each row")
         values = values.toarray()
     is_list = isinstance(values, list | tuple)
+    if is_list and any(isinstance(item, str) for item in values):
+        return pl.Series(values)  # NumPy would pad each text to the longest
     try:
         array = np.asanyarray(values)
     except ValueError:  # lists of several lengths, which hold each row's labels
@@ -79,7 +75,7 @@ def _of_numpy(values: Any) -> pl.Series:
         array = np.ravel(array)
     if array.dtype.kind in "biuf" and array.size and not np.ma.is_masked(array):
         return pl.Series(np.asarray(array, array.dtype.newbyteorder("=")))
-    items = list(values) if is_list else array.tolist()
+    items = values if is_list else array.tolist()
     # Whole numbers may stand among fractions, but no number among texts.
     found = pl.Series(items, strict=array.ndim > 1 or any(isinstance(x, str) for x in items))
     return found if is_list or array.ndim == 1 else found.list.to_array(array.shape[1])

@@ -51,6 +51,11 @@ def resolve_log(
             "The column 'in_bag' marks a bootstrap log, which mixes training rows with held-out "
             "ones. Use bootstrap_632, or filter(pl.col('in_bag') == 0).drop('in_bag') first."
         )
+    if any("\r" in name for name in schema) and set(schema.dtypes()) == {pl.String}:
+        raise EvalError(
+            "The columns are all text, and a name holds a line break, as when a file's rows were "
+            'all taken for its header. Give read_csv eol_char="\\r", or rename that column.'
+        )
     threshold = resolve_threshold(schema, inputs.threshold)
     given = resolve_predictions(schema, inputs, needs, threshold)
     extra, roles = dict(extra or {}), {"item": None, **(roles or {})} if units else roles or {}

@@ -34,7 +34,8 @@ def of_arrays(metric: Metric, given: Mapping[str, Any], own: Mapping[str, Any]) 
         lengths = zip((*names, *own), map(len, arrays.values()), strict=True)
         found = ", ".join(f"{argument}= has {length:,}" for argument, length in lengths)
         raise EvalError(f"Each array needs one value for each row, but {found}.")
-    frame = pl.DataFrame([values.alias(name) for name, values in arrays.items()])
+    first, *others = (values.alias(name) for name, values in arrays.items())
+    frame = first.to_frame().hstack(others)
     try:
         row = _row(metric, frame, {**given, **names})
     except EvalError as error:
@@ -63,5 +64,5 @@ def _row(metric: Metric, frame: pl.DataFrame, arguments: Mapping[str, Any]) -> d
 def _resolved(metric: Metric, *columns: Any, **arguments: Any) -> tuple[Measures, Direct]:
     measures, inputs, needs = resolve_call(metric, arguments)
     log = resolve_log(pl.Schema(columns), inputs, needs, consumed=dict(columns))
-    measures.wanted(log)  # for its checks
+    measures.columns(log)  # refuses a metric that is named as a count is
     return measures, measures.direct(log)

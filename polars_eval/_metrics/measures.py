@@ -112,6 +112,8 @@ class Measures:
 
     def direct(self, log: Log) -> Direct:
         """What may give the row of `table` sooner, where the rows are few and in memory."""
+        for metric in self.metrics:
+            metric.require_fit(log.part(metric.reads))
         is_one = list(self.averages) in (["auto"], ["binary"])
         return Direct(log, {metric.name: metric.expression for metric in self.metrics if is_one})
 

@@ -82,3 +82,11 @@ def test_decimal_commas():
 def test_never_another_number(text, message):
     with pytest.raises(pe.EvalError, match=message):
         evaluate(read(text))
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "roc_auc"])
+def test_rows_that_end_in_a_carriage_return_are_not_taken_for_no_rows(metric):
+    data = b"y_true,y_pred,y_score,site\r1,0,0.4,a\r0,0,0.2,b\r"
+    with pytest.raises(pe.EvalError, match="eol_char"):
+        pl.read_csv(data).eval.group_metrics(metrics=metric)
+    assert pl.read_csv(data, eol_char="\r").eval.group_metrics(metrics=metric)["n"].item() == 2

@@ -136,6 +136,7 @@ def test_rows_that_are_left_out_are_counted_aloud(score):
         (lambda: pe.f1(Y, score=P / 2 + 0.5), "below 0.5"),
         (lambda: pe.roc_auc(np.eye(3)[CLASS], MATRIX, average="macro"), "as if multiclass"),
         (lambda: pe.log_loss(CLASS, MATRIX * 1.1 / MATRIX.max()), "outside|more than 1"),
+        (lambda: pe.mean("n")(n=[5, 7]), "name of a result column"),
         (lambda: pe.mae(MATRIX, MATRIX), "must hold numbers"),
         (lambda: pe.f1(*[csr_array((10**5, 10**5))] * 2, average="macro"), "too many"),
     ],
