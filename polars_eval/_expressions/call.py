@@ -1,9 +1,9 @@
 """The value of a metric as a plain Polars aggregation, for one score or one predicted number."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Literal
 
 import polars as pl
 
@@ -15,6 +15,14 @@ from polars_eval._tables.row_sums import Rows
 from polars_eval._tables.sweep import Sweep
 
 _ITEM = pl.element().struct
+# A sweep with an entry per positive row: where its score stands among the sorted scores of the
+# positives (0) or of the negatives (1) says how many lie beyond.
+SEARCHES: Mapping[str, tuple[int, Literal["left", "right"]]] = {
+    "tp": (0, "left"),
+    "fp": (1, "left"),
+    "tp_above": (0, "right"),
+    "fp_above": (1, "right"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,16 +113,8 @@ def _sweep_of_lists() -> Sweep:
     lists = _ITEM.field("positives"), _ITEM.field("negatives")
     sides = [scores.explode(empty_as_null=False) for scores in lists]
     sizes = [scores.list.len().first().cast(pl.Float64) for scores in lists]
-    entries = sweep_of_sorted(pl.Expr.search_sorted, sides, sizes)
-    return Sweep(sides[0].is_not_null().cast(pl.Float64), **entries, weighted=False)
-
-
-def sweep_of_sorted(
-    search: Callable[..., Any], sides: Sequence[Any], sizes: Sequence[Any]
-) -> dict[str, Any]:
-    """An entry per positive row, from the rising scores of the positives and of the negatives."""
-    entries = {"positives": sizes[0], "negatives": sizes[1]}
-    for name, scores, size in zip(("tp", "fp"), sides, sizes, strict=True):
-        entries[name] = size - search(scores, sides[0], "left")
-        entries[f"{name}_above"] = size - search(scores, sides[0], "right")
-    return entries
+    tp, fp, tp_above, fp_above = (
+        sizes[side] - sides[side].search_sorted(sides[0], edge) for side, edge in SEARCHES.values()
+    )
+    weight = sides[0].is_not_null().cast(pl.Float64)
+    return Sweep(weight, tp, fp, tp_above, fp_above, sizes[0], sizes[1], weighted=False)

@@ -11,10 +11,9 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_eval._expressions.call import Call, sweep_of_sorted
+from polars_eval._expressions.call import SEARCHES, Call
 from polars_eval._inputs.labels import Label, distinct_labels, kind_of
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.source import select_aligned
 from polars_eval._results import COUNTS
 from polars_eval._tables.counts import Counts, corners
 from polars_eval._tables.row_sums import Rows
@@ -37,10 +36,11 @@ class Direct:
         log, model = self.log, self.log.models[0]
         if not self._is_plain:
             return None
-        plan = log.source.completed(select_aligned(frame, log.source.selected))
-        every = plan.with_columns(self._added).collect(
-            engine="in-memory", optimizations=_AS_WRITTEN
-        )
+        plan = log.source.completed(frame.select_seq(self._inputs)).with_columns_seq(self._added)
+        try:
+            every = plan.collect(engine="in-memory", optimizations=_AS_WRITTEN)
+        except pl.exceptions.ShapeError:
+            return None  # the read says which input has another length
         if every.is_empty():
             return None
         first = every.row(0, named=True)
@@ -67,7 +67,12 @@ class Direct:
         is_binary = log.classes is None or (
             log.has_truth and (log.positive is not None or kind_of(log.classes.truth) == "number")
         )
-        return bool(self.formulas) and is_one and is_flat and is_binary
+        has_rows = any(value.meta.root_names() for value in source.selected.values())
+        return bool(self.formulas) and is_one and is_flat and is_binary and has_rows
+
+    @cached_property
+    def _inputs(self) -> list[pl.Expr]:
+        return [value.alias(name) for name, value in self.log.source.selected.items()]
 
     @cached_property
     def _positive(self) -> Label:
@@ -130,11 +135,15 @@ class Direct:
 
         score, actual = rows["score"].to_numpy(), rows["is_positive"].to_numpy()
         sides = [np.sort(score.compress(side)) for side in (actual, ~actual)]
-        ones = np.ones(len(sides[0]))
-        entries = sweep_of_sorted(np.searchsorted, sides, [ones * len(side) for side in sides])
-        return pl.DataFrame(
-            [pl.Series(n, entries.get(n, ones)) for n in ("weight", *entries) if n in self._read]
-        )
+        sizes = [float(len(side)) for side in sides]
+        constants = {"weight": 1.0, "positives": sizes[0], "negatives": sizes[1]}
+        first, *columns = (pl.Series(n, np.full(len(sides[0]), x)) for n, x in constants.items())
+        for name, (side, edge) in SEARCHES.items():
+            if name in self._read:
+                columns.append(
+                    pl.Series(name, sizes[side] - sides[side].searchsorted(sides[0], edge))
+                )
+        return first.to_frame().hstack(columns)
 
 
 @dataclass(frozen=True, eq=False)

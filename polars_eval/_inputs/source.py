@@ -79,8 +79,6 @@ def columns_read(schema: pl.Schema, *arguments: object) -> list[str]:
 
 def select_aligned(frame: pl.LazyFrame, inputs: Mapping[str, pl.Expr]) -> pl.LazyFrame:
     """`frame.select`, but with our message where the inputs turn out to differ in length."""
-    if all(value.meta.is_column() for value in inputs.values()):
-        return frame.select(**inputs)
     if not any(value.meta.root_names() for value in inputs.values()):
         return frame.with_columns(**inputs).select(list(inputs))  # constants would make one row
     rows, schema = frame.select(**inputs), frame.collect_schema()

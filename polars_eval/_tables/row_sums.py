@@ -36,7 +36,7 @@ class Rows:
         return self._reduce("sum", self.weighed(values))
 
     def mean(self, values: pl.Expr) -> pl.Expr:
-        return ratio(self.sum(values), self.total)
+        return self.sum(values) / self.total
 
     def max(self, values: pl.Expr) -> pl.Expr:
         return self._reduce("max", self._counted(values))
@@ -72,6 +72,9 @@ class TracedRows(Rows):
     def is_anchored(self) -> bool:
         """Whether the table needs the key that `with_anchor` adds."""
         return any("anchor" in total.values.meta.root_names() for total in self.totals.values())
+
+    def mean(self, values: pl.Expr) -> pl.Expr:
+        return ratio(self.sum(values), self.total)  # null, which a mean over classes leaves out
 
     def with_anchor(self, rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
         """Squares are summed around a truth of the same batch and group, lest digits cancel."""
