@@ -109,6 +109,8 @@ class Differences:
                     sides = {m: Side(metric, own, self.settings) for m, own in samples.items()}
                     for index in shared.pairs:
                         a, b = (sides[model] for model in pairs[index])
-                        tests[metric, index] = paired_test(a, b, self.method).hstack(shared.counts)
+                        tests[metric, index] = paired_test(a, b, self.method).with_columns(
+                            *shared.counts, weight_b=b.sample.design.total
+                        )
             for metric in measures.metrics:
                 yield metric, pl.concat(tests[metric, index] for index in range(len(pairs)))

@@ -99,6 +99,8 @@ class Intervals:
                 each = estimator.estimates(
                     self._fitting(measures.metrics, how.average), self.method
                 )
+                if reading.log.is_by_item:  # ids may start anew in each group
+                    each = {metric: replace(own, influences=None) for metric, own in each.items()}
                 found += [Measured(metric, cases, estimate) for metric, estimate in each.items()]
         return sorted(found, key=lambda own: self.measures.metrics.index(own.metric))
 

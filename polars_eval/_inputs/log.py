@@ -74,7 +74,6 @@ class Log:
     low_memory: bool
     label_sets: LabelSets | None  # the columns of a multilabel log, as they were given
     within: tuple[Column, ...] = ()  # the verb's own keys, such as the fold
-    n_compared: int = 0  # how many of its last keys the verb compares, so an item may span them
     has_truth: bool = True  # if no row needs one, each is taken as of its predicted class
     value_columns: tuple[str, ...] = ()  # the further numbers that its metrics read
     judges_scores: bool = True  # whether they read the score itself, and not only its class
@@ -93,6 +92,11 @@ class Log:
     @property
     def multilabel(self) -> bool:
         return self.label_sets is not None
+
+    @property
+    def is_by_item(self) -> bool:
+        """Whether its clusters are its items, which the read has found to repeat."""
+        return self.models[0].columns.get("cluster") == "item"
 
     @property
     def row_keys(self) -> list[str]:

@@ -4,6 +4,7 @@ from functools import partial
 
 import polars as pl
 
+from polars_eval._errors import EvalError
 from polars_eval._inputs.log import Log
 from polars_eval._plans import deferred, row_hash
 from polars_eval._tables.reductions import Reduction
@@ -23,7 +24,7 @@ def items_repeat(sample: pl.DataFrame) -> bool:
 
 
 def _sample(log: Log, rows: pl.LazyFrame) -> pl.LazyFrame:
-    keys = log.row_keys[: len(log.row_keys) - len(log.within) - log.n_compared]
+    keys = log.row_keys[: len(log.row_keys) - len(log.within)]
     hashes = rows.drop_nulls("item").select(
         row_hash([*keys, *["model"] * log.has("model"), "item"]).alias("item")
     )
@@ -40,3 +41,23 @@ def _lowest(hashes: pl.DataFrame) -> pl.DataFrame:
     twice = words[1:][words[1:] == words[:-1]][:1]
     kept, counts = np.unique(np.r_[words[:_SAMPLED], twice, twice], return_counts=True)
     return pl.DataFrame({"item": kept, "n": counts})
+
+
+def clusters_of_items(log: Log) -> Reduction:
+    """The clusters of the items with each batch's lowest hashes."""
+    return Reduction(partial(_clusters, log), {"n": "sum"}, by_batch=True)
+
+
+def require_whole_items(sample: pl.DataFrame) -> None:
+    if sample["item"].is_duplicated().any():
+        raise EvalError(
+            "The rows of one item, as `row` or id= names it, lie in several clusters, so they "
+            "would count as independent. Pass a cluster= that holds whole items, or leave it out. "
+            "If `row` names no item, drop it."
+        )
+
+
+def _clusters(log: Log, rows: pl.LazyFrame) -> pl.LazyFrame:
+    item = row_hash([*log.row_keys, "item"]).alias("item")
+    pairs = rows.drop_nulls(["item", "cluster"]).select(item, pl.col("cluster").hash())
+    return pairs.bottom_k(_SAMPLED, by="item").unique().with_columns(n=pl.lit(1, pl.Int64))

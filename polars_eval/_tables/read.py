@@ -12,7 +12,12 @@ from polars_eval._inputs.checks import Check
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.source import any_null, select_aligned
 from polars_eval._plans import Schema, deferred
-from polars_eval._tables.items import item_sample, items_repeat
+from polars_eval._tables.items import (
+    clusters_of_items,
+    item_sample,
+    items_repeat,
+    require_whole_items,
+)
 from polars_eval._tables.label_checks import sums_to_settle
 from polars_eval._tables.passes import MARKS, same_rows
 from polars_eval._tables.reader import Reader, Wanted
@@ -57,6 +62,8 @@ class Read:
             wanted |= Wanted(joint={"marks": MARKS})
         if log.has("item") and not log.has("cluster"):
             wanted |= Wanted(joint={"items": item_sample(log)})
+        elif log.has("item") and not log.is_by_item:
+            wanted |= Wanted(joint={"clusters": clusters_of_items(log)})
         return wanted
 
     def plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -93,6 +100,8 @@ class Read:
         if log is not None:
             again = replace(self, log=log, step=partial(_of_as_many, _size(reading), self.step))
             return again.plan(rows).collect()
+        if "clusters" in reading.joint:
+            require_whole_items(reading.joint["clusters"])
         for flag, wanted in {self.log.flag: self.wanted, **self.wanted.parts}.items():
             for check in wanted.checks:
                 check(reading.parts.get(flag, reading))

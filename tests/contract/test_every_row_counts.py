@@ -162,3 +162,13 @@ def test_a_verdict_is_about_the_class_that_was_meant(call):
         assert "estimate" not in found or found["estimate"].to_list() == pytest.approx(
             [value] * len(found)
         )
+
+
+@pytest.mark.parametrize("cluster", ["sample", ["row", "sample"]])
+def test_a_cluster_must_hold_whole_items(cluster):
+    for log in (questions(8), questions(8).lazy()):
+        with pytest.raises(pe.EvalError, match="lie in several clusters"):
+            pe.intervals(log, metrics=pe.mean("ok"), cluster=cluster).lazy().collect()
+    assert (
+        pe.intervals(questions(8), metrics=pe.mean("ok"), cluster=pl.col("row") // 2)["n"][0] == 400
+    )

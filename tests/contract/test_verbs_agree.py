@@ -95,3 +95,14 @@ def test_a_standard_error_is_the_spread_of_the_estimates():
     assert found.group_by("metric").agg(ratio)["std_error"].to_list() == pytest.approx(
         [1] * 6, abs=0.12
     )
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_ids_that_start_anew_in_each_group_pair_nothing(copies):
+    row, is_b = pl.int_range(200) % 100, pl.int_range(200) >= 100
+    log = pl.concat(
+        [pl.select(row=row, model=is_b, y_true=True, y_pred=row < 50 + 6 * is_b)] * copies
+    )
+    gap = pe.gaps(log, across="model", baseline=True, metrics="accuracy")
+    assert_frame_equal(gap[TEST], pe.compare(log, paired=False)[TEST])
+    assert gap["p_value"].item() == pytest.approx(0.395, abs=0.02)

@@ -28,8 +28,9 @@ from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.measures import resolve_measures
 from polars_eval._metrics.metric import Metric
-from polars_eval._plans import over
+from polars_eval._plans import over, run
 from polars_eval._results import CHECK
+from polars_eval._tables.counts import COUNT_COLUMNS, group_table
 from polars_eval._tables.read import read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
@@ -84,8 +85,9 @@ def check(
             metric's own direction: `{"roc_auc": 0.005, "log_loss": 0.01}`.
         paired: False if each model was scored on rows of its own.
         id: What names an item, by which models in rows are paired. Default: `row`.
-        min_answered: A rule is undecided where a smaller share of the group's rows has the
-            model's answer, since a model that skips the hard rows looks good on the others.
+        min_answered: A rule is undecided where a smaller share of the group's rows, of their
+            weight or of either of two classes has the model's answer. A model that skips the hard
+            rows looks good on the others.
         min_labelled: Likewise, where a smaller share has a truth.
         average: "auto", "binary", "micro", "macro", "weighted" or "samples".
         level: The confidence level of the two-sided interval.
@@ -151,6 +153,8 @@ class _Gate:
 
     def wanted(self, log: Log) -> Wanted:
         wanted = self.intervals.wanted(log)
+        if log.has_truth and not log.multilabel:  # for the classes of the unanswered rows
+            wanted |= Wanted().of(log, log.part(TRUTH))
         return wanted if self.baseline is None else self.differences.wanted(log) | wanted
 
     def table(self, reading: Reading) -> pl.DataFrame:
@@ -179,20 +183,22 @@ class _Gate:
         return result.select(*keys, "average", *CHECK.columns)
 
     def _shares(self, reading: Reading, metric: Metric) -> pl.DataFrame:
-        """For each group, its `labelled` rows, and whether enough of them count: `is_whole`."""
-        answered, labelled = (
-            reading.part(reads).groups["n"]
-            for reads in (metric.reads - TRUTH, metric.reads & TRUTH)
-        )
-        rows, log = reading.groups.with_columns(answered=answered, labelled=labelled), reading.log
-        size, answers = pl.col("n") + pl.col("n_missing"), pl.col("answered")
-        if log.side_by_side and not log.source.is_shared:  # a row was put to only one of the models
-            answers = over(answers.sum(), reading.keys[1:])
-        has_enough = (
-            answers / size >= self.min_answered,
-            pl.col("labelled") / size >= self.min_labelled,
-        )
-        return rows.select("labelled", is_whole=pl.all_horizontal(has_enough))
+        """For each group, its labelled rows' `weight`, and whether its evidence `is_whole`."""
+        answered, labelled = (reading.part(r) for r in (metric.reads - TRUTH, metric.reads & TRUTH))
+        size = reading.groups["n"] + reading.groups["n_missing"]
+        # Few rows may be most of a class, or of the weight.
+        parts = [answered.groups["n"], *_weights(reading.part(metric.reads), metric)]
+        enough = [labelled.groups["n"] / size >= self.min_labelled]
+        for part, whole in zip(parts, [size, *_weights(labelled, metric)], strict=True):
+            share = pl.lit((part / whole).fill_nan(None))
+            if reading.log.side_by_side and not reading.log.source.is_shared:
+                of_all = over(share.sum(), reading.keys[1:])  # at most 1 if they share no row
+                share = pl.when(of_all <= 1 + 1e-9).then(of_all).otherwise(share)
+            enough.append(
+                reading.groups.with_columns(share=share)["share"].fill_null(1)
+                >= self.min_answered - 1e-9
+            )
+        return pl.select(labelled.groups["weight"], is_whole=pl.all_horizontal(enough))
 
     def _against(self, reading: Reading, baseline: str) -> pl.DataFrame | None:
         """Where the model or the baseline has no rows, the evidence is null."""
@@ -201,10 +207,20 @@ class _Gate:
         return self.differences.table(models, pairs).rename({"diff": "estimate"}) if pairs else None
 
     def _of_both(self, rows: pl.DataFrame, shares: pl.DataFrame) -> pl.DataFrame:
-        """A row that only one of two paired models has is one that the other did not answer."""
+        """A row that only the baseline has is one that a paired model did not answer."""
         shares = pl.concat([shares, shares.clear(1)])  # the last is for no rows
         a, b = shares[rows["a"]], shares[rows["b"]]
         is_whole = a["is_whole"] & b["is_whole"]
         if self.differences.paired:
-            is_whole &= rows["n"] / b["labelled"] >= self.min_answered
+            is_whole &= rows["weight_b"] / b["weight"] >= self.min_answered - 1e-9
         return rows.with_columns(is_whole=is_whole)
+
+
+def _weights(reading: Reading, metric: Metric) -> list[pl.Series]:
+    """Each group's weight, or in a binary question that of either class."""
+    if reading.positive is None or reading.log.multilabel or not metric.needs_truth:
+        return [reading.groups["weight"]]
+    c = COUNT_COLUMNS
+    return run(
+        group_table(reading, "binary").select(c.tp + c.fn, c.fp + c.tn).fill_null(0)
+    ).get_columns()

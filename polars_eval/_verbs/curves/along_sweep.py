@@ -79,7 +79,7 @@ def swept_rows(log: Log) -> Wanted:
 def traced(trace: Trace, reading: Reading) -> pl.DataFrame:
     """The result, with the keys under their working names."""
     reading = reading.part(OUTPUTS)
-    if reading.log.has("cluster"):
+    if reading.log.is_by_item and reading.log.has_intervals:
         raise EvalError(
             "level= takes the rows as independent, but the column 'row' repeats. Leave it out, "
             'and use intervals for a threshold, or for a metric like "recall_at_fpr_0.1".'

@@ -10,6 +10,7 @@ from polars_eval._inputs.columns import IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
+from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.roles import parts_of
 from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetric, IntoMetrics
@@ -97,7 +98,9 @@ def best_threshold(
     ]
     asked = [goal.value for goal in (aim, *limits) if isinstance(goal.value, Metric)]
     shown = [*resolve_shown(metrics, costs), *asked]
-    log = resolve_costed_log(frame.collect_schema(), inputs, costs, shown, "best_threshold")
+    log = resolve_costed_log(
+        frame.collect_schema(), inputs, costs, shown, "best_threshold", resolve_units
+    )
     values = values_along(shown, costs, log)
     if level is not None:
         check_fraction("level", level, example=0.95)
@@ -139,6 +142,8 @@ def _for_every_group(trace: Trace, reading: Reading) -> pl.DataFrame:
         else pl.concat([groups, found.lazy()], how="horizontal_extend")
     )
     feasible = pl.col("threshold").is_not_null().alias("feasible")
+    if reading.log.is_by_item:  # the folds would part an item's rows
+        table = table.with_columns(pl.when(False).then("held_out"))
     return run(table.select(*map(named, found.columns), feasible, "n", "n_missing"))
 
 

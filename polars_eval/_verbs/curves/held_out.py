@@ -27,7 +27,11 @@ def cross_validated(
     """
     by_fold = [*keys, "fold"]
     held = pl.concat(_folds(table, keys, sums))
-    others = held.with_columns(pl.concat([table[name]] * _FOLDS) - pl.col(name) for name in sums)
+    # Scaled to the whole log, for a limit on a count.
+    rest = (
+        (pl.concat([table[name]] * _FOLDS) - pl.col(name)) * _FOLDS / (_FOLDS - 1) for name in sums
+    )
+    others = held.with_columns(rest)
     chosen = choose(_with_classes(others.lazy(), by_fold), by_fold).select(
         *by_fold, chosen="threshold"
     )

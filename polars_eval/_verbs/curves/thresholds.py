@@ -1,6 +1,6 @@
 """Counts, metrics and costs at each threshold, of which `best_threshold` picks one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -14,7 +14,7 @@ from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
-from polars_eval._inputs.resolve import resolve_log, resolve_units
+from polars_eval._inputs.resolve import resolve_log
 from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metric, resolve_metrics
 from polars_eval._plans import join, over, share
@@ -119,11 +119,16 @@ def _at_edges(
 
 
 def resolve_costed_log(
-    schema: pl.Schema, inputs: Inputs, costs: Costs, metrics: Sequence[Metric], verb: str
+    schema: pl.Schema,
+    inputs: Inputs,
+    costs: Costs,
+    metrics: Sequence[Metric],
+    verb: str,
+    resolve: Callable[..., Log] = resolve_log,
 ) -> Log:
     all_need_truth = all(metric.needs_truth for metric in metrics)
     needs = Needs(scores=verb, without_truth=None if all_need_truth else "some")
-    log = (resolve_log if inputs.level is None else resolve_units)(
+    log = resolve(
         schema,
         inputs,
         needs,

@@ -88,7 +88,7 @@ def gaps(
     inputs = replace(inputs, by=[*one_or_more(by), *one_or_more(across)])
     chosen = _DEFAULTS if metrics is None else metrics
     measures = resolve_measures(schema, inputs, chosen, average, skip_undefined, decides=True)
-    log = replace(resolve_units(schema, inputs, measures.needs(inputs)), n_compared=len(groups))
+    log = resolve_units(schema, inputs, measures.needs(inputs))
     request = _Request(
         Intervals(measures, settings),
         metrics is None,

@@ -201,7 +201,7 @@ def test_a_sample_s_maximum_never_passes_an_upper_limit():
 
 @pytest.mark.parametrize("name", [*list(CASES)[:3], list(CASES)[5]])
 def test_a_model_at_the_margin_seldom_passes(name):
-    assert false_passes(CASES[name], samples=150) <= 0.05
+    assert false_passes(CASES[name], samples=500) <= 0.05
 
 
 ROWS = stacked(scores(60))
@@ -239,3 +239,28 @@ def test_a_metric_made_twice_says_how_to_use_it_in_two_rules():
     with pytest.raises(pe.EvalError, match="make it once"):
         pe.check(log, at_most={cost: 5}, no_worse_than={again: 1}, **given)
     assert pe.check(log, at_most={cost: 5}, no_worse_than={cost: 1}, **given)["passed"].all()
+
+
+def test_samples_of_some_items_do_not_make_up_for_skipping_others():
+    old = pl.DataFrame({"row": range(1000), "model": "old", "y_true": True, "y_pred": True})
+    new = pl.concat([old.head(500).with_columns(model=pl.lit("new"))] * 2)
+    found = pe.check(pl.concat([old, new]), baseline="old", no_worse_than={"accuracy": 0.02})
+    assert found["status"].item() == "undecided"
+
+
+def test_unpaired_columns_answer_for_each_other_only_if_they_share_no_row():
+    log, early = pl.DataFrame({"y_true": [True] * 1000}), pl.int_range(1000) < 500
+    rule = {"score": ["a", "b"], "paired": False, "at_least": {"accuracy": 0.95}}
+    b = pl.when(early).then(0.9)
+    assert pe.check(log.with_columns(a=0.9, b=b), **rule)["passed"].to_list() == [True, False]
+    assert pe.check(log.with_columns(a=pl.when(~early).then(0.9), b=b), **rule)["passed"].all()
+
+
+def test_a_few_skipped_rows_may_be_most_of_a_class_or_of_the_weight():
+    scores = [0.9] * 90 + [None] * 90 + [0.1] * 20_000
+    log = pl.DataFrame({"y_true": np.arange(20_180) < 180, "y_score": scores})
+    assert pe.check(log, at_least={"recall": 0.9})["status"].item() == "undecided"
+    errors = pl.DataFrame({"y_true": 0.0, "y_pred": [None] * 9 + [0.1, 0.2] * 500})
+    assert pe.check(errors, at_most={"mae": 1})["passed"].all()
+    heavy = pl.col("y_pred").is_null() * 1000 + 1
+    assert not pe.check(errors, at_most={"mae": 1}, weight=heavy)["passed"].any()

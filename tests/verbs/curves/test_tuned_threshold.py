@@ -94,3 +94,16 @@ def test_a_level_needs_a_limit_on_a_proportion_and_independent_rows():
         pe.best_threshold(samples(50, 1), at_least={"f1": 0.5}, level=0.9)
     with pytest.raises(pe.EvalError, match="'row' repeats"):
         pe.best_threshold(samples(50, 1).with_columns(row=1), at_least={"recall": 0.5}, level=0.9)
+
+
+def test_a_limit_on_a_count_is_held_out_as_its_rate_is():
+    limits = {"selected": 1000}, {"selection_rate": 0.05}
+    count, rate = (
+        pe.best_threshold(samples(20_000, 1), maximize="recall", at_most=x) for x in limits
+    )
+    assert count["held_out"].item() == pytest.approx(rate["held_out"].item(), abs=0.005)
+
+
+def test_copies_of_a_row_are_not_held_out_from_each_other():
+    log = pl.concat([samples(60, 1).with_row_index("row")] * 10)
+    assert pe.best_threshold(log)["held_out", "feasible"].row(0) == (None, True)
