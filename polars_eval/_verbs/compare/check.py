@@ -190,13 +190,12 @@ class _Gate:
         parts = [answered.groups["n"], *_weights(reading.part(metric.reads), metric)]
         enough = [labelled.groups["n"] / size >= self.min_labelled]
         for part, whole in zip(parts, [size, *_weights(labelled, metric)], strict=True):
-            share = pl.lit((part / whole).fill_nan(None))
+            share = pl.lit((part / whole).fill_nan(1))
             if reading.log.side_by_side and not reading.log.source.is_shared:
                 of_all = over(share.sum(), reading.keys[1:])  # at most 1 if they share no row
                 share = pl.when(of_all <= 1 + 1e-9).then(of_all).otherwise(share)
             enough.append(
-                reading.groups.with_columns(share=share)["share"].fill_null(1)
-                >= self.min_answered - 1e-9
+                reading.groups.with_columns(share=share)["share"] >= self.min_answered - 1e-9
             )
         return pl.select(labelled.groups["weight"], is_whole=pl.all_horizontal(enough))
 
