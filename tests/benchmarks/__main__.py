@@ -1,29 +1,16 @@
-"""Measure speed, memory, scaling or the error of `compact`, and print a Markdown table."""
+"""Measure speed, memory or the error of `compact`, and print a Markdown table."""
 
 import argparse
 from pathlib import Path
 
 from polars_eval._tables.kernel import sorting
-from tests.benchmarks import (
-    classes,
-    grid_error,
-    interval_cost,
-    labels,
-    memory,
-    scaling,
-    speed,
-    speed_jobs,
-)
+from tests.benchmarks import grid_error, memory, speed, speed_jobs
 from tests.benchmarks.timing import markdown, setting
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 PARTS = {
     "speed": (speed, speed_jobs.JOBS),
     "memory": (memory, memory.JOBS),
-    "scaling": (scaling, scaling.JOBS),
-    "classes": (classes, classes.JOBS),
-    "labels": (labels, labels.JOBS),
-    "intervals": (interval_cost, interval_cost.JOBS),
     "grid": (grid_error, grid_error.JOBS),
 }
 
@@ -45,9 +32,7 @@ def main(arguments=None, page=PAGE):
     rows = options.rows or part.ROWS
     packages = ["polars", "numpy", *(speed.installed_peers() if part is speed else [])]
     sorting.forced = options.sort
-    sort = (
-        f" The kernel sorts with {sorting.chosen()}." if part in (speed, scaling, classes) else ""
-    )
+    sort = f" The kernel sorts with {sorting.chosen()}." if part is speed else ""
     lines = [f"{rows:,} rows. {setting(packages)}{sort}", ""]
     print(*lines, sep="\n")
     for line in markdown(part.run({name: jobs[name] for name in options.jobs or jobs}, rows)):

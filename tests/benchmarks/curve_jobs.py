@@ -56,8 +56,8 @@ def roc_band(s):
     def ours():
         return pe.roc(s.log, level=0.95)["lower"]
 
-    rivals = {"our curve alone": partial(pe.roc, s.log)}
-    return Job("the ROC curve and its band", ours, {}, partial(np.sort, s.p), own_rivals=rivals)
+    rivals = {"the curve": partial(pe.roc, s.log)}
+    return Job("the ROC band", ours, {}, partial(np.sort, s.p), own_rivals=rivals)
 
 
 def decision_curve(s):

@@ -17,14 +17,14 @@ JOBS = {
 
 def run(jobs, rows):
     generated = generate(rows)
-    for name, (title, score) in jobs.items():
+    for title, score in jobs.values():
         log = generated.with_columns(y_score=score)
         exact = pe.group_metrics(log, metrics="roc_auc")["roc_auc"].item()
         small = pe.compact(log, threshold=0.5)
         found = pe.group_metrics(small, metrics=["roc_auc", "auc_tie_bound"])
         error, bound = abs(found["roc_auc"].item() - exact), found["auc_tie_bound"].item()
         yield {
-            "job": f"`{name}`: {title}",
+            "job": title,
             "rows kept": f"{len(small):,}",
             "error in AUC": f"{error:.1e}",
             "`auc_tie_bound`": f"{bound:.1e}",

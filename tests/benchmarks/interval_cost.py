@@ -1,13 +1,14 @@
-"""The default intervals against the estimates alone, on a tenth of the rows and on all."""
+"""The timed jobs of `intervals` and `compare`, each against the estimates alone."""
 
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+import polars as pl
+
 import polars_eval as pe
 from tests.benchmarks.logs import Sample
-from tests.benchmarks.timing import best_time, milliseconds
-
-ROWS = 10_000_000
+from tests.benchmarks.speed import Job
 
 
 @dataclass(frozen=True)
@@ -20,27 +21,43 @@ class Design:
 
 
 JOBS = {
-    "plain": Design("the eight default metrics"),
-    "weights": Design("with weights", {"weight": "w"}),
-    "clusters": Design("with clusters of 10 rows", cluster="user"),
+    "plain": Design("`intervals` of eight metrics"),
     "both": Design("with weights and clusters", {"weight": "w"}, "user"),
-    "groups": Design("in 100 groups", {"by": "group"}),
+    "groups": Design("`intervals` in 1,000 groups", {"by": "group"}),
 }
 
 
 def generate(rows):
     sample = Sample(rows)
-    return sample.grouped(100).with_columns(w=sample.weights, user=sample.integers(rows // 10, 6))
+    log = sample.grouped(min(1000, rows // 100))
+    return log.with_columns(w=sample.weights, user=sample.integers(rows // 10, 6))
 
 
-def run(jobs, rows):
-    logs = {size: generate(size) for size in (rows // 10, rows)}
-    for name, design in jobs.items():
-        line = {"job": f"`{name}`: {design.title}"}
-        for size, log in logs.items():
-            _, estimates = best_time(partial(pe.group_metrics, log, **design.arguments))
-            call = partial(pe.intervals, log, cluster=design.cluster, **design.arguments)
-            _, seconds = best_time(call)
-            line[f"ms, {size:,} rows"] = milliseconds(seconds)
-            line[f"times `group_metrics`, {size:,} rows"] = f"{seconds / estimates:.1f}"
-        yield line
+def _intervals(design, s):
+    log = generate(len(s))
+    return Job(
+        design.title,
+        lambda: pe.intervals(log, cluster=design.cluster, **design.arguments)["estimate"],
+        {},
+        partial(np.sort, s.p),
+        own_rivals={"the estimates": partial(pe.group_metrics, log, **design.arguments)},
+    )
+
+
+def _compare(metric, title, s):
+    noise = pl.Series(np.random.default_rng(7).random(len(s)))
+    log, models = s.log.with_columns(other=0.8 * pl.col("y_score") + 0.2 * noise), ["y_score", "other"]
+    return Job(
+        f"paired `compare` of {title}",
+        lambda: pe.compare(log, score=models, metric=metric)["diff"],
+        {},
+        partial(np.sort, s.p),
+        own_rivals={"the estimates": partial(pe.group_metrics, log, score=models, metrics=metric)},
+    )
+
+
+SPEED_JOBS = {
+    "compare_auc": partial(_compare, "roc_auc", "AUC"),
+    "compare_average_precision": partial(_compare, "average_precision", "average precision"),
+    **{f"intervals_{name}": partial(_intervals, design) for name, design in JOBS.items()},
+}

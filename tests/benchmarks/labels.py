@@ -1,37 +1,13 @@
-"""Macro F1 of label lists: time against scikit-learn, and peak memory as the log grows."""
+"""The timed jobs of label lists. scikit-learn gets sparse matrices."""
 
-import subprocess
-import sys
-import tempfile
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
 import polars_eval as pe
-from tests.benchmarks.memory import peak_mb
-from tests.benchmarks.speed import Job, measure
-from tests.benchmarks.timing import milliseconds
-
-ROWS = 1_000_000
-_COPIES = 10
-
-
-@dataclass(frozen=True)
-class Tags:
-    title: str
-    labels: int
-    dtype: type[pl.DataType]
-
-
-JOBS = {
-    "integers": Tags("100 labels, Int64", 100, pl.Int64),
-    "text": Tags("100 labels, String", 100, pl.String),
-    "extreme": Tags("100,000 labels, Int64", 100_000, pl.Int64),
-}
+from tests.benchmarks.speed import Job
 
 
 def generate(rows, labels):
@@ -50,40 +26,19 @@ def as_lists(matrix, dtype):
     return pairs.group_by("row", maintain_order=True).agg("label")["label"]
 
 
-def macro_f1(log):
-    return pe.group_metrics(log, metrics="f1").lazy().collect()["f1"].item()
+def _macro_f1(labels, dtype, kind, s):
+    sides = generate(len(s) // 10, labels)
+    log = pl.DataFrame([as_lists(side, dtype).alias(name) for side, name in zip(sides, _NAMES, strict=True)])
+    return Job(
+        f"macro F1, {len(log):,} lists of {labels:,} possible {kind}",
+        lambda: pe.group_metrics(log, metrics="f1")["f1"],
+        {"scikit-learn": lambda sk: sk.metrics.f1_score(*sides, average="macro", zero_division=np.nan)},
+        lambda: log.select(pl.all().explode(empty_as_null=False).max()),
+    )
 
 
-def run(jobs, rows):
-    for name, tags in jobs.items():
-        truth, pred = generate(rows, tags.labels)
-        log = pl.DataFrame(
-            {"y_true": as_lists(truth, tags.dtype), "y_pred": as_lists(pred, tags.dtype)}
-        )
-        peer = partial(_by_scikit_learn, truth, pred)
-        job = Job(tags.title, partial(macro_f1, log), {"scikit-learn": peer}, floor=None)
-        ours, rivals = measure(job)
-        with tempfile.TemporaryDirectory() as folder:
-            log.write_parquet(file := Path(folder, "log.parquet"))
-            peaks = {f"MB, {rows * n:,} rows": f"{_peak([file] * n):,.0f}" for n in (1, _COPIES)}
-        yield {
-            "job": f"`{name}`: {tags.title}",
-            "ms": milliseconds(ours),
-            "scikit-learn, ms": milliseconds(rivals["scikit-learn"]),
-            "times as fast": f"{rivals['scikit-learn'] / ours:.1f}",
-            **peaks,
-        }
-
-
-def _by_scikit_learn(truth, pred, sklearn):
-    return sklearn.metrics.f1_score(truth, pred, average="macro", zero_division=np.nan)
-
-
-def _peak(files):
-    command = [sys.executable, "-m", __name__, *files]
-    return float(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
-
-
-if __name__ == "__main__":
-    macro_f1(pl.scan_parquet(sys.argv[1:]))
-    print(peak_mb())
+_NAMES = "y_true", "y_pred"
+JOBS = {
+    "few_labels": partial(_macro_f1, 100, pl.String, "strings"),
+    "many_labels": partial(_macro_f1, 100_000, pl.Int64, "integers"),
+}

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from timeit import repeat
 
 import numpy as np
 
@@ -57,14 +59,14 @@ def installed_peers():
 
 
 def measure(job):
-    """The seconds that we take, and those of each rival."""
+    """Our `Timing`, and the seconds of each rival."""
     answer, ours = best_time(job.ours)
     expected = np.asarray(job.numbers(answer), float).ravel()
-    rivals = {name: best_time(call)[1] for name, call in job.own_rivals.items()}
+    rivals = {name: best_time(call)[1].seconds for name, call in job.own_rivals.items()}
     for peer in installed_peers():
         if peer in job.peers:
             module, *_ = map(import_module, PEER_MODULES[peer])
-            answer, rivals[peer] = best_time(lambda: job.peers[peer](module))  # noqa: B023
+            answer, (rivals[peer], _) = best_time(partial(job.peers[peer], module))
             found = np.asarray(job.numbers(answer), float).ravel()
             if found.shape != expected.shape or not np.allclose(
                 found, expected, rtol=0, atol=job.tolerance, equal_nan=True
@@ -74,16 +76,23 @@ def measure(job):
 
 
 def run(jobs, rows):
-    sample = Sample(rows)
-    for name, build in jobs.items():
+    """The jobs with peers, and then those with rivals of our own."""
+    sample, later = Sample(rows), []
+    for build in jobs.values():
         job = build(sample)
-        ours, rivals = measure(job)
-        ranked = sorted(rivals, key=rivals.get)
-        ratio = rivals[ranked[0]] / ours if rivals else None
-        yield {
-            "job": f"`{name}`: {job.title}",
-            "ms": milliseconds(ours),
-            "floor": milliseconds(best_time(job.floor)[1]),
-            "times as fast": f"{ratio:.1f}" if ratio else "",
-            "as the first of (ms)": ", ".join(f"{r} {milliseconds(rivals[r])}" for r in ranked),
+        (seconds, cpu_seconds), rivals = measure(job)
+        line = {
+            "job": job.title,
+            "ms": milliseconds(seconds),
+            "CPU/wall": f"{cpu_seconds / seconds:.1f}",
+            "floor": milliseconds(min(repeat(job.floor, number=1, repeat=2))),
         }
+        ranked = sorted(rivals, key=rivals.get)
+        if job.own_rivals:
+            costs = (f"{seconds / rivals[name]:.1f}× {name}" for name in ranked)
+            later.append(line | {"costs": ", ".join(costs)})
+        else:
+            shown = [name for name in ranked if name in (ranked[0], "scikit-learn")]
+            gains = (f"{rivals[name] / seconds:.1f}× {name}" for name in shown)
+            yield line | {"speed": ", ".join(gains)}
+    yield from later

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import polars_eval as pe
-from tests.benchmarks import curve_jobs, diagnosis_jobs, row_jobs, split_jobs
+from tests.benchmarks import curve_jobs, diagnosis_jobs, interval_cost, labels, row_jobs, split_jobs
 from tests.benchmarks.logs import Sample
 from tests.benchmarks.speed import Job
 
@@ -379,4 +379,4 @@ JOBS = {
         *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),
         *split_jobs.JOBS,
     )
-}
+} | labels.JOBS | interval_cost.SPEED_JOBS

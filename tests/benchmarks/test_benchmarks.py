@@ -46,9 +46,15 @@ def test_every_memory_job_runs(name):
     assert len(PARTS["memory"][1][name].query(log).collect()) > 0
 
 
-@pytest.mark.parametrize("part", ["scaling", "classes", "labels", "intervals", "grid"])
-def test_write_replaces_its_own_table_and_nothing_else(part, tmp_path):
-    page = tmp_path / "page.md"
+def test_each_job_shows_its_use_of_the_cores_and_its_rivals(capsys):
+    main(["speed", "roc_band", "rmse", "--rows", "2000"])
+    printed = capsys.readouterr().out
+    assert printed.count("| CPU/wall |") == 2
+    assert re.search(r"(?s)\| RMSE .*× scikit-learn.*\| the ROC band .*× the curve", printed)
+
+
+def test_write_replaces_its_own_table_and_nothing_else(tmp_path):
+    page, part = tmp_path / "page.md", "grid"
     before = re.sub(r"(?s)-->\n\n[\d,]+ rows.*?(?=<!--)", "-->\n", PAGE.read_text("utf-8"))
     page.write_text(before, "utf-8")
     main([part, "--rows", "2000", "--write"], page)
@@ -56,4 +62,4 @@ def test_write_replaces_its_own_table_and_nothing_else(part, tmp_path):
     table, tail = table.split("<!-- end -->", 1)
     assert before == f"{head}<!-- {part} -->\n<!-- end -->{tail}"
     assert table.startswith("\n\n2,000 rows.")
-    assert all(f"| `{name}`" in table for name in PARTS[part][1])
+    assert all(f"| {title} |" in table for title, _ in PARTS[part][1].values())

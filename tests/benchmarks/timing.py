@@ -4,26 +4,31 @@ import os
 import platform
 import time
 from importlib.metadata import version
+from typing import NamedTuple
 
 import polars as pl
 
 MOST_RUNS = 7
-_PATIENCE_SECONDS = 1.5
-# A first run pays for fresh memory, so only what is very slow is judged by that one alone.
-_FEWEST_RUNS, _SECONDS_FOR_THOSE = 3, 20
+_PATIENCE_SECONDS = 1.2
+_SECONDS_FOR_ONE_RUN = 2.5  # a first run pays for fresh memory, so a shorter one is repeated
+
+
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
 
 
 def best_time(function):
-    """The result, and the best wall time in seconds. What is slow runs fewer times."""
-    times = []
-    while len(times) < MOST_RUNS and sum(times) < (
-        _SECONDS_FOR_THOSE if len(times) < _FEWEST_RUNS else _PATIENCE_SECONDS
+    """The result, and the `Timing` of the fastest run. What is slow runs fewer times."""
+    runs = []
+    while len(runs) < MOST_RUNS and sum(run.seconds for run in runs) < (
+        _SECONDS_FOR_ONE_RUN if len(runs) < 2 else _PATIENCE_SECONDS
     ):
         result = None  # freed before the next run allocates
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), time.process_time()
         result = function()
-        times.append(time.perf_counter() - start)
-    return result, min(times)
+        runs.append(Timing(time.perf_counter() - start, time.process_time() - cpu))
+    return result, min(runs)
 
 
 def milliseconds(seconds):
@@ -31,11 +36,13 @@ def milliseconds(seconds):
 
 
 def markdown(rows):
-    """The lines of a table. Each is given as soon as its row is measured."""
-    for index, row in enumerate(rows):
-        if index == 0:
-            yield f"| {' | '.join(row)} |"
-            yield f"|{' --- |' * len(row)}"
+    """The lines of a table, each as soon as it is measured. Other columns start a new table."""
+    columns = None
+    for row in rows:
+        if list(row) != columns:
+            yield from [""] * (columns is not None)
+            yield f"| {' | '.join(columns := list(row))} |"
+            yield f"|{'---|' * len(row)}"
         yield f"| {' | '.join(row.values())} |"
 
 

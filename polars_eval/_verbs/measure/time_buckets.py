@@ -7,6 +7,7 @@ outside any window. Rows are reduced by the start of their slot, and slots then 
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -15,6 +16,11 @@ from polars_eval._inputs.columns import Column
 from polars_eval._plans import in_order, join, run
 from polars_eval._tables.reading import Reading
 from polars_eval._verbs.measure.windows import Windows
+
+if TYPE_CHECKING:
+    from polars_eval._arrays import Array
+
+_NO_WINDOW = 2**32 - 1
 
 
 def slot_column(clock: Column, windows: Windows) -> Column:
@@ -42,10 +48,17 @@ def in_windows(bounds: pl.DataFrame, key: str, table: pl.LazyFrame) -> pl.LazyFr
     """Each row once for every window that holds its slot, with the window's number in `key`."""
     slot, window = pl.col(key), pl.col("window")
     starts, ends = bounds["start"].to_physical(), bounds["end"].to_physical()
+    if (starts[1:] >= ends[:-1]).all():  # then a slot has one window at most
+        edges = pl.concat([starts, ends]).sort()
+        place = pl.int_range(len(edges) + 1, dtype=pl.UInt32, eager=True)
+        numbers = (place // 2).set(place % 2 == 0, _NO_WINDOW)
+        window = slot.map_batches(partial(_past, edges, numbers), pl.UInt32, is_elementwise=True)
+        return table.with_columns(window).filter(slot.ne_missing(_NO_WINDOW))
     # A month back from the 31st is the 28th again, so a later window may start earlier.
     earliest = starts.reverse().cum_min().reverse()
-    reach = partial(_reach, ends, earliest)
-    windows = slot.to_physical().map_batches(reach, pl.List(pl.UInt32), is_elementwise=True)
+    windows = slot.map_batches(
+        partial(_reach, ends, earliest), pl.List(pl.UInt32), is_elementwise=True
+    )
     spread = table.with_columns(window=windows).explode("window", empty_as_null=False)
     is_inside = pl.lit(starts).gather(window) <= slot.to_physical()
     return spread.filter(is_inside | slot.is_null()).with_columns(window.alias(key)).drop("window")
@@ -70,10 +83,36 @@ def with_every_window(reading: Reading, count: int, known: pl.DataFrame | None =
     return replace(reading, groups=filled(reading.groups), parts=parts)
 
 
+def _past(cuts: pl.Series, values: pl.Series, times: pl.Series) -> pl.Series:
+    """For each time, the value at the number of the rising cuts that it has reached. Null stays."""
+    import numpy as np
+
+    from polars_eval._tables.kernel.threads import block_of, by_block
+
+    edges, found = cuts.to_physical().to_numpy(), values.to_physical().to_numpy()
+    instants = times.to_physical().fill_null(0)
+    step = int(np.gcd.reduce(np.diff(edges))) if 1 < len(edges) < len(times) else 0
+    # Cuts on a coarse grid, such as days, are found by dividing, at a tenth of a search's cost.
+    if step and (size := (int(edges[-1]) - int(edges[0])) // step) < len(times):
+        first, offset = divmod(int(edges[0]), step)
+        grid = edges[0] + step * np.arange(size + 1)
+        table = found[np.append(0, edges.searchsorted(grid, "right"))]
+
+        def look_up(own: "Array") -> "Array":
+            return table.take((own - offset) // step - (first - 1), mode="clip")
+    else:
+
+        def look_up(own: "Array") -> "Array":
+            return found.take(edges.searchsorted(own, "right"))
+
+    result = pl.Series(by_block(lambda block: look_up(block_of(instants, block)), len(times)))
+    return (result.set(times.is_null(), None) if times.has_nulls() else result).cast(values.dtype)
+
+
 def _reach(ends: pl.Series, starts: pl.Series, slots: pl.Series) -> pl.Series:
-    first, beyond = (bounds.search_sorted(slots, "right") for bounds in (ends, starts))
-    windows = pl.int_ranges(first, beyond, dtype=pl.UInt32)
-    return pl.select(pl.when(slots.is_not_null()).then(windows)).to_series()
+    counts = pl.int_range(len(ends) + 1, dtype=pl.UInt32, eager=True)
+    first, beyond = (_past(bounds, counts, slots) for bounds in (ends, starts))
+    return pl.int_ranges(first, beyond, dtype=pl.UInt32, eager=True)
 
 
 class _Slots:
@@ -87,8 +126,7 @@ class _Slots:
         if not times.count():
             return times
         cuts = self._cuts(_span(times))
-        place = cuts.search_sorted(times, "right").cast(pl.Int64) - 1
-        return cuts.gather(place.set(times.is_null(), None))
+        return _past(cuts[1:], cuts, times)
 
     def _cuts(self, span: pl.Series) -> pl.Series:
         """Every start of a slot around the span, and then the end of the last."""
@@ -110,4 +148,5 @@ class _Slots:
 
 
 def _span(times: pl.Series) -> pl.Series:
-    return times.gather([times.arg_min() or 0, times.arg_max() or 0])
+    instants = times.to_physical()
+    return pl.Series([instants.min(), instants.max()], dtype=instants.dtype).cast(times.dtype)
