@@ -46,7 +46,10 @@ def _intervals(design, s):
 
 def _compare(metric, title, s):
     noise = pl.Series(np.random.default_rng(7).random(len(s)))
-    log, models = s.log.with_columns(other=0.8 * pl.col("y_score") + 0.2 * noise), ["y_score", "other"]
+    log, models = (
+        s.log.with_columns(other=0.8 * pl.col("y_score") + 0.2 * noise),
+        ["y_score", "other"],
+    )
     return Job(
         f"paired `compare` of {title}",
         lambda: pe.compare(log, score=models, metric=metric)["diff"],

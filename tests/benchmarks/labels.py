@@ -28,11 +28,17 @@ def as_lists(matrix, dtype):
 
 def _macro_f1(labels, dtype, kind, s):
     sides = generate(len(s) // 10, labels)
-    log = pl.DataFrame([as_lists(side, dtype).alias(name) for side, name in zip(sides, _NAMES, strict=True)])
+    log = pl.DataFrame(
+        [as_lists(side, dtype).alias(name) for side, name in zip(sides, _NAMES, strict=True)]
+    )
     return Job(
         f"macro F1, {len(log):,} lists of {labels:,} possible {kind}",
         lambda: pe.group_metrics(log, metrics="f1")["f1"],
-        {"scikit-learn": lambda sk: sk.metrics.f1_score(*sides, average="macro", zero_division=np.nan)},
+        {
+            "scikit-learn": lambda sk: sk.metrics.f1_score(
+                *sides, average="macro", zero_division=np.nan
+            )
+        },
         lambda: log.select(pl.all().explode(empty_as_null=False).max()),
     )
 

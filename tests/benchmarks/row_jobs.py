@@ -1,4 +1,4 @@
-"""The timed jobs for rankings by query and for means over rows."""
+"""The timed jobs for rankings by query, means over rows and windows of time."""
 
 from functools import partial
 
@@ -37,4 +37,16 @@ def poisson_deviance(s):
     )
 
 
-JOBS = (ndcg, poisson_deviance)
+def over_time(s):
+    log = s.log.with_columns(day=pl.date(2024, 1, 1) + pl.duration(days=s.integers(364, seed=1)))
+    by_week = partial(pe.group_metrics, log, by=pl.col("day").dt.truncate("1w"))
+    return Job(
+        "`over_time`, 52 weeks",
+        lambda: pe.over_time(log, time="day", every="1w")["roc_auc"],
+        {},
+        partial(np.sort, s.p),
+        own_rivals={"`group_metrics` by week": by_week},
+    )
+
+
+JOBS = (ndcg, poisson_deviance, over_time)

@@ -355,28 +355,32 @@ def stratified_folds(s):
     return Job("stratified 10-fold assignment", ours, peers, _one_sort(s), positives_per_fold)
 
 
-JOBS = {
-    build.__name__: build
-    for build in (
-        *(auc, average_precision, auc_weighted, auc_weighted_ties),
-        *map(_rare, (auc, average_precision, auc_weighted, average_precision_weighted)),
-        *(auc_1k_groups, auc_100k_groups, auc_text_key, auc_two_keys),
-        *(auc_expression, auc_expression_select, roc, best_threshold),
-        *(
-            confusion,
-            confusion_integers,
-            confusion_bytes,
-            confusion_1k_groups,
-            macro_f1,
-            log_loss,
-            rmse,
-        ),
-        *row_jobs.JOBS,
-        *curve_jobs.JOBS,
-        *diagnosis_jobs.JOBS,
-        *(top_5, log_loss_classes, macro_auc),
-        *SMALL,
-        *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),
-        *split_jobs.JOBS,
-    )
-} | labels.JOBS | interval_cost.SPEED_JOBS
+JOBS = (
+    {
+        build.__name__: build
+        for build in (
+            *(auc, average_precision, auc_weighted, auc_weighted_ties),
+            *map(_rare, (auc, average_precision, auc_weighted, average_precision_weighted)),
+            *(auc_1k_groups, auc_100k_groups, auc_text_key, auc_two_keys),
+            *(auc_expression, auc_expression_select, roc, best_threshold),
+            *(
+                confusion,
+                confusion_integers,
+                confusion_bytes,
+                confusion_1k_groups,
+                macro_f1,
+                log_loss,
+                rmse,
+            ),
+            *row_jobs.JOBS,
+            *curve_jobs.JOBS,
+            *diagnosis_jobs.JOBS,
+            *(top_5, log_loss_classes, macro_auc),
+            *SMALL,
+            *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),
+            *split_jobs.JOBS,
+        )
+    }
+    | labels.JOBS
+    | interval_cost.SPEED_JOBS
+)
