@@ -172,3 +172,11 @@ def test_a_cluster_must_hold_whole_items(cluster):
     assert (
         pe.intervals(questions(8), metrics=pe.mean("ok"), cluster=pl.col("row") // 2)["n"][0] == 400
     )
+
+
+def test_compact_does_not_pass_samples_off_as_items():
+    log = questions(8).select("row", y_true=True, y_pred="ok")
+    with pytest.raises(pe.EvalError, match='by="row"'):
+        pe.compact(log)
+    kept = pe.intervals(pe.compact(log, by="row"), metrics="accuracy", cluster="row")
+    assert_frame_equal(kept, pe.intervals(log, metrics="accuracy"))

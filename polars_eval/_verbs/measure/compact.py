@@ -1,6 +1,6 @@
 """A small, mergeable prediction log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -14,9 +14,10 @@ from polars_eval._inputs.columns import IntoColumn, is_text
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label, distinct_labels
 from polars_eval._inputs.log import Log, Model
-from polars_eval._inputs.resolve import resolve_log
+from polars_eval._inputs.resolve import resolve_log, resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._plans import over
+from polars_eval._tables.items import item_sample, items_repeat
 from polars_eval._tables.reductions import Merge, Reduction, reduce_together
 from polars_eval._tables.tally_checks import judge_checks, judge_coding
 from polars_eval._verb import verb
@@ -55,19 +56,29 @@ def compact(
         The keys, `y_true`, `y_pred`, `y_score` (if there is a score), `y_weight` and `y_count`.
     """
     inputs = Inputs.among(locals())
-    compactors = resolve_compactors(frame.collect_schema(), inputs, bits)
+    compactors = resolve_compactors(frame.collect_schema(), inputs, bits, resolve_units)
     log = compactors[0].log
     source = log.source(frame)
     reductions, columns = [one.reduction for one in compactors], compactors[0].schema(source)
+    if log.has("item") and "row" not in log.keys.names:
+        reductions.append(item_sample(log))
     finish = partial(_finish, compactors)
     return log.keys.restore(reduce_together(source, reductions, finish, columns))
 
 
 def _finish(compactors: Sequence["Compactor"], sums: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    if any(map(items_repeat, sums[len(compactors) :])):
+        raise EvalError(
+            "The column 'row' repeats, so its rows are samples of one item. A compact log would "
+            'pass them off as independent. Keep the items with by="row" and read that log '
+            'with cluster="row", or drop the column.'
+        )
     return pl.concat(map(Compactor.finish, compactors, sums))
 
 
-def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> list["Compactor"]:
+def resolve_compactors(
+    schema: pl.Schema, inputs: Inputs, bits: int | None, resolve: Callable[..., Log] = resolve_log
+) -> list["Compactor"]:
     if bits is not None:
         check_whole("bits", bits, at_least=0)
         if bits > _MANTISSA_BITS:
@@ -76,7 +87,7 @@ def resolve_compactors(schema: pl.Schema, inputs: Inputs, bits: int | None) -> l
             )
     scores = "compact" if inputs.has_score(schema) else None
     inputs = replace(inputs, unanswered="drop")  # they stay null, for the verb that reads them
-    log = resolve_log(schema, inputs, Needs(labels=True, scores=scores, one_label="compact"))
+    log = resolve(schema, inputs, Needs(labels=True, scores=scores, one_label="compact"))
     assert log.classes is not None
     if log.scoring and not log.classes.two_only:
         truth, label = log.classes.truth, (log.classes.declared or ())[-1]
