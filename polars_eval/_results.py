@@ -98,7 +98,7 @@ MONITOR = Result(
     | _texts("metric")
     | _ROWS
     | _floats("estimate lower upper expected reference_estimate limit_lower limit_upper")
-    | {"alert": pl.Boolean()},
+    | {"alert": pl.Boolean(), "reason": pl.String()},
     needs=("start", "end", "metric", "estimate", "alert"),
 )
 CV_METRICS = Result(

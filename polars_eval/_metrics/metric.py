@@ -116,6 +116,7 @@ class Metric:
         is_row_mean: Whether it is the mean of a value per row.
         is_symmetric: Whether it is the same whichever of two classes is the positive one.
         needs_truth: If not, it counts the rows whose truth is null too.
+        needs_reference: Whether it compares rows with others, so that only `monitor` computes it.
         title: What charts call it, where that is more than its name in words.
         range: The least and the most that it can be, if that is known.
         family: The rule for its limits, where that does not follow from its kind and range: "auc"
@@ -136,6 +137,7 @@ class Metric:
     is_row_mean: bool = False
     is_symmetric: bool = False
     needs_truth: bool = True
+    needs_reference: bool = False
     title: str = ""
     range: Range | None = None
     family: Literal["auc", "noise", "maximum", "proxy"] | None = None

@@ -1,6 +1,6 @@
 """Simulate the false alerts and the power of `monitor`, and the coverage of `gaps`.
 
-`python -m tests.benchmarks.diagnosis [alerts] [power] [gaps]` prints the tables of
+`python -m tests.benchmarks.diagnosis [alerts] [power] [flights] [gaps]` prints the tables of
 docs/reference/monitoring.md and docs/reference/gaps.md. Each simulated year or sample is a group
 of one call.
 """
@@ -8,6 +8,8 @@ of one call.
 import sys
 from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -28,12 +30,14 @@ class Years:
         rows: The median size of a window.
         unequal: The standard deviation of the sizes' logarithm.
         wobble: That of a week's own shift, in logits or on the log scale.
+        carried: The correlation of one week's shift with the next's.
         growth: How many times as large the judged windows are.
     """
 
     rows: int = 5000
     unequal: float = 0
     wobble: float = 0
+    carried: float = 0
     growth: float = 1
     reference: int = 20
     judged: int = 52
@@ -43,7 +47,10 @@ class Years:
         year, week = np.indices((count, self.reference + self.judged)).reshape(2, -1)
         size = self.rows * np.exp(self.unequal * rng.normal(size=len(week)))
         size = np.ceil(size * np.where(week < self.reference, 1, self.growth)).astype(int)
-        shift = self.wobble * rng.normal(size=len(week))
+        shifts = self.wobble * rng.normal(size=(self.reference + self.judged, count))
+        for before, shift in pairwise(shifts):
+            shift[:] = self.carried * before + (1 - self.carried**2) ** 0.5 * shift
+        shift = shifts.T.ravel()
         return pl.DataFrame({"year": year, "week": week, "size": size, "shift": shift})
 
     def alerts(self, log, metrics, **options):
@@ -90,6 +97,16 @@ def score_log(years, count, rng, later=0, labelled=True):
     return log if labelled else log.with_columns(pl.when(~is_judged).then("y_true"))
 
 
+def unanswered_log(years, count, rng):
+    """About 2% of the rows have no prediction."""
+    log = label_log(years, count, rng)
+    lost = pl.Series(rng.binomial(log["y_count"].to_numpy(), 0.02))
+    return pl.concat(
+        [log.with_columns(pl.col("y_count") - lost), log.with_columns(y_pred=None, y_count=lost)],
+        how="vertical_relaxed",
+    )
+
+
 def _single_rows(years, count, rng):
     weeks = years.weeks(count, rng)
     return weeks[np.repeat(np.arange(len(weeks)), weeks["size"])]
@@ -120,7 +137,9 @@ _ROUGH = Years(unequal=0.7, wobble=0.1)
 HEALTHY = {
     "steady": (Years(), label_log, {}, _PROPORTIONS, 2000),
     "weeks vary": (Years(wobble=0.1), label_log, {}, _PROPORTIONS, 2000),
-    "unequal windows": (Years(unequal=0.7), label_log, {}, _PROPORTIONS, 2000),
+    "weeks vary, and correlate by 0.5": (
+        *(Years(wobble=0.1, carried=0.5), label_log, {}, _PROPORTIONS, 2000),
+    ),
     "weeks vary, unequal windows": (_ROUGH, label_log, {}, _PROPORTIONS, 2000),
     "weeks vary widely": (Years(unequal=0.7, wobble=0.3), label_log, {}, _PROPORTIONS, 2000),
     "very unequal windows": (Years(unequal=2, wobble=0.1), label_log, {}, _PROPORTIONS, 2000),
@@ -140,8 +159,8 @@ HEALTHY = {
         Years(rows=100, unequal=0.7, wobble=0.1),
         *(label_log, {"accuracy": 0.99}, _PROPORTIONS, 2000),
     ),
+    "2% without an answer": (_ROUGH, unanswered_log, {}, _PROPORTIONS, 2000),
     "scores, steady": (Years(), score_log, {}, _SCORED, 500),
-    "scores, weeks vary a little": (Years(wobble=0.03), score_log, {}, _SCORED, 500),
     "scores, weeks vary, unequal windows": (_ROUGH, score_log, {}, _SCORED, 500),
     "scores, weeks vary, unequal windows, no labels after the reference": (
         *(_ROUGH, score_log, {"labelled": False}),
@@ -165,9 +184,9 @@ def false_alerts(title, count=None, seed=0):
     return years.alerts(log, metrics, n_resamples=100, **options)
 
 
-def power(later, count=2000, seed=0, **windows):
-    """How often one window's fall in accuracy from 0.90 gives an alert."""
-    years = Years(judged=1, **windows)
+def power(later, count=2000, seed=0, judged=1, **windows):
+    """How often a fall in accuracy from 0.90 gives an alert within so many windows."""
+    years = Years(judged=judged, **windows)
     log = label_log(years, count, np.random.default_rng(seed), later=later)
     return years.alerts(log, "accuracy")["accuracy"]
 
@@ -262,8 +281,47 @@ def _power_table():
         "10 steady": {"reference": 10},
         "20 that vary": {"wobble": 0.1},
     }.items():
-        found = {f"to {later}": f"{power(later, **windows):.0%}" for later in (0.88, 0.87, 0.85)}
-        yield {"reference windows": title, **found}
+        falls = {"to 0.89, in 8 weeks": (0.89, 8), "to 0.88, at once": (0.88, 1)}
+        falls |= {"to 0.85, at once": (0.85, 1)}
+        found = {k: power(later, judged=judged, **windows) for k, (later, judged) in falls.items()}
+        yield {"reference windows": title, **{k: f"{share:.0%}" for k, share in found.items()}}
+
+
+def flight_alerts(every, shuffled, count=100, seed=0):
+    """Runs of 72 real days or weeks, of which the first 20 are the reference.
+
+    Shuffled, they are drawn at random, so nothing changes. In order, each run has another start.
+    """
+    flights = pl.read_parquet(Path(__file__).parents[2] / "examples" / "data" / "flights.parquet")
+    flights = flights.filter(pl.col("date") < date(2013, 11, 25), model="challenger")
+    flights = flights.drop_nulls("y_true").with_columns(
+        window=pl.col("date").dt.truncate(every).rank("dense").cast(pl.Int64) - 1
+    )
+    rng, windows = np.random.default_rng(seed), flights["window"].n_unique()
+    length = min(72, windows)
+    starts = np.linspace(0, windows - length, count).astype(int)
+    runs = [
+        rng.permutation(windows)[:length] if shuffled else s + np.arange(length) for s in starts
+    ]
+    year, week = np.indices((count, length)).reshape(2, -1)
+    plan = pl.DataFrame({"year": year, "week": week, "window": np.ravel(runs)})
+    log = plan.join(
+        flights.select("window", "y_true", "y_score", "arr_delay", "forecast"), "window"
+    )
+    years, late = Years(), pl.when(pl.col("week") < 20).then("y_true")
+    found = years.alerts(log, ["accuracy", "roc_auc"])
+    found |= years.alerts(log, "mae", truth="arr_delay", pred="forecast")
+    expected = years.alerts(log.with_columns(late), "accuracy")["accuracy"]
+    return {f"`{name}`": share for name, share in found.items()} | {"expected `accuracy`": expected}
+
+
+def _flights_table():
+    for title, run in {
+        "72 days, shuffled": ("1d", True),
+        "72 days, in order": ("1d", False),
+        "39 weeks, shuffled": ("1w", True, 50),
+    }.items():
+        yield {"windows": title, **{k: f"{share:.0%}" for k, share in flight_alerts(*run).items()}}
 
 
 def _gaps_table():
@@ -275,7 +333,12 @@ def _gaps_table():
         yield {"the group": title, **cells}
 
 
-TABLES = {"alerts": _alerts_table, "power": _power_table, "gaps": _gaps_table}
+TABLES = {
+    "alerts": _alerts_table,
+    "power": _power_table,
+    "flights": _flights_table,
+    "gaps": _gaps_table,
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or TABLES:

@@ -1,7 +1,7 @@
 """Each window of time against a reference period."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import polars as pl
@@ -10,30 +10,35 @@ from polars_eval._errors import EvalError, check_option, check_share, check_whol
 from polars_eval._inference.intervals import Intervals
 from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import (
+    OUTPUTS,
     Inputs,
     IntoClasses,
     IntoPreds,
     IntoScores,
     Needs,
+    Reads,
     Unanswered,
 )
-from polars_eval._inputs.averages import resolve_averages
-from polars_eval._inputs.columns import Column, IntoColumn, resolve_column
+from polars_eval._inputs.averages import Average, resolve_averages
+from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
+from polars_eval._inputs.log import Log
 from polars_eval._inputs.resolve import resolve_units
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.measures import Measures
-from polars_eval._metrics.metric import Metric, needs_of
+from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
+from polars_eval._plans import Schema
 from polars_eval._results import MONITOR
 from polars_eval._tables.read import read
+from polars_eval._tables.reader import Wanted
+from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
 from polars_eval._verbs.compare.compare import OneAverage
-from polars_eval._verbs.diagnose.limits import Risk
-from polars_eval._verbs.diagnose.watch import PSI, Watch
+from polars_eval._verbs.diagnose.reference import keys_read, resolve_reference
 from polars_eval._verbs.measure.time_buckets import slot_column
-from polars_eval._verbs.measure.windows import IntoDuration, resolve_time, resolve_windows
+from polars_eval._verbs.measure.windows import IntoDuration, Windows, resolve_time, resolve_windows
 
 
 @verb
@@ -91,9 +96,10 @@ def monitor(
     Returns:
         A row per group, window and metric: the keys, `average`, `start`, `end`, `metric`, `n`,
         `n_missing`, `estimate`, `lower`, `upper`, `expected`, `reference_estimate`, `limit_lower`,
-        `limit_upper` and `alert`. That is true where the estimate, or lacking one the expected
-        value, is past a limit; false inside the reference, which has no limits; and null where
-        there is no value or no limit to judge by.
+        `limit_upper`, `alert` and its `reason`: "window" if the estimate is past a limit, "lasting"
+        if the last four together are, "expected", "labels so far", or "missing" if more rows lack
+        an answer. `alert` is false inside the reference, which has no limits, and null where there
+        is no value or no limit to judge by.
     """
     check_option("average", average, get_args(OneAverage))
     check_share("min_labelled", min_labelled, example=0.9)
@@ -103,47 +109,72 @@ def monitor(
     schema = frame.collect_schema()
     clock = resolve_time(schema, time)
     windows = resolve_windows(clock, every, None)
-    marked = _resolve_reference(schema, reference, clock)
+    marked = resolve_reference(schema, reference, clock.code)
+    marked = replace(marked, expr=marked.expr & clock.expr.is_not_null())
     has_score = inputs.has_score(schema)
     chosen = _resolve_metrics(metrics, has_score, by_class=labels is not None)
-    measured = [metric for metric in chosen if metric is not PSI]
-    measures = Measures(
-        measured, resolve_averages(average, labels), skip_undefined, metrics is None, True
-    )
-    log = resolve_units(
-        schema,
-        inputs,
-        _needs(chosen, measures, inputs, has_score),
-        within=[marked, slot_column(clock, windows)],
-        # As a key, it would part the reference from the rows that are to be judged against it.
-        consumed=[name for name in marked.expr.meta.root_names() if name == "split"],
-    )
-    if PSI in chosen and log.scoring == "matrix":
-        raise EvalError(
-            "psi needs one score for each row, and there is one per class. Name a class in "
-            "positive=, and ask for metrics of that class alone."
-        )
+    measured = [metric for metric in chosen if not metric.needs_reference]
+    averages = resolve_averages(average, labels)
+    measures = Measures(measured, averages, skip_undefined, metrics is None, decides=True)
+    needs = _needs(chosen, measures, inputs, has_score)
+    within = [marked, slot_column(clock, windows)]
+    log = resolve_units(schema, inputs, needs, within=within, consumed=keys_read(marked))
+    for metric in chosen:
+        metric.require_fit(log.part(metric.reads))
     keys, intervals = log.keys.without_last(2), Intervals(measures, settings)
     columns = keys.schema | {"average": pl.String()} | MONITOR.schema(clock.dtype)
-    watch = Watch(chosen, intervals, Risk(level, horizon), min_labelled, windows, clock, columns)
-    return keys.restore(read(frame, log, watch.table, watch.wanted, schema=columns))
+    request = Request(chosen, intervals, horizon, min_labelled, windows, clock, columns)
+    return keys.restore(read(frame, log, request.table, request.wanted, schema=columns))
 
 
-def _resolve_reference(schema: pl.Schema, reference: object, clock: Column) -> Column:
-    example = f"reference={clock.code} < date(2025, 1, 1)"
-    if not isinstance(reference, str | pl.Expr):
-        raise EvalError(
-            f"reference= selects rows of the log, so it takes a Boolean expression, not "
-            f"{type(reference).__name__}. Keep the reference rows in the same frame: {example}."
-        )
-    column = resolve_column(schema, "reference", reference)
-    if column.dtype != pl.Boolean:
-        raise EvalError(
-            f"The {column} must be Boolean, but is {column.dtype}. Compare it, as in {example}."
-        )
-    # A literal would be one row long, and its name could be that of a key.
-    expr = column.expr.fill_null(False) & clock.expr.is_not_null()
-    return Column("reference", f"reference by {column.name}", expr, column.dtype)
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What `monitor` was asked."""
+
+    metrics: Sequence[Metric]
+    intervals: Intervals
+    horizon: int
+    min_labelled: float
+    windows: Windows
+    clock: Column
+    schema: Schema
+
+    def wanted(self, log: Log) -> Wanted:
+        holds = log.scoring is not None or any(metric.needs_reference for metric in self.metrics)
+        wanted = self.intervals.wanted(log)
+        for reads in (OUTPUTS, *map(answers_of, self.metrics)):
+            wanted |= Wanted(rows=holds).of(log, log.part(reads))
+        return wanted
+
+    def table(self, reading: Reading) -> pl.DataFrame:
+        from polars_eval._verbs.diagnose.monitoring.alerts import judged_windows
+
+        if reading.groups.is_empty():
+            return pl.DataFrame(schema=self.schema)
+        return judged_windows(self, reading)
+
+
+class StabilityIndex(Metric):
+    """The population stability index of the score, or of a numeric prediction."""
+
+    needs_reference = True
+    needs_truth = False
+    reads = OUTPUTS
+
+    def needs(self, averages: Sequence[Average]) -> Needs:
+        return Needs()  # it reads whichever of the two the other metrics do
+
+    def require_fit(self, log: Log) -> None:
+        if log.scoring == "matrix":
+            raise EvalError(
+                f"{self.name} needs one score for each row, and there is one per class. Name a "
+                "class in positive=, and ask for metrics of that class alone."
+            )
+
+
+def answers_of(metric: Metric) -> Reads:
+    """What a row must have of the model, before its label can count."""
+    return metric.reads & OUTPUTS if metric.needs_truth else metric.reads
 
 
 def _resolve_metrics(value: IntoMetrics, has_score: bool, *, by_class: bool) -> list[Metric]:
@@ -151,15 +182,16 @@ def _resolve_metrics(value: IntoMetrics, has_score: bool, *, by_class: bool) -> 
     if value is None:
         value = ["accuracy"] * (not by_class) + ["precision", "recall"] + ["roc_auc"] * has_score
     items = value if isinstance(value, Iterable) and not isinstance(value, str | dict) else [value]
-    chosen = [PSI if isinstance(item, str) and item == "psi" else item for item in items]
+    own = {"psi": StabilityIndex("psi", higher_is_better=False)}
+    chosen = [own.get(item, item) if isinstance(item, str) else item for item in items]
     return resolve_metrics(chosen, has_score=has_score, by_class=by_class)
 
 
 def _needs(chosen: Sequence[Metric], measures: Measures, inputs: Inputs, has_score: bool) -> Needs:
-    needs = Needs(without_truth="all")
-    if measures.metrics:
-        needs = needs_of(measures.metrics, measures.averages, inputs.labels)
-    if not needs.numbers and (PSI in chosen or (has_score and needs.labels)):
-        needs |= Needs(scores="psi" if PSI in chosen else "an expected value")
+    needs = measures.needs(inputs) if measures.metrics else Needs(without_truth="all")
+    readers = [metric.name for metric in chosen if metric.needs_reference]
+    readers += ["an expected value"] * (has_score and needs.labels)
+    if readers and not needs.numbers:
+        needs |= Needs(scores=readers[0])
     # The rows without a truth are counted and foreseen, whichever metrics there are.
-    return replace(needs, without_truth=needs.without_truth or "some")
+    return needs | Needs(without_truth="some", parts=frozenset(map(answers_of, chosen)))

@@ -61,7 +61,7 @@ def test_the_columns_and_the_default_metrics():
     result = monitor(LOG)
     assert " ".join(result.columns) == (
         "average start end metric n n_missing estimate lower upper expected reference_estimate "
-        "limit_lower limit_upper alert"
+        "limit_lower limit_upper alert reason"
     )
     assert result["metric"][:5].to_list() == "accuracy precision recall roc_auc accuracy".split()  # noqa: SIM905
 
@@ -164,7 +164,7 @@ def test_where_sampling_is_negligible_the_limit_is_students():
     log = pl.DataFrame({"week": np.repeat(np.arange(11), 10), "x": np.repeat(values, 10)})
     log = log.with_columns(DAY, pl.col("x") + pl.int_range(110) % 10 * 1e-9)
     result = monitor(log, metrics=pe.mean("x", higher_is_better=False), horizon=20, level=0.9)
-    reach = stats.t.isf(0.1 / 20, 9) * values[:10].std(ddof=1) * 1.1**0.5
+    reach = stats.t.isf(0.1 / 20 / 2, 9) * values[:10].std(ddof=1) * 1.1**0.5
     assert result["limit_upper"][-1] == pytest.approx(values[:10].mean() + reach)
 
 
@@ -195,6 +195,115 @@ def test_one_wild_row_cannot_hide_behind_its_own_interval():
 
 def test_a_drop_of_three_points_is_found():
     assert power(0.87, 500) >= 0.9
+
+
+def test_a_lasting_drop_of_one_point_is_found_within_eight_weeks():
+    assert power(0.89, 300, judged=8) >= 0.7
+
+
+def reasons(result):
+    assert result["alert"].fill_null(False).equals(result["reason"].is_not_null())
+    return {place: reason for place, reason in enumerate(result["reason"]) if reason}
+
+
+def counted(errors, rows=5000):
+    """A compact log with so many errors in each week."""
+    week, errors = np.arange(len(errors)), np.array(errors)
+    table = {"week": np.tile(week, 2), "y_pred": np.repeat([True, False], len(week))}
+    return pl.DataFrame(table).with_columns(DAY, y_true=False, y_count=np.r_[errors, rows - errors])
+
+
+STEADY = [500, 520, 480, 490, 525, 470, 505, 510, 485, 515]
+
+
+def test_a_small_drop_alerts_once_it_has_lasted_and_one_bad_window_only_once():
+    lasting = monitor(counted([*STEADY, 570, 570, 570, 570, 500]), metrics="accuracy")
+    assert reasons(lasting) == {11: "lasting", 12: "lasting", 13: "lasting"}
+    assert reasons(monitor(counted([*STEADY, 2000, 510, 510]), metrics="accuracy")) == {10: "window"}
+
+
+def test_after_a_perfect_reference_one_error_is_no_alert_and_many_are():
+    found = monitor(counted([0] * 10 + [1, 0, 0, 0, 20], rows=200), metrics="accuracy")
+    assert reasons(found) == {14: "window"}
+    small = pl.concat([counted([5] * 11).filter(WEEK < 10), counted([9] * 11, 30).filter(week=10)])
+    assert reasons(monitor(small, metrics="accuracy")) == {10: "window"}
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_the_decay_of_the_car_loans_is_found_with_labels_and_without(labelled):
+    log = dataset_in_more("car_loans_features").with_columns(week="chunk")
+    log = log.with_columns(DAY, pl.when((WEEK < 10) | labelled).then("y_true"))
+    found = reasons(monitor(log, metrics="roc_auc"))
+    assert list(found) == [15, 16, 17, 18, 19]
+    assert labelled or set(found.values()) == {"expected"}
+
+
+def test_five_wild_rows_of_a_hundred_alert():
+    rng, (trial, week, row) = np.random.default_rng(0), np.indices((40, 11, 100)).reshape(3, -1)
+    error = rng.exponential(45, len(row)) + 7200 * ((week == 10) & (row < 5))
+    log = pl.DataFrame({"trial": trial, "week": week, "y_true": 0.0, "y_pred": error})
+    last = monitor(log.with_columns(DAY), by="trial", metrics="mae")[10::11]
+    assert last["estimate"].mean() == pytest.approx(405, abs=5)
+    assert last["alert"].all()
+
+
+SHARE_OF_WEEK = pl.int_range(pl.len()).over(WEEK) / 1000
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (pl.when(SHARE_OF_WEEK < 0.001).then(0.1), pl.when(SHARE_OF_WEEK < 0.4).then(0.1)),
+        (pl.when(SHARE_OF_WEEK < 0.98).then(0.9), pl.when(SHARE_OF_WEEK < 0.98).then(0.5)),
+        (pl.lit(0.3), pl.lit(0.2)),
+        (pl.lit(0.3), pl.lit(0.4)),
+    ],
+)
+@pytest.mark.parametrize("others", [pl.lit(0.7), pl.col("y_score")])
+def test_psi_sees_a_score_that_moves_between_tied_values(before, after, others):
+    score = pl.when(WEEK < 13).then(before).otherwise(after).fill_null(others)
+    log = weeks(rows=1000).with_columns(y_score=score)
+    assert reasons(monitor(log, metrics="psi")) == {13: "window"}
+
+
+@pytest.mark.parametrize("kept", [0.1, 0])
+@pytest.mark.parametrize(
+    ("column", "metrics"),
+    [("y_score", ["recall", "roc_auc", "psi"]), ("y_pred", ["recall"]), ("other", ["mae"])],
+)
+def test_answers_that_turn_null_alert(column, metrics, kept):
+    log = LOG.with_columns(y_pred=pl.col("y_score") > 0.5) if column == "y_pred" else LOG
+    log = in_week(13, log, **{column: pl.when(kept > SHARE_OF_WEEK).then(column)})
+    found = monitor(log, *["w", "other"] * (column == "other"), metrics=metrics)
+    assert reasons(found) == {13 * len(metrics) + i: "missing" for i in range(len(metrics))}
+
+
+def test_a_metric_misses_only_the_answers_that_it_reads():
+    log = in_week(13, LOG.with_columns(y_pred=pl.col("y_score") > 0.5), y_score=None)
+    assert reasons(monitor(log, metrics=["accuracy", "roc_auc"])) == {27: "missing"}
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "precision", "f1", "brier"])
+def test_the_labels_so_far_alert_only_if_the_rest_cannot_make_up_for_them(metric):
+    wrong = pl.col("y_score") < 0.5
+    most, few = (in_week(13, y_true=pl.when(n > SHARE_OF_WEEK).then(wrong)) for n in (0.425, 0.02))
+    assert reasons(monitor(most, metrics=metric)) == {13: "labels so far"}
+    assert reasons(monitor(few, metrics=metric)) == {}
+
+
+def test_a_model_without_reference_rows_raises():
+    log = LOG.with_columns(model=pl.when(WEEK < 10).then(pl.lit("v1")).otherwise(pl.lit("v2")))
+    with pytest.raises(pe.EvalError, match=r"'v2' has no reference rows.*predecessor, drop"):
+        monitor(log)
+    assert_frame_equal(monitor(log, reference=pl.col("model") == "v1"), monitor(LOG))
+    with pytest.raises(pe.EvalError, match=r"'other' has no reference rows.*coalesce"):
+        monitor(LOG.with_columns(pl.when(WEEK >= 10).then("other")), score=["y_score", "other"])
+
+
+def test_a_stray_time_is_named():
+    day = pl.when(pl.int_range(pl.len()) > 0).then("day").otherwise(date(1970, 1, 1))
+    with pytest.raises(pe.EvalError, match="between the windows of 1970-01-01 and 2024-01-01"):
+        monitor(LOG.with_columns(day), every="1d", by=pl.col("user") % 80)
 
 
 def test_a_window_that_the_reference_cuts_is_judged_and_does_not_move_the_limits():
@@ -233,7 +342,7 @@ def test_psi_with_ties_empty_bins_clusters_and_numbers():
     found = monitor(in_week(13, two, y_score=0.0), metrics="psi")
     assert found["estimate"].is_finite().all()
     assert found["alert"].arg_true().to_list() == [13]
-    assert monitor(LOG.with_columns(y_score=0.3), metrics="psi")["estimate"].count() == 0
+    assert monitor(LOG.with_columns(y_score=0.3), metrics="psi")["estimate"].max() == 0
     copies = LOG.with_columns(pl.col("y_score").first().over("user"))
     limits = [
         monitor(log, metrics="psi", cluster="user")["limit_upper"][-1] for log in (LOG, copies)
