@@ -104,6 +104,8 @@ from polars_eval._verbs.curves.decision_curve import decision_curve
 from polars_eval._verbs.curves.ranking import det, lift, pr, roc
 from polars_eval._verbs.curves.score_distribution import score_distribution
 from polars_eval._verbs.curves.thresholds import thresholds
+from polars_eval._verbs.diagnose.drift import drift
+from polars_eval._verbs.diagnose.explain_change import explain_change
 from polars_eval._verbs.diagnose.gaps import gaps
 from polars_eval._verbs.diagnose.monitor import monitor
 from polars_eval._verbs.diagnose.residuals import residuals
@@ -151,8 +153,10 @@ __all__ = [
     "decision_curve",
     "det",
     "dor",
+    "drift",
     "ece",
     "error_rate",
+    "explain_change",
     "f1",
     "false_omission_rate",
     "fbeta",

@@ -101,6 +101,18 @@ MONITOR = Result(
     | {"alert": pl.Boolean(), "reason": pl.String()},
     needs=("start", "end", "metric", "estimate", "alert"),
 )
+EXPLAIN_CHANGE = Result(
+    "explain_change",
+    _texts("metric part feature segment filter")
+    | _floats("reference_share share diff lower upper p_adjusted reference_estimate estimate")
+    | _ROWS,
+    needs=("metric", "part", "segment", "diff"),
+)
+DRIFT = Result(
+    "drift",
+    _texts("feature") | _floats("drift reference_missing missing"),
+    needs=("feature", "drift"),
+)
 CV_METRICS = Result(
     "cv_metrics",
     _texts("metric")

@@ -57,6 +57,7 @@ REQUIRED = {
         "reference": pl.col("day").cast(pl.Int32) < 22,
         "n_resamples": 99,
     },
+    "explain_change": {"features": ["hard", "fold"], "reference": pl.col("pair") < 400},
     "bootstrap_632": {"in_bag": "bag", "id": "pair"},
 }
 # Arguments that make a verb take another path through the engine.

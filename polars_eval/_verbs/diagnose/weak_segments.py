@@ -1,6 +1,7 @@
 """The parts of a log on which a model does worse than on the rest."""
 
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 
 import polars as pl
@@ -30,8 +31,7 @@ from polars_eval._tables.read import read
 from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
-from polars_eval._verbs.diagnose.segments.features import carrying, resolve_features
-from polars_eval._verbs.diagnose.segments.request import Request
+from polars_eval._verbs.diagnose.segments.features import resolve_features
 
 
 @verb
@@ -95,7 +95,7 @@ def weak_segments(
         raise EvalError(f"min_share={min_share!r} must lie between 0 and 0.5, such as 0.01.")
     settings = Settings(level=level, seed=seed)
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
-    chosen = resolve_metric(_default_metric(schema, inputs) if metric is None else metric)
+    chosen = resolve_metric(default_metric(schema, inputs) if metric is None else metric)
     measures = Measures([chosen], ["auto"], are_defaults=metric is None)
     needs = measures.needs(inputs)
     _require_searchable(chosen)
@@ -110,35 +110,46 @@ def weak_segments(
             'anything else ask about one label, as in truth=pl.col("y_true").list.contains("a").'
         )
 
-    columns = resolve_features(schema, features, log)
-    carried = {f"feature_{index}": column.expr for index, column in enumerate(columns)}
-    request = Request(
-        measures=measures,
-        features=dict(zip(carried, (column.name for column in columns), strict=True)),
-        beyond_score=beyond_score,
-        baseline=baseline,
-        max_depth=max_depth,
-        min_share=min_share,
-        top=top,
-        settings=settings,
-    )
+    log, names = resolve_features(schema, features, log)
+    request = Request(measures, names, beyond_score, baseline, max_depth, min_share, top, settings)
     if baseline is not None:
         require_models(log, baseline)
         require_id(log, may_be_unpaired=False)
     result_schema = log.keys.schema | WEAK_SEGMENTS.schema()
-    step = partial(_search, request)
     wanted = measures.checks(log) | Wanted(rows=True)
-    found = read(frame, carrying(log, carried), step, wanted, schema=result_schema)
+    found = read(frame, log, request.table, wanted, schema=result_schema)
     return log.keys.restore(found)
 
 
-def _search(request: Request, reading: Reading) -> pl.DataFrame:
-    from polars_eval._verbs.diagnose.segments.groups import search_groups
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The verb's arguments. `features` has the user's name for each such column of the rows."""
 
-    return search_groups(request, reading)
+    measures: Measures
+    features: Mapping[str, str]
+    beyond_score: bool
+    baseline: str | None
+    max_depth: int
+    min_share: float
+    top: int
+    settings: Settings
+
+    @property
+    def metric(self) -> Metric:
+        return self.measures.metrics[0]
+
+    @property
+    def worse(self) -> int:
+        """1 if a higher value is worse, and else -1."""
+        return -1 if self.metric.higher_is_better else 1
+
+    def table(self, reading: Reading) -> pl.DataFrame:
+        from polars_eval._verbs.diagnose.segments.groups import search_groups
+
+        return search_groups(self, reading)
 
 
-def _default_metric(schema: pl.Schema, inputs: Inputs) -> str:
+def default_metric(schema: pl.Schema, inputs: Inputs) -> str:
     """For a fractional truth or prediction without a score, mae. On 0 and 1 the two agree."""
     of_classes = (inputs.score, inputs.threshold, inputs.positive, inputs.classes)
     pred = "y_pred" if inputs.pred is None and "y_pred" in schema else inputs.pred

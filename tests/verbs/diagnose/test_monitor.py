@@ -217,9 +217,11 @@ STEADY = [500, 520, 480, 490, 525, 470, 505, 510, 485, 515]
 
 
 def test_a_small_drop_alerts_once_it_has_lasted_and_one_bad_window_only_once():
-    lasting = monitor(counted([*STEADY, 570, 570, 570, 570, 500]), metrics="accuracy")
+    lasting = monitor(counted([*STEADY, 570, 570, 570, 570, 490]), metrics="accuracy")
     assert reasons(lasting) == {11: "lasting", 12: "lasting", 13: "lasting"}
-    assert reasons(monitor(counted([*STEADY, 2000, 510, 510]), metrics="accuracy")) == {10: "window"}
+    assert reasons(monitor(counted([*STEADY, 2000, 510, 510]), metrics="accuracy")) == {
+        10: "window"
+    }
 
 
 def test_after_a_perfect_reference_one_error_is_no_alert_and_many_are():

@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
 import polars_eval as pe
-from polars_eval._verbs.diagnose.segments import finding, halves
+from polars_eval._verbs.diagnose.segments import finding, holdout
 from tests.benchmarks import segment_worlds as worlds
 from tests.benchmarks.segment_worlds import FEATURES, PLANTED, overlap
 from tests.benchmarks.segments import HEALTHY, false_findings
@@ -40,11 +40,11 @@ def held(monkeypatch):
     samples = []
 
     def spy(*arguments):
-        both = halves.halve(*arguments)
+        both = holdout.hold_out(*arguments)
         samples.append(both[1].rows.repeat(both[1].count.astype(int)))
         return both
 
-    monkeypatch.setattr(finding, "halve", spy)
+    monkeypatch.setattr(finding, "hold_out", spy)
     return samples
 
 
@@ -204,7 +204,7 @@ def test_the_scale_of_the_weights_does_not_matter_and_zero_leaves_out():
 
 
 def test_a_large_log_is_thinned_by_class_without_bias(monkeypatch, held):
-    monkeypatch.setattr(halves, "_MOST_SEARCHED", 1_500)
+    monkeypatch.setattr(holdout, "_MOST_SEARCHED", 1_500)
     log = worse_where(TABLET, rows=40_000).filter(~pl.col("y_true") | (pl.col("ratio") < 0.1))
     [found] = search(log, metric="f1").iter_rows(named=True)
     assert len(held[0]) > 0.85 * len(log)

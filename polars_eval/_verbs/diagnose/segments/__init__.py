@@ -1,1 +1,1 @@
-"""The parts of `weak_segments`: halve the rows, search one half, and confirm on the other."""
+"""The parts of `weak_segments`: hold_out the rows, search one half, and confirm on the other."""

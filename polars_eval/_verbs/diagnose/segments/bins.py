@@ -109,9 +109,11 @@ class Bins:
 
 
 class Ranges(Bins):
-    def __init__(self, subject: Subject, values: pl.Series, rows: Array, counts: Array) -> None:
+    def __init__(
+        self, subject: Subject, values: pl.Series, rows: Array | slice, counts: Array
+    ) -> None:
         self.subject, self._values = subject, values
-        searched = values.gather(rows)
+        searched = values[rows]
         searched = searched.fill_nan(None) if subject.has_nan else searched
         self._edges = edges_of(searched, counts)
         self._end = len(self._edges) + 1
@@ -185,7 +187,7 @@ class Ranges(Bins):
 class Sets(Bins):
     """The commonest values come first, then one bin for all the others."""
 
-    def __init__(self, subject: Subject, coded: "Coded", rows: Array) -> None:
+    def __init__(self, subject: Subject, coded: "Coded", rows: Array | slice) -> None:
         self.subject, self._coded, self.codes = subject, coded, coded.codes[rows]
         listed = min(len(coded.values), _COARSE_VALUES)
         self.coarse = np.r_[np.arange(len(coded.values) + 1).clip(max=listed), listed + 1]
@@ -264,7 +266,9 @@ class Feature:
         whole = self.values.to_physical().cast(pl.Int64, wrap_numerical=True)
         return whole.fill_null(-(2**63) + 12_345).to_numpy()
 
-    def binned(self, rows: Array, counts: Array) -> Bins:
+    def binned(self, rows: Array | slice = slice(None), counts: Array | None = None) -> Bins:
         if is_ordered(self.values.dtype):
-            return Ranges(self.subject, self.values, rows, counts)
+            return Ranges(
+                self.subject, self.values, rows, self.counts if counts is None else counts
+            )
         return Sets(self.subject, self._coded, rows)

@@ -11,8 +11,8 @@ from polars_eval._arrays import Array
 from polars_eval._statistics.basics import SHARE, Range, fewest_units
 from polars_eval._statistics.design import Clusters, Spread
 from polars_eval._statistics.families import bounded, leaning
-from polars_eval._verbs.diagnose.segments.gauges import Gauge
-from polars_eval._verbs.diagnose.segments.halves import Subset
+from polars_eval._verbs.diagnose.segments.holdout import Subset
+from polars_eval._verbs.diagnose.segments.subset_metrics import SubsetMetric
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +33,21 @@ class Part:
     by_cluster: Array | float = 0
 
     @classmethod
-    def of(cls, gauge: Gauge, sample: Subset, n_clusters: int) -> "Part":
-        if not np.bincount(gauge.strata[sample.rows] + 1, None, gauge.n_strata + 1)[1:].all():
+    def of(cls, metric: SubsetMetric, sample: Subset, n_clusters: int) -> "Part":
+        if not np.bincount(metric.strata[sample.rows] + 1, None, metric.n_strata + 1)[1:].all():
             return cls(nan)
-        value, slopes = gauge.measure(sample)
-        counted = np.flatnonzero(gauge.strata[sample.rows] >= 0)
+        value, slopes = metric.measure(sample)
+        counted = np.flatnonzero(metric.strata[sample.rows] >= 0)
         sample, slopes = sample[counted], slopes[counted]
-        stratum = gauge.strata[sample.rows]
-        design = replace(sample.design, is_positive=stratum > 0 if gauge.n_strata > 1 else None)
+        stratum = metric.strata[sample.rows]
+        design = replace(sample.design, is_positive=stratum > 0 if metric.n_strata > 1 else None)
         variance = design.spread(design.influence(slopes)).variance[0]
-        sizes = design.rows_by(stratum, gauge.n_strata)
+        sizes = design.rows_by(stratum, metric.n_strata)
         if sample.cluster is None:
             return cls(value, variance, 1 / (1 / sizes).sum(), sizes.min())
         clusters = Clusters(sample.cluster, np.zeros(n_clusters, np.uint8), pl.Series())
         design = replace(design, clusters=clusters)
-        units = design.units_by(stratum, gauge.n_strata).min()
+        units = design.units_by(stratum, metric.n_strata).min()
         return cls(value, variance, 1 / (1 / sizes).sum(), units, design.influence(slopes))
 
 
@@ -59,10 +59,10 @@ class Contrast:
     outside: Part
 
     @classmethod
-    def of(cls, gauge: Gauge, sample: Subset, is_inside: Array) -> "Contrast":
+    def of(cls, metric: SubsetMetric, sample: Subset, is_inside: Array) -> "Contrast":
         count = 0 if sample.cluster is None else sample.cluster.max(initial=0) + 1
         sides = (sample[np.flatnonzero(side)] for side in (is_inside, ~is_inside))
-        return cls(*(Part.of(gauge, side, count) for side in sides))
+        return cls(*(Part.of(metric, side, count) for side in sides))
 
     def p_value(self, worse: int, level: float, *, also_against_zero: bool) -> float:
         """One-sided. It is 1 where there are too few rows or clusters to tell."""

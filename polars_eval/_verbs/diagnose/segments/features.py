@@ -24,8 +24,13 @@ def is_ordered(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal()
 
 
-def resolve_features(schema: pl.Schema, features: IntoFeatures, log: Log) -> list[Column]:
-    """A selector skips `row`, all that the log reads, and the dtypes that cannot serve."""
+def resolve_features(
+    schema: pl.Schema, features: IntoFeatures, log: Log
+) -> tuple[Log, dict[str, str]]:
+    """The log with the features in its rows, and the user's name for each of those columns.
+
+    A selector skips `row`, all that the log reads, and the dtypes that cannot serve.
+    """
     sources = {name: sources_of(schema, expr) for name, expr in log.source.selected.items()}
     judged = ["truth"] if log.has_truth else log.value_columns
     truth = {name for column in judged for name in sources.get(column, ())}
@@ -38,13 +43,10 @@ def resolve_features(schema: pl.Schema, features: IntoFeatures, log: Log) -> lis
             columns.append(_checked(schema, resolve_column(schema, "features", item), item, truth))
     require_features([column.name for column in columns])
     # The order in which they are listed must not settle a tie.
-    return sorted(columns, key=lambda column: column.name)
-
-
-def carrying(log: Log, columns: dict[str, pl.Expr]) -> Log:
-    """The log with more columns in its rows. A null in one of them leaves no row out."""
-    source = replace(log.source, selected={**log.source.selected, **columns})
-    return replace(log, source=source).with_columns(**{name: name for name in columns})
+    named = {f"feature_{i}": c for i, c in enumerate(sorted(columns, key=lambda c: c.name))}
+    selected = {**log.source.selected, **{name: column.expr for name, column in named.items()}}
+    log = replace(log, source=replace(log.source, selected=selected))
+    return log.with_columns(**{n: n for n in named}), {n: c.name for n, c in named.items()}
 
 
 def refuse_copies(features: Mapping[str, pl.Series], truth: pl.Series) -> None:

@@ -12,11 +12,11 @@ from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._verbs.diagnose.segments.bins import Bins, Feature
 from polars_eval._verbs.diagnose.segments.conditions import Condition, all_of
 from polars_eval._verbs.diagnose.segments.confirm import Contrast
-from polars_eval._verbs.diagnose.segments.gauges import Gauge
-from polars_eval._verbs.diagnose.segments.halves import Subset, halve
-from polars_eval._verbs.diagnose.segments.lenses import lens_on
-from polars_eval._verbs.diagnose.segments.request import Request
+from polars_eval._verbs.diagnose.segments.holdout import Subset, hold_out
+from polars_eval._verbs.diagnose.segments.scoring import scorer_for
 from polars_eval._verbs.diagnose.segments.search import Search, Segment
+from polars_eval._verbs.diagnose.segments.subset_metrics import SubsetMetric
+from polars_eval._verbs.diagnose.weak_segments import Request
 
 # About what the best segment of a healthy log has. Each that is tested weakens the others' tests.
 _LEAST_MERIT = -3
@@ -25,13 +25,15 @@ _ATTEMPTS = 3
 
 
 def confirmed(
-    request: Request, gauge: Gauge, features: Sequence[Feature], whole: Subset
+    request: Request, metric: SubsetMetric, features: Sequence[Feature], whole: Subset
 ) -> pl.DataFrame:
     """The rows of the result, but for the keys."""
-    identity = chain((feature.identity() for feature in features), gauge.outcomes)
-    searched, held = halve(whole, identity, gauge.strata, request.settings.seed)
-    found = islice(_found(request, gauge, features, whole, searched), request.top)
-    tested = pl.DataFrame(list(_tested(request, gauge, found, whole, held)), WEAK_SEGMENTS.schema())
+    identity = chain((feature.identity() for feature in features), metric.outcomes)
+    searched, held = hold_out(whole, identity, metric.strata, request.settings.seed)
+    found = islice(_found(request, metric, features, whole, searched), request.top)
+    tested = pl.DataFrame(
+        list(_tested(request, metric, found, whole, held)), WEAK_SEGMENTS.schema()
+    )
     return (
         tested.with_columns(p_adjusted=holm(pl.col("p_value"), []))
         .filter(pl.col("p_adjusted") < 1 - request.settings.level)
@@ -44,23 +46,24 @@ def confirmed(
 
 def _tested(
     request: Request,
-    gauge: Gauge,
+    metric: SubsetMetric,
     found: Iterable[tuple[Condition, Array]],
     whole: Subset,
     held: Subset,
 ) -> Iterator[dict[str, object]]:
     level, is_free = request.settings.level, np.ones(len(held), bool)
+    less = "expected" if request.beyond_score else request.baseline
     for condition, is_inside in found:
         is_held = is_inside[held.rows]
-        contrasts = [overall := Contrast.of(gauge, held, is_held)]
+        contrasts = [overall := Contrast.of(metric, held, is_held)]
         if not is_free.all():  # it must not owe its weakness to an earlier segment
-            contrasts.append(Contrast.of(gauge, held[is_free], is_held[is_free]))
+            contrasts.append(Contrast.of(metric, held[is_free], is_held[is_free]))
         is_free &= ~is_held
-        lower, upper = overall.interval(None if gauge.is_excess else request.metric.range, level)
+        lower, upper = overall.interval(None if metric.is_excess else request.metric.range, level)
         yield {
             "segment": condition.text,
             "filter": condition.sql,
-            "metric": request.measured,
+            "metric": request.metric.name + ("" if less is None else f" − {less}"),
             "n": int(whole.count[is_inside].sum()),
             "share": _share(whole, is_inside),
             "estimate": overall.inside.value,
@@ -68,21 +71,27 @@ def _tested(
             "upper": upper,
             "rest": overall.outside.value,
             "p_value": max(
-                contrast.p_value(request.worse, level, also_against_zero=gauge.is_excess)
+                contrast.p_value(request.worse, level, also_against_zero=metric.is_excess)
                 for contrast in contrasts
             ),
         }
 
 
 def _found(
-    request: Request, gauge: Gauge, features: Sequence[Feature], whole: Subset, searched: Subset
+    request: Request,
+    metric: SubsetMetric,
+    features: Sequence[Feature],
+    whole: Subset,
+    searched: Subset,
 ) -> Iterator[tuple[Condition, Array]]:
     """Segments with their rows of the group. Each is the weakest of what the earlier left."""
     if not len(searched):
         return
     binned = [feature.binned(searched.rows, searched.count) for feature in features]
     columns = {feature.subject.name: feature.values for feature in features}
-    search = Search(binned, searched, lens_on(gauge, searched, request.worse), request.max_depth)
+    search = Search(
+        binned, searched, scorer_for(metric, searched, request.worse), request.max_depth
+    )
     search.least = usual = request.min_share * searched.weight.sum()
     for _ in range(_ATTEMPTS * request.top):
         segment, merit = search.best()

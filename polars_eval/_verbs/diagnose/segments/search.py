@@ -15,8 +15,8 @@ import numpy as np
 
 from polars_eval._arrays import Array
 from polars_eval._verbs.diagnose.segments.bins import Bins
-from polars_eval._verbs.diagnose.segments.halves import Subset
-from polars_eval._verbs.diagnose.segments.lenses import Lens
+from polars_eval._verbs.diagnose.segments.holdout import Subset
+from polars_eval._verbs.diagnose.segments.scoring import Scorer
 
 # Only the features that do best alone are paired up. Any other can still join a segment later.
 _MOST_PAIRED = 16
@@ -60,8 +60,10 @@ class Search:
         least: The least weight of a segment.
     """
 
-    def __init__(self, features: Sequence[Bins], sample: Subset, lens: Lens, depth: int) -> None:
-        self._features, self._sample, self._lens, self._depth = features, sample, lens, depth
+    def __init__(
+        self, features: Sequence[Bins], sample: Subset, scorer: Scorer, depth: int
+    ) -> None:
+        self._features, self._sample, self._scorer, self._depth = features, sample, scorer, depth
         self._feature_cost = 2 * log(len(features))
         self._is_free = np.ones(len(sample), bool)
         # The sums of all free rows, by the bins of one feature or the coarse bins of two.
@@ -97,10 +99,10 @@ class Search:
     def _tally(self, features: tuple[int, ...], rows: Array | slice) -> Array:
         if len(features) == 1:
             bins = self._features[features[0]]
-            return self._lens.tally(bins.codes[rows].astype(np.intp), bins.size, rows)
+            return self._scorer.tally(bins.codes[rows].astype(np.intp), bins.size, rows)
         a, b = (self._features[feature] for feature in features)
         cells = (a.coarse_codes[rows] * b.coarse_size + b.coarse_codes[rows]).astype(np.intp)
-        table = self._lens.tally(cells, a.coarse_size * b.coarse_size, rows)
+        table = self._scorer.tally(cells, a.coarse_size * b.coarse_size, rows)
         return table.reshape(-1, a.coarse_size, b.coarse_size)
 
     def _of_free_rows(self, *features: int) -> Array:
@@ -127,13 +129,13 @@ class Search:
         if self._sample.cluster is None:
             return 1
         rows = self.rows_of(segment)
-        pulls = self._lens.pulls[rows]
-        together = np.square(np.bincount(self._sample.cluster[rows], pulls)).sum()
-        return float(np.fmax(1, together / (pulls**2 / self._sample.count[rows]).sum()))
+        influences = self._scorer.influences[rows]
+        together = np.square(np.bincount(self._sample.cluster[rows], influences)).sum()
+        return float(np.fmax(1, together / (influences**2 / self._sample.count[rows]).sum()))
 
     def _winner(self, sums: Array, cost: Array, inflation: float) -> tuple[int, float]:
         """The position and the z of the best of these conditions. A z of 0 is for none."""
-        weight, z = self._lens.judge(sums)
+        weight, z = self._scorer.judge(sums)
         allowed = (z > 0) & (weight >= self.least)
         best = int(np.where(allowed, _merit(z, cost, inflation), -inf).argmax())
         return best, float(z.flat[best]) if allowed.flat[best] else 0
@@ -148,7 +150,7 @@ class Search:
         """With the best condition on one more feature."""
         bins = self._features[feature]
         table = self._within(segment, feature)
-        choices = bins.choices(lambda: np.nan_to_num(self._lens.judge(table)[1]), current)
+        choices = bins.choices(lambda: np.nan_to_num(self._scorer.judge(table)[1]), current)
         cost = choices.cost + self._feature_cost
         best, z = self._winner(choices.sums(table), cost + segment.cost, inflation)
         held = choices.bins(best, bins.size)

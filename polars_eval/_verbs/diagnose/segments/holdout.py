@@ -30,6 +30,20 @@ class Subset:
     weight: Array
     cluster: Array | None
 
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Subset":
+        """All of them, from `n`, and perhaps `importance` and `cluster`."""
+        count = rows["n"].to_numpy()
+        weight, cluster = count.astype(float), None
+        if "importance" in rows:
+            importance = rows["importance"].cast(pl.Float64).to_numpy()
+            weight *= importance / importance.max()  # whose squares cannot overflow
+        if "cluster" in rows:
+            names = rows["cluster"]
+            names = names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
+            cluster = names.rank("dense").to_numpy().astype(np.intp) - 1
+        return cls(np.arange(len(rows)), count, weight, cluster)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -48,7 +62,7 @@ class Subset:
         return np.asarray(self.weight**2 / self.count)
 
 
-def halve(
+def hold_out(
     whole: Subset, identity: Iterable[Array], strata: Array, seed: int
 ) -> tuple[Subset, Subset]:
     """The two samples, of which no row and no cluster is in both.

@@ -5,21 +5,21 @@ from typing import Protocol
 import numpy as np
 
 from polars_eval._arrays import Array
-from polars_eval._verbs.diagnose.segments.gauges import Gauge
-from polars_eval._verbs.diagnose.segments.halves import Subset
+from polars_eval._verbs.diagnose.segments.holdout import Subset
+from polars_eval._verbs.diagnose.segments.subset_metrics import SubsetMetric
 
 _SCORE_BINS = 12
 _FEWEST_OF_A_CLASS = 5
 
 
-class Lens(Protocol):
+class Scorer(Protocol):
     """A view of the searched rows.
 
     Attributes:
-        pulls: How much each row's weight makes the metric worse.
+        influences: How much each row's weight makes the metric worse.
     """
 
-    pulls: Array
+    influences: Array
 
     def tally(self, bins: Array, size: int, rows: Array | slice) -> Array:
         """A line for each sum, with an entry for each bin. `bins` are those of the `rows`."""
@@ -28,49 +28,53 @@ class Lens(Protocol):
         """The weight, and how many standard errors worse than all the rows. NaN is unknown."""
 
 
-def lens_on(gauge: Gauge, sample: Subset, worse: int) -> Lens:
+def scorer_for(metric: SubsetMetric, sample: Subset, worse: int) -> Scorer:
     """`worse` is 1 if a higher value is worse, and else -1."""
-    value, slopes = gauge.measure(sample)
+    value, slopes = metric.measure(sample)
     # A model that beats its baseline on the whole must first use up that lead.
-    lead = max(0, -worse * value) if gauge.is_excess else 0
+    lead = max(0, -worse * value) if metric.is_excess else 0
     # The slopes of the AUC compare a row with all others, not with those of its own segment.
-    kind = _Rankings if gauge.rankings else _Linear
-    return kind(gauge, sample, worse * slopes, lead)
+    kind = _Rankings if metric.rankings else _Linear
+    return kind(metric, sample, worse * slopes, lead)
 
 
 class _Linear:
-    def __init__(self, gauge: Gauge, sample: Subset, slopes: Array, lead: float) -> None:
-        total, stratum = sample.weight.sum(), gauge.strata[sample.rows] + 1
-        self.pulls = sample.weight * slopes
+    def __init__(self, metric: SubsetMetric, sample: Subset, slopes: Array, lead: float) -> None:
+        total, stratum = sample.weight.sum(), metric.strata[sample.rows] + 1
+        self.influences = sample.weight * slopes
         squares, weight = slopes**2, sample.weight
         usual = np.bincount(stratum, weight * squares) / np.bincount(stratum, weight)
         # With the rows' own variance alone a strong effect is understated. With the usual one
         # alone, a few outliers pass for a segment.
         variances = sample.squared * (squares + usual[stratum]) / 2
         counted = weight * (stratum > 0)
-        self._lines = [weight, self.pulls - lead * counted / (counted.sum() or total), variances]
+        self._lines = [
+            weight,
+            self.influences - lead * counted / (counted.sum() or total),
+            variances,
+        ]
 
     def tally(self, bins: Array, size: int, rows: Array | slice) -> Array:
         return np.stack([np.bincount(bins, line[rows], size) for line in self._lines])
 
     def judge(self, sums: Array) -> tuple[Array, Array]:
-        weight, pull, variance = sums
+        weight, influence, variance = sums
         # What is left of subtracting running sums is no variance.
-        return weight, pull / np.sqrt(variance + 1e-12 * variance.max(initial=0))
+        return weight, influence / np.sqrt(variance + 1e-12 * variance.max(initial=0))
 
 
 class _Rankings:
     """The weight of each class in a few bins of the score, which give a segment's own AUC."""
 
-    def __init__(self, gauge: Gauge, sample: Subset, slopes: Array, lead: float) -> None:
-        self._weight, self._lead, self.pulls = sample.weight, lead, sample.weight * slopes
-        stratum = gauge.strata[sample.rows]
+    def __init__(self, metric: SubsetMetric, sample: Subset, slopes: Array, lead: float) -> None:
+        self._weight, self._lead, self.influences = sample.weight, lead, sample.weight * slopes
+        stratum = metric.strata[sample.rows]
         totals = np.bincount(stratum, sample.weight, 2)
         self._rows_per_weight = totals / np.bincount(stratum, sample.squared, 2)
         self._variances = totals * np.bincount(stratum, sample.weight * slopes**2, 2)
         balanced = sample.weight / totals[stratum] / 2
         self._slots = []
-        for auc in gauge.rankings:
+        for auc in metric.rankings:
             _, rank = np.unique(auc.rank[sample.rows], return_inverse=True)
             shares = np.bincount(rank, balanced)
             bins = ((shares.cumsum() - shares / 2) * _SCORE_BINS).astype(np.intp)

@@ -1,24 +1,23 @@
 """A metric on any subset of a group's rows, with its slope by each row's weight."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
 from polars_eval._errors import EvalError
+from polars_eval._inference.influence import influence_of
+from polars_eval._inference.sample import Sample
 from polars_eval._metrics.evaluator import Evaluator
 from polars_eval._metrics.kinds.ranked import Ranked
 from polars_eval._metrics.metric import Metric
-from polars_eval._verbs.diagnose.segments.halves import Subset
-
-_MOST_CELLS = 1_000
-_NUDGE = 1e-7
+from polars_eval._tables.kernel.group_ids import group_ids
+from polars_eval._verbs.diagnose.segments.holdout import Subset
 
 
-class Gauge:
+class SubsetMetric:
     """One metric of one group's rows.
 
     Attributes:
@@ -43,7 +42,7 @@ class Gauge:
         return ()
 
 
-class Mean(Gauge):
+class Mean(SubsetMetric):
     def __init__(self, values: Array, *, is_excess: bool = False) -> None:
         self.values, self.outcomes, self.is_excess = values, [values], is_excess
         self.strata = np.zeros(len(values), np.int8)
@@ -54,40 +53,37 @@ class Mean(Gauge):
         return float(mean), (values - mean) / total
 
 
-class Formula(Gauge):
-    """A metric of the confusion matrix, whose slopes come from nudging each cell's weight."""
+class OfCells(SubsetMetric):
+    """A metric of the confusion matrix, for which the rows of a cell are as one."""
 
-    def __init__(self, cells: "_Cells") -> None:
-        self._cells, self.outcomes = cells, [cells.of_row]
-        metric, count = cells.metric, len(cells.table)
-        if count > _MOST_CELLS:
-            raise EvalError(
-                f"{metric.name} has {count:,} pairs of a truth and a prediction here, and the "
-                f'limit is {_MOST_CELLS:,}. Use metric="error_rate", which has none.'
-            )
-        uneven = 1 + np.sqrt(np.arange(count))
-        once, twice = cells.values(np.stack([uneven, 2 * uneven]))
-        if once and np.isclose(twice, 2 * once, atol=0):
-            raise EvalError(
-                f"{metric.name} is a total, so it grows with a segment's size. Choose a rate or a "
-                'mean, such as "fpr" for false positives or pe.cost for pe.total_cost.'
-            )
-        actual, flagged = (pl.col(name) == cells.positive for name in ("actual", "predicted"))
+    def __init__(self, evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> None:
+        self._evaluator, self._metric = evaluator, metric
+        self._cell, self._cells = group_ids(rows.select("actual", "predicted"))
+        self.outcomes, sizes = [self._cell], np.bincount(self._cell, None, len(self._cells))
+        refuse_totals(metric, self._sample(1 + np.sqrt(np.arange(len(sizes)))))
+        # Among many classes, the largest: a metric of them all hangs on the rows outside it.
+        if (positive := evaluator.reading.positive) is None:
+            positive = int(np.bincount(self._cells["actual"].to_numpy(), sizes).argmax())
+        actual, flagged = evaluator.sides(positive)
         if metric.per_class and not metric.overall and (sets := metric.rests_on(actual, flagged)):
-            strata = cells.table.select(pl.any_horizontal(sets).cast(pl.Int8) - 1).to_series()
+            stratum = pl.any_horizontal(sets).cast(pl.Int8) - 1
         else:
-            strata, self.n_strata = cells.table.select(actual.cast(pl.Int8)).to_series(), 2
-        self.strata = strata.to_numpy()[cells.of_row]
+            stratum, self.n_strata = actual.cast(pl.Int8), 2
+        self.strata = self._cells.select(stratum).to_series().to_numpy()[self._cell]
 
     def measure(self, sample: Subset) -> tuple[float, Array]:
-        cell, count = self._cells.of_row[sample.rows], len(self._cells.table)
-        weights = np.bincount(cell, sample.weight, count)
-        nudges = weights * _NUDGE
-        value, *nudged = self._cells.values(np.vstack([weights, weights + np.diag(nudges)]))
-        return float(value), ((np.array(nudged) - value) / nudges)[cell]
+        cell = self._cell[sample.rows]
+        weights = np.bincount(cell, sample.weight, len(self._cells))
+        cells = self._sample(weights)
+        weights[weights > 0] = slopes_of(self._metric, cells)
+        return float(cells.values(self._metric)[0]), weights[cell]
+
+    def _sample(self, weights: Array) -> Sample:
+        cells = self._cells.with_columns(group=pl.lit(0, pl.UInt32), n=weights)
+        return Sample(self._evaluator, cells.filter(weights > 0), 1)
 
 
-class Auc(Gauge):
+class Auc(SubsetMetric):
     n_strata = 2
 
     def __init__(self, score: pl.Series, is_positive: Array) -> None:
@@ -106,74 +102,36 @@ class Auc(Gauge):
         return float(auc), ranked.by_row(slopes)
 
 
-class Difference(Gauge):
+class Difference(SubsetMetric):
     """One model's metric less another's, on the same rows."""
 
     is_excess = True
 
-    def __init__(self, model: Gauge, baseline: Gauge) -> None:
+    def __init__(self, model: SubsetMetric, baseline: SubsetMetric) -> None:
         self._both, self.n_strata = (model, baseline), model.n_strata
         self.strata = np.maximum(model.strata, baseline.strata)
         self.outcomes = [*model.outcomes, *baseline.outcomes]
 
     @property
     def rankings(self) -> Sequence[Auc]:
-        return [auc for gauge in self._both for auc in gauge.rankings]
+        return [auc for metric in self._both for auc in metric.rankings]
 
     def measure(self, sample: Subset) -> tuple[float, Array]:
-        (a, a_slopes), (b, b_slopes) = (gauge.measure(sample) for gauge in self._both)
+        (a, a_slopes), (b, b_slopes) = (metric.measure(sample) for metric in self._both)
         return a - b, a_slopes - b_slopes
 
 
-@dataclass(frozen=True, eq=False)
-class _Cells:
-    """The pairs of an actual and a predicted class that the rows have."""
-
-    evaluator: Evaluator
-    metric: Metric
-    rows: pl.DataFrame
-
-    @cached_property
-    def table(self) -> pl.DataFrame:
-        return self.rows.select("actual", "predicted").unique().sort(pl.all())
-
-    @cached_property
-    def of_row(self) -> Array:
-        width = len(self.evaluator.reading.classes) + 1
-        code = pl.col("actual").cast(pl.Int64) * width + pl.col("predicted")
-        known, codes = (table.select(code).to_series() for table in (self.table, self.rows))
-        return known.search_sorted(codes).to_numpy()
-
-    @property
-    def positive(self) -> int:
-        """Among many classes, the largest: a metric of them all hangs on the rows outside it."""
-        if (positive := self.evaluator.reading.positive) is not None:
-            return positive
-        return int(np.bincount(self.rows["actual"].to_numpy()).argmax())
-
-    def values(self, weights: Array) -> Array:
-        """The metric under each line of weights for the cells."""
-        lines, cells = np.nonzero(weights)
-        rows = self.table[cells].with_columns(
-            replicate=pl.Series(lines, dtype=pl.UInt32), weight=weights[lines, cells]
-        )
-        return self.evaluator.values([self.metric], rows, len(weights)).to_series().to_numpy()
-
-
-def gauge_of(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> Gauge:
+def subset_metric(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> SubsetMetric:
     """`rows` has the classes' positions and what the metric reads."""
     if metric.is_share_of_pairs:
         is_positive = (rows["actual"] == evaluator.reading.positive).to_numpy()
         return Auc(rows.select(evaluator.log.positive_score).to_series(), is_positive)
-    if evaluator.log.multilabel or metric.rebuilt_from(evaluator.how.average) != "cells":
-        return Mean(_row_values(evaluator, metric, rows))
-    cells = _Cells(evaluator, metric, rows)
-    if metric.is_row_mean:
-        return Mean(_row_values(evaluator, metric, cells.table)[cells.of_row])
-    return Formula(cells)
+    if metric.is_row_mean or metric.rebuilt_from(evaluator.how.average) != "cells":
+        return Mean(row_values(evaluator, metric, rows))
+    return OfCells(evaluator, metric, rows)
 
 
-def beyond_the_score(evaluator: Evaluator, rows: pl.DataFrame, *, of_errors: bool) -> Gauge:
+def beyond_the_score(evaluator: Evaluator, rows: pl.DataFrame, *, of_errors: bool) -> SubsetMetric:
     """Errors, or right answers, less the number that the scores promise."""
     predicted = pl.col("predicted")
     if evaluator.log.scoring == "matrix":
@@ -187,7 +145,7 @@ def beyond_the_score(evaluator: Evaluator, rows: pl.DataFrame, *, of_errors: boo
     )
 
 
-def _row_values(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> Array:
+def row_values(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> Array:
     values = evaluator.row_values(metric, rows).to_numpy()
     if infinite := np.count_nonzero(~np.isfinite(values)):
         raise EvalError(
@@ -195,3 +153,23 @@ def _row_values(evaluator: Evaluator, metric: Metric, rows: pl.DataFrame) -> Arr
             "cannot be compared by it. Filter those rows out, or choose another metric."
         )
     return values
+
+
+def slopes_of(metric: Metric, sample: Sample) -> Array:
+    """The metric's derivative by each row's weight."""
+    if (influence := influence_of(metric, sample, by_row=True)) is None:
+        raise EvalError(
+            f"{metric.name} cannot be traced to single rows here: it jumps with them, or is of too "
+            'many classes. Choose a mean over rows, such as "error_rate" or "mae".'
+        )
+    return influence.slopes
+
+
+def refuse_totals(metric: Metric, sample: Sample) -> None:
+    once = sample.values(metric)
+    twice = replace(sample, rows=sample.rows.with_columns(2 * pl.col("n"))).values(metric)
+    if (np.isclose(twice, 2 * once, atol=0) & np.isfinite(once) & (once != 0)).any():
+        raise EvalError(
+            f"{metric.name} is a total, so it grows with the number of rows. Choose a rate or a "
+            'mean, such as "fpr" for false positives or pe.cost for pe.total_cost.'
+        )
