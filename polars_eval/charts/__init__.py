@@ -4,6 +4,7 @@
 """
 
 from polars_eval.charts._calibration import calibration
+from polars_eval.charts._change import drift, explain_change
 from polars_eval.charts._confusion import confusion
 from polars_eval.charts._curves import det, lift, pr, roc
 from polars_eval.charts._decisions import decision_curve
@@ -37,6 +38,8 @@ __all__ = [
     "cv_metrics",
     "decision_curve",
     "det",
+    "drift",
+    "explain_change",
     "gaps",
     "group_metrics",
     "intervals",

@@ -37,7 +37,7 @@ _STATUSES = {"pass": PALETTE[2], "fail": PALETTE[1], "undecided": GUIDE}
 _NO_PROOF = "This is no proof of health: a small or mild weakness takes many rows to confirm."
 
 
-class _Listing(Figure):
+class Listing(Figure):
     """A line for each row, with words on its left and two lines of figures on its right."""
 
     def __init__(self, table: Table, options: Options, words: Iterable[str]) -> None:
@@ -102,7 +102,7 @@ def weak_segments(result: Frame, **options: Unpack[Options]) -> Chart:
     words = table.rows["segment"]
     if len(measured) > 1:
         words = table.rows["metric"] + ": " + words
-    figure, sign = _Listing(table, options, words), "+" * bool(less)
+    figure, sign = Listing(table, options, words), "+" * bool(less)
     rows = figure.rows
     # To as many decimals as the segment's own figures.
     rests = figures(rows.with_columns(value="rest"), sign).str.split(" [").list.first()
@@ -148,7 +148,7 @@ def check(result: Frame, **options: Unpack[Options]) -> Chart:
         raise EvalError("A check is coloured by its verdicts. Use facet= for a key.")
     table = table.with_rows(table.rows.rename({"estimate": "value"}))
     rules = table.rows["metric", "rule", "limit"].iter_rows()
-    figure = _Listing(table, options, [_rule_text(*rule) for rule in rules])
+    figure = Listing(table, options, [_rule_text(*rule) for rule in rules])
     rows, is_relative = figure.rows, pl.col("rule") == "no_worse_than"
     values = pl.when(is_relative).then(figures(rows, "+")).otherwise(figures(rows))
     sizes = pl.Series(f" on {n:,.0f} rows" for n in rows["n"])
@@ -175,7 +175,7 @@ def check(result: Frame, **options: Unpack[Options]) -> Chart:
 
 
 def _estimates(
-    figure: _Listing, x: alt.X, ends: tuple[str, str], color: Any, tooltip: list[alt.Tooltip]
+    figure: Listing, x: alt.X, ends: tuple[str, str], color: Any, tooltip: list[alt.Tooltip]
 ) -> list[alt.Chart]:
     bars = figure.layer("rule", strokeWidth=3, strokeCap="round", aria=False)
     dots = figure.layer("circle", size=80, opacity=1)

@@ -37,7 +37,16 @@ _TIPS = {
     "reference_estimate": "Reference",
     "limit_lower": "Alert below",
     "limit_upper": "Alert above",
+    "reason": "Reason",
     **SIZES,
+}
+# What each reason for an alert is called, and the shape of its ring.
+_REASONS = {
+    "window": ("Alert", "circle"),
+    "lasting": ("Alert: lasting", "square"),
+    "expected": ("Alert: expected value", "diamond"),
+    "labels so far": ("Alert: labels so far", "triangle-down"),
+    "missing": ("Alert: answers missing", "cross"),
 }
 _BLIND_SPOT = (
     "Expected values assume that a score means what it did in the reference.",
@@ -59,7 +68,8 @@ def monitor(
     table.check_one_row_per("metric", "end")
     names = table.choose(metrics)
     dropped = (pl.lit(None, pl.Float64).alias(n) for n in MONITOR.names if n not in table.rows)
-    rows = table.rows.with_columns(dropped)
+    reason = pl.when(_ALERT).then(pl.col("reason").cast(pl.String).fill_null("window"))
+    rows = table.rows.with_columns(dropped).with_columns(reason)
     series = [along_time(rows.filter(metric=name))[0] for name in names]
     rows, points = pl.concat(series), points_per_line(table, max_points, len(names))
     drawn = pl.concat(_drawn(own, points) for own in series).with_columns(bounds_as_text())
@@ -111,6 +121,9 @@ def _drawn(rows: pl.DataFrame, points: int) -> pl.DataFrame:
     low, high = pl.min_horizontal(seen), pl.max_horizontal(seen)
     is_near = usual.is_between(low.min().over("group"), high.max().over("group"))
     rows = rows.with_columns(low=low, high=high, usual=pl.when(is_near).then(usual))
+    # An alert without a value, as when all answers are missing, is drawn on the limit.
+    floor = pl.coalesce(*_LIMITS, pl.col("low").min().over("group"))
+    rows = rows.with_columns(ringed=pl.when(_ALERT).then(pl.coalesce("judged", floor)))
     if rows["group"].unique_counts().gt(points).any():
         rows = rows.with_row_index("place")
         alerts = rows.filter(_ALERT).filter(pl.int_range(pl.len()).over("group") < points // 2)
@@ -121,7 +134,7 @@ def _drawn(rows: pl.DataFrame, points: int) -> pl.DataFrame:
 
 
 def _verdict(rows: pl.DataFrame) -> str:
-    judged = rows.filter(_HAS_LIMIT).drop_nulls("alert")
+    judged = rows.filter(_HAS_LIMIT | _ALERT).drop_nulls("alert")
     alerts, windows = rows.filter(_ALERT).sort("x"), judged["x"].n_unique()
     if not windows:
         return "No window could be judged against the reference."
@@ -175,10 +188,12 @@ def _signs(figure: Lines, x: alt.X, *, is_sparse: bool) -> list[alt.Chart]:
     size = 56 if is_sparse else 16
     points = base.mark_point(shape="diamond", size=size, color=_FORESEEN, fill=PAPER)
     rings = base.mark_point(size=3 * size, color=_WARNING, strokeWidth=2)
+    shapes = {reason: shape for reason, (_, shape) in _REASONS.items()}
+    rings.mark["shape"] = {"expr": f"{shapes}[datum.reason]"}
     return [
         line.encode(y="expected:Q", detail="line:N"),
         points.transform_filter("!isValid(datum.y)"),
-        rings.transform_filter("datum.alert == 1"),
+        rings.encode(y="ringed:Q").transform_filter("datum.alert == 1"),
     ]
 
 
@@ -191,8 +206,9 @@ def _key(figure: Lines) -> alt.Chart:
         "Reference period": ("square", GRID, GRID, pl.when("shaded").then(True)),
         "Reference value": ("stroke", MUTED, PAPER, pl.col("usual")),
         "Limit": ("stroke", _WARNING, PAPER, pl.coalesce(_LIMITS)),
-        "Alert": ("circle", _WARNING, PAPER, pl.when(_ALERT).then(True)),
     }
+    for reason, (name, shape) in _REASONS.items():
+        entries[name] = (shape, _WARNING, PAPER, pl.when(reason=reason).then(True))
     shown = {name: e for name, e in entries.items() if figure.rows.select(e[3].count()).item()}
     guide = legend(None, orient="top", columns=3 if len(figure.panels) == 1 else 6, offset=8)
     channels = {

@@ -21,7 +21,7 @@ MOST_ROWS = 5_000  # Altair's default limit
 
 _ALIASES = {alias: metric.name for metric in BUILT_IN.values() for alias in metric.aliases}
 _NOT_NUMBERS = {"truth", "pred", "metric", "method", "model", "model_a", "model_b", "start", "end"}
-_NOT_NUMBERS |= {"segment", "filter", "rule", "status", "baseline"}
+_NOT_NUMBERS |= {"segment", "filter", "rule", "status", "baseline", "reason", "part", "feature"}
 
 
 class CrowdedError(EvalError):

@@ -1,4 +1,4 @@
-"""The timed jobs of `gaps` and `monitor`."""
+"""The timed jobs of `gaps`, `monitor` and `explain_change`."""
 
 from datetime import date
 from functools import partial
@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 import polars_eval as pe
+from tests.benchmarks import changes
 from tests.benchmarks.speed import Job
 
 
@@ -44,14 +45,27 @@ def monitor(s):
     log = s.log.with_columns(day=(pl.lit(first) + pl.duration(days=s.integers(364, seed=1))))
     windows = {"time": "day", "every": "1w"}
     metrics = ["accuracy", "precision", "recall", "roc_auc"]
-    reference = pl.col("day") < date(2024, 5, 20)
+    reference, week = pl.col("day") < date(2024, 5, 20), pl.col("day").dt.truncate("1w")
     return Job(
         "52 weeks monitored: four metrics with intervals, expected values and limits",
         lambda: pe.monitor(log, **windows, metrics=metrics, reference=reference)["estimate"],
         {},
         partial(np.sort, s.p),
-        own_rivals={"over_time": partial(pe.over_time, log, **windows, metrics=metrics)},
+        own_rivals={
+            "group_metrics by week": partial(pe.group_metrics, log, by=week, metrics=metrics)
+        },
     )
 
 
-JOBS = (gaps, monitor)
+def explain_change(s):
+    log = changes.large_log(len(s))
+    return Job(
+        "the change of an error rate, traced among 10 features",
+        lambda: changes.explain(log)["diff"],
+        {},
+        partial(np.sort, s.p),
+        own_rivals={"one AUC": partial(pe.group_metrics, log, metrics="roc_auc")},
+    )
+
+
+JOBS = (gaps, monitor, explain_change)

@@ -111,4 +111,4 @@ def _day(schema: pl.Schema, reference: Column) -> dict[str, Column]:
     """Rows of one day share its news, so days differ by more than their rows would suggest."""
     read = sorted(sources_of(schema, reference.expr))
     times = [named(name) for name in read if schema[name] in (pl.Date, pl.Datetime)]
-    return {"day": resolve_column(schema, "reference", time.dt.date()) for time in times[:1]}
+    return {"day": resolve_column(schema, "reference", times[0].dt.date())} if times else {}

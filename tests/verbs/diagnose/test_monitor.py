@@ -444,6 +444,16 @@ def test_the_chart_tells_the_verdict_and_the_blind_spot():
     assert len(drawing.marks("rect")) == 1
 
 
+def test_the_chart_shows_each_reason_even_without_a_value():
+    log = counted([*STEADY, 570, 570, 2000, 500]).with_columns(pl.when(WEEK < 13).then("y_pred"))
+    result = monitor(log, metrics="accuracy")
+    drawing = drawn(result)
+    assert {"Alert", "Alert: lasting", "Alert: answers missing"} < set(drawing.legend)
+    assert len({ring.get("d") for ring in drawing.marks("symbol")[-3:]}) == 3
+    assert "Alerts in 3 of 4 windows judged." in drawing.subtitle
+    assert "Alert: lasting" not in drawn(result.drop("reason")).legend
+
+
 def test_the_chart_of_labels_alone_and_of_several_models():
     drawing = drawn(monitor(LOG, pred=pl.col("y_score") > 0.5, metrics="recall"))
     assert "No alert in any of 4 windows judged." in drawing.subtitle

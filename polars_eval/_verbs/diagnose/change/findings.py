@@ -44,7 +44,7 @@ def explained(request: Request, split: Reading) -> pl.DataFrame:
     _warn_of_missing_rows(split)
     for group, rows in groups.rows_by_group(reading):
         rows = rows.with_columns(group=(~pl.col(marked)).cast(pl.UInt32))
-        sample = Sample.of_rows(evaluator, rows, 2)
+        sample = Sample(evaluator, rows.drop(*subjects), 2)
         if "day" in rows and "cluster" not in rows:
             sample = _by_day(sample, rows["day"], request.level)
         periods = Periods(metric, sample)
@@ -180,7 +180,7 @@ class _Explanation:
     def _p_value(
         self, cut: _Cut, values: Array, cell: Array, signs: Array, tilt: Array | float = 1
     ) -> float:
-        """After Bonferroni. With clusters, that sum of the cells' means must stand their test too."""
+        """After Bonferroni. With clusters, that contrast of the cells must stand their test too."""
         periods, tail = self._periods, log_ndtr(-cut.z)
         if periods.design.clusters is not None:
             units = periods.design.units_by(cell, len(signs))[0, signs != 0].min()

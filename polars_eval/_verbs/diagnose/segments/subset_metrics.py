@@ -74,9 +74,9 @@ class OfCells(SubsetMetric):
     def measure(self, sample: Subset) -> tuple[float, Array]:
         cell = self._cell[sample.rows]
         weights = np.bincount(cell, sample.weight, len(self._cells))
-        cells = self._sample(weights)
-        weights[weights > 0] = slopes_of(self._metric, cells)
-        return float(cells.values(self._metric)[0]), weights[cell]
+        cells, slopes = self._sample(weights), np.zeros(len(weights))
+        slopes[weights > 0] = slopes_of(self._metric, cells)
+        return float(cells.values(self._metric)[0]), slopes[cell]
 
     def _sample(self, weights: Array) -> Sample:
         cells = self._cells.with_columns(group=pl.lit(0, pl.UInt32), n=weights)
@@ -167,7 +167,7 @@ def slopes_of(metric: Metric, sample: Sample) -> Array:
 
 def refuse_totals(metric: Metric, sample: Sample) -> None:
     once = sample.values(metric)
-    twice = replace(sample, rows=sample.rows.with_columns(2 * pl.col("n"))).values(metric)
+    twice = replace(sample, rows=sample.rows.with_columns(pl.col("n") * 2)).values(metric)
     if (np.isclose(twice, 2 * once, atol=0) & np.isfinite(once) & (once != 0)).any():
         raise EvalError(
             f"{metric.name} is a total, so it grows with the number of rows. Choose a rate or a "

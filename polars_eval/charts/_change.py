@@ -1,0 +1,100 @@
+"""What changed since the reference: the features that moved, and a waterfall of the metric."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+import polars as pl
+
+from polars_eval._errors import check_whole
+from polars_eval._plans import with_nulls
+from polars_eval._verb import Frame
+from polars_eval.charts._dots import figures
+from polars_eval.charts._findings import Listing
+from polars_eval.charts._options import Options, read_for
+from polars_eval.charts._table import Table
+from polars_eval.charts._text import in_sentence, readable
+from polars_eval.charts._theme import GUIDE, INK, PALETTE, Chart, alt, axis, value_axis
+
+_PARTS = {"mix": PALETTE[0], "within": PALETTE[1], "total": GUIDE}
+_DIFF, _PART = pl.col("diff"), pl.col("part")
+
+
+def explain_change(result: Frame, **options: Unpack[Options]) -> Chart:
+    """A waterfall from the reference's value to that of the other rows, with a step for each cause.
+
+    Args:
+        result: From `explain_change`.
+    """
+    table = read_for(result, "explain_change", options)
+    [metric, *others] = table.rows["metric"].unique().to_list()
+    if others:
+        table = table.with_metric_key()
+    table = _as_steps(table)
+    rest = pl.when(_PART == "mix").then(pl.lit("Other")).otherwise(pl.lit("All other rows"))
+    words = pl.format("{}: {}", _PART.str.to_titlecase(), pl.coalesce("segment", rest))
+    words = pl.when(_PART == "total").then(pl.lit("The whole change")).otherwise(words)
+    figure = Listing(table, options, table.rows.select(words).to_series())
+    sizes = figure.rows.select("reference_share", "share").iter_rows()
+    figure.rows = figure.rows.with_columns(
+        headline=figures(figure.rows.with_columns(value="diff"), "+"),
+        detail=pl.Series("" if b is None else f"{a:.1%} → {b:.1%} of the rows" for a, b in sizes),
+    )
+    figure.notes.append("Mix: other rows arrive. Within: the model does otherwise on like rows.")
+    if not table.rows["segment"].count():
+        figure.notes.append("No feature or segment was confirmed as a cause.")
+    name = "Value" if others else readable(metric)
+    axis = value_axis(name, max(3, figure.width // 55), grid=True)
+    x = alt.X("begin:Q", scale=alt.Scale(zero=False, padding=10, nice=False), axis=axis)
+    shades = alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))
+    tooltip = figure.tooltip({"segment": "Segment", "filter": "Filter", "headline": "Explains"})
+    bars = figure.layer("bar", height=16).encode(x=x, x2="reached:Q", tooltip=tooltip)
+    marks = [
+        bars.encode(color=alt.Color("part:N", scale=shades, legend=None)),
+        figure.layer("rule", color=INK, aria=False).encode(x="low:Q", x2="high:Q"),
+    ]
+    return figure.draw(marks, f"Why {in_sentence(name)} changed")
+
+
+def _as_steps(table: Table) -> Table:
+    """With where each step begins and ends, and after each group's steps one for their sum."""
+    optional = ("reference_estimate", "reference_share", "share", "lower", "upper")
+    rows = with_nulls(table.rows.lazy(), (n for n in optional if n not in table.rows)).collect()
+    series = ["group", *(key.field for key in table.keys)]
+    start = pl.col("reference_estimate").fill_null(0)
+    steps = rows.with_columns(begin=start + (_DIFF.cum_sum() - _DIFF).over(series))
+    total = pl.when(_DIFF.count() > 0).then(_DIFF.sum())
+    sums = rows.group_by(series).agg(total, begin=start.first(), part=pl.lit("total"))
+    rows = pl.concat([steps, sums], how="diagonal").sort(series, maintain_order=True)
+    ends = {"reached": "diff", "low": "lower", "high": "upper"}
+    rows = rows.with_columns(**{end: pl.col("begin") + pl.col(step) for end, step in ends.items()})
+    is_idle = (_PART == "mix") & _DIFF.eq_missing(0)
+    return table.with_rows(rows.filter(~is_idle))
+
+
+def drift(result: Frame, *, top: int = 20, **options: Unpack[Options]) -> Chart:
+    """A bar for each feature, with its share of missing values where it has any.
+
+    Args:
+        result: From `drift`.
+        top: The most features to draw of each group.
+    """
+    check_whole("top", top, at_least=1)
+    table = read_for(result, "drift", options)
+    rows = table.rows.filter(pl.int_range(pl.len()).over("group") < top)
+    figure = Listing(table.with_rows(rows), options, rows["feature"])
+    gaps = (rows.get_column(n, default=[0] * len(rows)) for n in ("reference_missing", "missing"))
+    figure.rows = figure.rows.with_columns(
+        headline=pl.Series("" if share is None else f"{share:.1%}" for share in rows["drift"]),
+        detail=pl.Series(
+            f"missing: {a:.1%} → {b:.1%}" if None not in (a, b) and a + b else ""
+            for a, b in zip(*gaps, strict=True)
+        ),
+    )
+    figure.notes.append("A feature that moved need not matter to the model.")
+    if len(rows) < len(table.rows):
+        figure.notes.append(f"The {top} that moved most")
+    x = alt.X("drift:Q", axis=axis("Rows that changed bins", format=".1~%", tickCount=5, grid=True))
+    tooltip = figure.tooltip({"feature": "Feature", "headline": "Drift"})
+    bars = figure.layer("bar", height=16).encode(x=x, color=figure.color(), tooltip=tooltip)
+    return figure.draw([bars], "How far the features moved")
