@@ -157,8 +157,6 @@ class Request:
 class StabilityIndex(Metric):
     """The population stability index of the score, or of a numeric prediction."""
 
-    needs_reference = True
-    needs_truth = False
     reads = OUTPUTS
 
     def needs(self, averages: Sequence[Average]) -> Needs:
@@ -182,7 +180,11 @@ def _resolve_metrics(value: IntoMetrics, has_score: bool, *, by_class: bool) -> 
     if value is None:
         value = ["accuracy"] * (not by_class) + ["precision", "recall"] + ["roc_auc"] * has_score
     items = value if isinstance(value, Iterable) and not isinstance(value, str | dict) else [value]
-    own = {"psi": StabilityIndex("psi", higher_is_better=False)}
+    own = {
+        "psi": StabilityIndex(
+            "psi", higher_is_better=False, needs_truth=False, needs_reference=True
+        )
+    }
     chosen = [own.get(item, item) if isinstance(item, str) else item for item in items]
     return resolve_metrics(chosen, has_score=has_score, by_class=by_class)
 

@@ -43,12 +43,13 @@ class Periods:
         )
         if metric.is_mean_of_rows(sample.evaluator.log, sample.evaluator.how.average):
             loss = row_values(sample.evaluator, metric, sample.rows)
-            self.values = self.means(loss)
+            self.values = np.where(own.total > 0, self.means(loss), np.nan)
         else:
             if metric.ranking is None:
                 refuse_totals(metric, sample)
             self.values = sample.values(metric)
-            loss = self._along_the_path(metric, sample)
+            is_defined = np.isfinite(self.values).all()
+            loss = self._along_the_path(metric, sample) if is_defined else self.weight * np.nan
         self.change = float(self.values[1] - self.values[0])
         self.loss = loss - self.means(loss).take(self.period)
 
