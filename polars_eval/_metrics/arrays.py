@@ -30,6 +30,7 @@ def of_arrays(metric: Metric, given: Mapping[str, Any], own: Mapping[str, Any]) 
         names["threshold"] = "threshold"
     arrays = {name: from_array(argument, given[argument]) for argument, name in names.items()}
     arrays |= {name: from_array(name, values) for name, values in own.items()}
+    arrays |= _label_lists(given, arrays)
     if len(set(map(len, arrays.values()))) > 1:
         lengths = zip((*names, *own), map(len, arrays.values()), strict=True)
         found = ", ".join(f"{argument}= has {length:,}" for argument, length in lengths)
@@ -47,6 +48,17 @@ def of_arrays(metric: Metric, given: Mapping[str, Any], own: Mapping[str, Any]) 
         warn(f"{metric.name} leaves out {left_out}, which have a null. Filter them to say so.")
     value: float | None = row[metric.name]
     return value
+
+
+def _label_lists(given: Mapping[str, Any], arrays: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+    """Lists of one length are no matrix beside lists of labels, nor with one number each."""
+    sides = (
+        _COLUMNS[side] for side in ("truth", "pred") if isinstance(given.get(side), list | tuple)
+    )
+    dtypes = {name: arrays[name].dtype for name in sides}
+    widths = {name: dtype.size for name, dtype in dtypes.items() if isinstance(dtype, pl.Array)}
+    are_labels = pl.List in dtypes.values() or 1 in widths.values()
+    return {name: arrays[name].arr.to_list() for name in widths if are_labels}
 
 
 def _row(metric: Metric, frame: pl.DataFrame, arguments: Mapping[str, Any]) -> dict[str, Any]:

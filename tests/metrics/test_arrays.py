@@ -98,6 +98,11 @@ def test_other_inputs_are_arrays_too():
     assert pe.f1([["a"], ["a", "b"]], [["a"], []], average="micro") == 0.5
 
 
+def test_lists_of_labels_that_have_one_length_are_not_multi_hot():
+    assert pe.precision([[0], [1, 2]], [[0, 1], [0, 1]], average="micro", classes=range(3)) == 0.5
+    assert pe.precision([[0], [1]], [[0], [0]], average="micro", classes=[0, 1]) == 0.5
+
+
 def test_undefined_is_none():
     assert pe.roc_auc([1, 1], [0.2, 0.3]) is None
     assert pe.precision([1, 0], [0, 0]) is None
