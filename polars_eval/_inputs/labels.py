@@ -122,6 +122,8 @@ def distinct_labels(column: Column, values: pl.Series) -> list[Label]:
         if not ends or ends[-1] - ends[0] <= 1:  # with nothing between them to look for
             return list(ends)
     values = values if len(values) < _QUICKER_IN_PYTHON else values.unique()
+    if values.dtype.is_integer() and len(values) >= _QUICKER_IN_PYTHON:
+        return values.drop_nulls().sort().to_list()
     if len(values) < _QUICKER_IN_PYTHON or not values.dtype.is_float():
         found = set(values.to_list()) - {None}
         if kind_of(column) == "text":
@@ -262,7 +264,7 @@ def require_one_coding(truth: Column, pred: Column, seen: Seen, rows: int) -> No
             f"{listing(found)} in the {pred} is a class but for its punctuation, and would count "
             f"as wrong. Pass pred={pred.code}.str.strip_chars({_DECORATION!r}).{_OR_LIST}"
         )
-    if len(actual) < 2 or not predicted or rows < MANY_ROWS:
+    if len(actual) < 2 or not predicted or rows < MANY_ROWS or actual == predicted:
         return
     size = len(actual)
     numberings = (set(range(size)), set(range(1, size + 1))), ({-1, 1}, {0, 1})

@@ -6,7 +6,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.log import Log
-from polars_eval._plans import deferred, row_hash
+from polars_eval._plans import deferred, row_hash, run
 from polars_eval._tables.reductions import Reduction
 
 # Of each batch. A repeat goes unseen only where under 1 row in this many has one, and none of
@@ -25,18 +25,21 @@ def items_repeat(sample: pl.DataFrame) -> bool:
 
 def _sample(log: Log, rows: pl.LazyFrame) -> pl.LazyFrame:
     keys = log.row_keys[: len(log.row_keys) - len(log.within)]
-    hashes = rows.drop_nulls("item").select(
-        row_hash([*keys, *["model"] * log.has("model"), "item"]).alias("item")
-    )
-    return deferred(_lowest, hashes, schema={"item": pl.UInt64(), "n": pl.Int64()})
+    items = rows.drop_nulls("item").select(*keys, *["model"] * log.has("model"), "item")
+    return deferred(_lowest, items, schema={"item": pl.UInt64(), "n": pl.Int64()})
 
 
-def _lowest(hashes: pl.DataFrame) -> pl.DataFrame:
+def _lowest(items: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
     from polars_eval._tables.kernel.sorting import sort_words
 
-    words = hashes["item"].to_numpy(writable=True)
+    item, size = items["item"], len(items)
+    hashes = items.lazy().select(item=row_hash(items.columns))
+    # Rising ids cannot repeat, so only about twice the hashes to be kept need sorting.
+    if size > 2 * _SAMPLED and item.dtype.is_integer() and (item[1:] > item[:-1]).all():
+        hashes = hashes.filter(pl.col("item") < 2**64 * 2 * _SAMPLED // size)
+    words = run(hashes, size)["item"].to_numpy(writable=True)
     sort_words(words)
     twice = words[1:][words[1:] == words[:-1]][:1]
     kept, counts = np.unique(np.r_[words[:_SAMPLED], twice, twice], return_counts=True)

@@ -14,8 +14,10 @@ import polars as pl
 
 from polars_eval._arrays import Array
 from polars_eval._tables.kernel.group_ids import group_ids
+from polars_eval._tables.kernel.threads import in_threads
 
 OUTCOMES = ("fn", "fp", "tp")
+_ROWS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,27 +41,34 @@ class Pairs:
         items = [side.explode(empty_as_null=False) for side in sides]
         codes, found = group_ids(pl.concat(items).to_frame())
         labels = found.to_series()
-        shift = len(labels).bit_length() + 1
-        dtype: Any = np.uint32 if len(truth) << shift < 2**32 else np.uint64
-        starts = np.arange(len(truth), dtype=dtype) << shift
-        words = np.concatenate([starts.repeat(s.list.len().cast(int).to_numpy()) for s in sides])
-        words |= codes.astype(dtype) << 1
-        words[len(items[0]) :] |= 1
-        words.sort()
-        # Of a pair's run of words, the first says whether it is actual, and the last predicted.
-        is_edge = np.ones(len(words) + 1, bool)
-        np.greater(words[1:] ^ words[:-1], 1, out=is_edge[1:-1])
-        edges = np.flatnonzero(is_edge)
-        first, last = words.take(edges[:-1]), words.take(edges[1:] - 1)
-        outcome = (last & 1) << (~first & 1)
-        return cls(labels, first >> shift, (first & (2**shift - 1)) >> 1, outcome)
+        shift, lengths = len(labels).bit_length() + 1, [s.list.len().to_numpy() for s in sides]
+        dtype: Any = np.uint32 if _ROWS_AT_ONCE << shift <= 2**32 else np.uint64
+        firsts = range(0, len(truth) or 1, _ROWS_AT_ONCE)
+        sizes = [own[first : first + _ROWS_AT_ONCE] for own in lengths for first in firsts]
+        parts = np.split(codes, np.cumsum([own.sum() for own in sizes], dtype=np.intp))
+
+        def of_rows(index: int) -> tuple[Array, Array, Array]:
+            own = zip(sizes[index :: len(firsts)], parts[index :: len(firsts)], strict=False)
+            starts = np.arange(len(sizes[index]), dtype=dtype) << shift
+            words = np.concatenate([(starts | s).repeat(n) | c * 2 for s, (n, c) in enumerate(own)])
+            words.sort()
+            # Of a pair's run of words, the first says whether it is actual, and the last predicted.
+            is_edge = np.ones(len(words) + 1, bool)
+            np.greater(words[1:] ^ words[:-1], 1, out=is_edge[1:-1])
+            edges = np.flatnonzero(is_edge)
+            first, last = words.take(edges[:-1]), words.take(edges[1:] - 1)
+            outcome = ((last & 1) << (~first & 1)).astype(np.uint8)
+            return (first >> shift) + firsts[index], (first & (2**shift - 1)) >> 1, outcome
+
+        found_by_part = in_threads(of_rows, range(len(firsts)), len(codes))
+        return cls(labels, *map(np.concatenate, zip(*found_by_part, strict=True)))
 
     def among(self, chosen: pl.Series) -> "Pairs":
         kept = self.labels.is_in(chosen.implode()).fill_null(False).to_numpy()[self.code]
         return Pairs(self.labels, self.row[kept], self.code[kept], self.outcome[kept])
 
     def per_row(self, n_rows: int) -> dict[str, Array]:
-        slots = self.row.astype(np.intp) * len(OUTCOMES) + self.outcome.astype(np.intp)
+        slots = self.row.astype(np.intp) * len(OUTCOMES) + self.outcome
         counts = np.bincount(slots, minlength=n_rows * len(OUTCOMES))
         return dict(zip(OUTCOMES, counts.reshape(-1, len(OUTCOMES)).T, strict=True))
 
@@ -74,7 +83,7 @@ def by_label(
     pairs = Pairs.of(rows["truth"], rows.get_column("pred", default=None))
     ids, groups = group_ids(rows.select(keys)) if keys else (None, pl.DataFrame())
     shape = max(len(groups), 1), len(pairs.labels), len(OUTCOMES)
-    slot = pairs.code.astype(np.intp) * len(OUTCOMES) + pairs.outcome.astype(np.intp)
+    slot = pairs.code.astype(np.intp) * len(OUTCOMES) + pairs.outcome
     if ids is not None:
         slot += ids.astype(np.intp)[pairs.row] * prod(shape[1:])
     weights = {

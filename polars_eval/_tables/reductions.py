@@ -78,12 +78,14 @@ class Sums:
     Attributes:
         prepare: From a batch of complete rows and their keys to the rows that the totals read.
         width: How many rows `prepare` makes of each.
+        is_threaded: Whether it shares a large batch among the threads itself.
     """
 
     totals: Mapping[str, Total]
     by: Sequence[str] = ()
     prepare: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame] | None = None
     width: int = 1
+    is_threaded: bool = False
 
     def __or__(self, other: "Sums") -> "Sums":
         """The totals of both, which must be over the same rows."""
@@ -99,7 +101,8 @@ class Sums:
     def reduction(self, keys: Sequence[str], *, weighted: bool) -> Reduction:
         merges: dict[str, Merge] = {name: total.merge for name, total in self.totals.items()}
         plan = partial(self._plan, keys, weighted)
-        return Reduction(plan, merges | {"weight": "sum"}, self.width, self.prepare is not None)
+        by_batch = self.prepare is not None and not self.is_threaded
+        return Reduction(plan, merges | {"weight": "sum"}, self.width, by_batch)
 
     def _plan(self, keys: Sequence[str], weighted: bool, rows: pl.LazyFrame) -> pl.LazyFrame:
         rows = rows.filter(~pl.col("missing"))

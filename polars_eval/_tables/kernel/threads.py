@@ -72,7 +72,7 @@ def in_blocks(function: Callable[[slice], R], size: int) -> list[R]:
 def by_block(formula: Callable[[slice], ArrayLike], size: int) -> Array:
     """The formula's values for all positions, which run along the last axis."""
     formula = np.errstate(all="ignore")(formula)  # other threads do not share the caller's
-    first = np.asarray(formula(slice(0, min(size, BLOCK))))
+    first = np.asarray(formula(slice(0, size if size <= BLOCK else 1)))
     if size <= BLOCK:
         return first
     found = np.empty((*first.shape[:-1], size), first.dtype)

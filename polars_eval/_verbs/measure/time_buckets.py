@@ -7,7 +7,7 @@ outside any window. Rows are reduced by the start of their slot, and slots then 
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import cast
 
 import polars as pl
 
@@ -17,9 +17,7 @@ from polars_eval._plans import in_order, join, run
 from polars_eval._tables.reading import Reading
 from polars_eval._verbs.measure.windows import Windows
 
-if TYPE_CHECKING:
-    from polars_eval._arrays import Array
-
+_MOST_ON_GRID = 100_000
 _NO_WINDOW = 2**32 - 1
 
 
@@ -52,13 +50,13 @@ def in_windows(bounds: pl.DataFrame, key: str, table: pl.LazyFrame) -> pl.LazyFr
         edges = pl.concat([starts, ends]).sort()
         place = pl.int_range(len(edges) + 1, dtype=pl.UInt32, eager=True)
         numbers = (place // 2).set(place % 2 == 0, _NO_WINDOW)
-        window = slot.map_batches(partial(_past, edges, numbers), pl.UInt32, is_elementwise=True)
+        window = slot.map_batches(_Steps(edges, numbers), pl.UInt32, is_elementwise=True)
         return table.with_columns(window).filter(slot.ne_missing(_NO_WINDOW))
     # A month back from the 31st is the 28th again, so a later window may start earlier.
     earliest = starts.reverse().cum_min().reverse()
-    windows = slot.map_batches(
-        partial(_reach, ends, earliest), pl.List(pl.UInt32), is_elementwise=True
-    )
+    counts = pl.int_range(len(ends) + 1, dtype=pl.UInt32, eager=True)
+    reach = partial(_reach, _Steps(ends, counts), _Steps(earliest, counts))
+    windows = slot.map_batches(reach, pl.List(pl.UInt32), is_elementwise=True)
     spread = table.with_columns(window=windows).explode("window", empty_as_null=False)
     is_inside = pl.lit(starts).gather(window) <= slot.to_physical()
     return spread.filter(is_inside | slot.is_null()).with_columns(window.alias(key)).drop("window")
@@ -83,36 +81,36 @@ def with_every_window(reading: Reading, count: int, known: pl.DataFrame | None =
     return replace(reading, groups=filled(reading.groups), parts=parts)
 
 
-def _past(cuts: pl.Series, values: pl.Series, times: pl.Series) -> pl.Series:
-    """For each time, the value at the number of the rising cuts that it has reached. Null stays."""
-    import numpy as np
+class _Steps:
+    """From a time to the value at the number of the rising cuts that it has reached."""
 
-    from polars_eval._tables.kernel.threads import block_of, by_block
+    def __init__(self, cuts: pl.Series, values: pl.Series) -> None:
+        import numpy as np
 
-    edges, found = cuts.to_physical().to_numpy(), values.to_physical().to_numpy()
-    instants = times.to_physical().fill_null(0)
-    step = int(np.gcd.reduce(np.diff(edges))) if 1 < len(edges) < len(times) else 0
-    # Cuts on a coarse grid, such as days, are found by dividing, at a tenth of a search's cost.
-    if step and (size := (int(edges[-1]) - int(edges[0])) // step) < len(times):
-        first, offset = divmod(int(edges[0]), step)
-        grid = edges[0] + step * np.arange(size + 1)
-        table = found[np.append(0, edges.searchsorted(grid, "right"))]
+        self._edges, self._dtype = cuts.to_physical().to_numpy(), values.dtype
+        self._values = values.to_physical().to_numpy()
+        # Cuts on a coarse grid, such as days, are found by dividing, at a tenth of a search's cost.
+        edges, step = self._edges, int(np.gcd.reduce(np.diff(self._edges)))
+        size = (int(edges[-1]) - int(edges[0])) // step if step else _MOST_ON_GRID
+        self._step = step if size < _MOST_ON_GRID else None
+        if self._step:
+            reached = edges.searchsorted(edges[0] + step * np.arange(size + 1), "right")
+            self._values = self._values[np.append(0, reached)]
 
-        def look_up(own: "Array") -> "Array":
-            return table.take((own - offset) // step - (first - 1), mode="clip")
-    else:
+    def __call__(self, times: pl.Series) -> pl.Series:
+        if times.has_nulls():
+            return self(times.to_physical().fill_null(0)).set(times.is_null(), None)
+        instants = times.to_physical().to_numpy()
+        if self._step:
+            first, offset = divmod(int(self._edges[0]), self._step)
+            places = (instants - offset) // self._step - (first - 1)
+        else:
+            places = self._edges.searchsorted(instants, "right")
+        return pl.Series(self._values.take(places, mode="clip")).cast(self._dtype)
 
-        def look_up(own: "Array") -> "Array":
-            return found.take(edges.searchsorted(own, "right"))
 
-    result = pl.Series(by_block(lambda block: look_up(block_of(instants, block)), len(times)))
-    return (result.set(times.is_null(), None) if times.has_nulls() else result).cast(values.dtype)
-
-
-def _reach(ends: pl.Series, starts: pl.Series, slots: pl.Series) -> pl.Series:
-    counts = pl.int_range(len(ends) + 1, dtype=pl.UInt32, eager=True)
-    first, beyond = (_past(bounds, counts, slots) for bounds in (ends, starts))
-    return pl.int_ranges(first, beyond, dtype=pl.UInt32, eager=True)
+def _reach(first: _Steps, beyond: _Steps, slots: pl.Series) -> pl.Series:
+    return pl.int_ranges(first(slots), beyond(slots), dtype=pl.UInt32, eager=True)
 
 
 class _Slots:
@@ -120,33 +118,32 @@ class _Slots:
 
     def __init__(self, windows: Windows, clock: Column) -> None:
         self._windows, self._clock = windows, clock
-        self._known = pl.Series(dtype=windows.dtype)
+        self._known: tuple[int, int, _Steps] | None = None  # from where to where, and the slots
 
     def __call__(self, times: pl.Series) -> pl.Series:
         if not times.count():
             return times
-        cuts = self._cuts(_span(times))
-        return _past(cuts[1:], cuts, times)
-
-    def _cuts(self, span: pl.Series) -> pl.Series:
-        """Every start of a slot around the span, and then the end of the last."""
-        known, (first, last) = self._known, span.to_physical()
-        if len(known):
-            low, high = known.gather([0, -1]).to_physical()
+        first, last = _extremes(times)
+        if known := self._known:
+            low, high, slots = known
             if low <= first and last < high:
-                return known
+                return slots(times)
             # The batches of an unsorted log all span nearly the same time, so one layout serves.
             if max(high, last) - min(low, first) < 2 * (last - first):
-                span = pl.concat([span, known[:-1]])
-        windows = self._windows
+                first, last = min(low, first), max(high - 1, last)
+        windows, span = self._windows, pl.Series([first, last]).cast(times.dtype)
         bounds = windows_of(span, windows, self._clock, groups=1)
         cuts = pl.concat([bounds["previous"], bounds["end"][-1:]])
         if windows.period != windows.every:
             cuts = pl.concat([cuts, windows.starts_between(_span(cuts))]).unique().sort()
-        self._known = cuts
-        return cuts
+        self._known = *_extremes(cuts), (slots := _Steps(cuts[1:], cuts))
+        return slots(times)
+
+
+def _extremes(times: pl.Series) -> tuple[int, int]:
+    instants = times.to_physical()
+    return cast("tuple[int, int]", (instants.min(), instants.max()))
 
 
 def _span(times: pl.Series) -> pl.Series:
-    instants = times.to_physical()
-    return pl.Series([instants.min(), instants.max()], dtype=instants.dtype).cast(times.dtype)
+    return pl.Series(_extremes(times)).cast(times.dtype)
