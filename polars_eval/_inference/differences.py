@@ -94,23 +94,23 @@ class Differences:
         from polars_eval._inference.matching import matched
         from polars_eval._inference.paired import Side, paired_test
         from polars_eval._inference.sample import Sample
+        from polars_eval._statistics.contrast import tabled
 
         self.measures.warn_of_averaged(models.reading)
         for measures, reading in self.measures.parts(models.reading):
             evaluator, tests = Evaluator(reading, *measures.settled(reading)), {}
+            sides: dict[int, tuple[pl.DataFrame, list[Side]]] = {}
             for shared in matched(models, reading, pairs):
-                samples = {
-                    model: Sample.of_rows(
-                        evaluator, rows, models.n_groups, shared.clusters.get(model)
-                    )
-                    for model, rows in shared.rows.items()
-                }
-                for metric in measures.metrics:
-                    sides = {m: Side(metric, own, self.settings) for m, own in samples.items()}
-                    for index in shared.pairs:
-                        a, b = (sides[model] for model in pairs[index])
-                        tests[metric, index] = paired_test(a, b, self.method).with_columns(
-                            *shared.counts, weight_b=b.sample.design.total
-                        )
+                for model, rows in shared.rows.items():
+                    if model not in sides or not sides[model][0].equals(rows):
+                        clusters = shared.clusters.get(model)
+                        sample = Sample.of_rows(evaluator, rows, models.n_groups, clusters)
+                        own = [Side(metric, sample, self.settings) for metric in measures.metrics]
+                        sides[model] = rows, own
+                counts = {column.name: column.to_numpy() for column in shared.counts}
+                for index in shared.pairs:
+                    for a, b in zip(*(sides[model][1] for model in pairs[index]), strict=True):
+                        sizes = counts | {"weight_b": b.sample.design.total}
+                        tests[a.metric, index] = paired_test(a, b, self.method) | sizes
             for metric in measures.metrics:
-                yield metric, pl.concat(tests[metric, index] for index in range(len(pairs)))
+                yield metric, tabled(*(tests[metric, index] for index in range(len(pairs))))

@@ -218,10 +218,6 @@ def cell_estimates(sample: Sample, values: Values) -> dict[Metric, Estimate]:
 def from_influence(metric: Metric, sample: Sample, influence: Influence, value: Array) -> Estimate:
     design, of_units = influence.design, influence.of_units
     spread, size = design.spread(of_units), influence.size
-    if metric.family == "proxy":
-        assert size is not None
-        found = sharpened(value, spread, size, influence.unseen, influence.is_boolean)
-        return replace(found, influences=cluster_influences(design, of_units))
     if metric.ranking is None and (
         not metric.is_rate or metric.is_row_mean or "pred" not in metric.reads
     ):
@@ -229,6 +225,9 @@ def from_influence(metric: Metric, sample: Sample, influence: Influence, value: 
             design.over_units(of_units, of_units, of_units) / spread.variance**1.5
         )
         found = leaning(value, spread, skewness, metric.range)
+        if size is not None and metric.family == "proxy":
+            found = sharpened(value, spread, skewness, size, influence.unseen, influence.is_boolean)
+            return replace(found, influences=cluster_influences(design, of_units))
         if size is not None:  # zeros and ones have an interval even where all rows agree
             found = found.where(
                 influence.is_boolean & ~design.is_plain,

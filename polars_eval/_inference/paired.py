@@ -21,7 +21,14 @@ from polars_eval._inference.sample_columns import unread_by
 from polars_eval._inference.settings import Settings
 from polars_eval._metrics.metric import Metric
 from polars_eval._statistics.basics import fewest_units
-from polars_eval._statistics.contrast import contrast, difference_of, mcnemar, t_test, with_test
+from polars_eval._statistics.contrast import (
+    Test,
+    contrast,
+    difference_of,
+    mcnemar,
+    t_test,
+    with_test,
+)
 from polars_eval._statistics.estimate import Estimate
 from polars_eval._statistics.families import ROUNDING, unknown
 
@@ -73,8 +80,8 @@ class Side:
         return np.asarray(own.is_boolean & np.isclose(own.size, design.size, rtol=ROUNDING))
 
 
-def paired_test(a: Side, b: Side, method: str) -> pl.DataFrame:
-    """A row for each group, as from `with_test`."""
+def paired_test(a: Side, b: Side, method: str) -> Test:
+    """Its cases are the groups."""
     metric, design, level = a.metric, a.sample.design, a.settings.level
     if a.sample.rows.is_empty():
         return with_test(unknown(np.full(design.n_groups, np.nan), method), level=level)
@@ -89,7 +96,7 @@ def paired_test(a: Side, b: Side, method: str) -> pl.DataFrame:
         return _bootstrap_test(a, b, diff)
     is_exact = are_boolean & design.is_plain & (method != "delong")
     is_infinite = np.isinf(a.value) | np.isinf(b.value)  # which has no influence
-    tests: list[tuple[Array, Callable[[], pl.DataFrame]]] = [
+    tests: list[tuple[Array, Callable[[], Test]]] = [
         (is_exact, partial(_mcnemar_test, a.influence, b.influence, diff, level)),
         (is_infinite, partial(_bootstrap_test, a, b, np.where(is_infinite, diff, np.nan))),
         (
@@ -97,16 +104,14 @@ def paired_test(a: Side, b: Side, method: str) -> pl.DataFrame:
             partial(_influence_test, a, b, diff, is_named=method == "delong"),
         ),
     ]
-    found = [test().with_row_index().filter(fits) for fits, test in tests if fits.any()]
-    return (
-        pl.concat(found)
-        .sort("index")
-        .drop("index")
-        .with_columns(diff=pl.Series(diff, nan_to_null=True))
-    )
+    chosen = [fits for fits, _ in tests if fits.any()]
+    first, *others = (test() for fits, test in tests if fits.any())
+    for fits, other in zip(chosen[1:], others, strict=True):
+        first = {name: np.where(fits, other[name], first[name]) for name in first}
+    return first | {"diff": diff}
 
 
-def _mcnemar_test(a: Influence, b: Influence, diff: Array, level: float) -> pl.DataFrame:
+def _mcnemar_test(a: Influence, b: Influence, diff: Array, level: float) -> Test:
     design = a.design
     leads = (a.slopes - b.slopes) * design.by_row(design.total) + design.by_row(diff)
     only_a, only_b = (
@@ -115,7 +120,7 @@ def _mcnemar_test(a: Influence, b: Influence, diff: Array, level: float) -> pl.D
     return with_test(*mcnemar(only_a, only_b, design.rows), level=level)
 
 
-def _influence_test(a: Side, b: Side, diff: Array, *, is_named: bool) -> pl.DataFrame:
+def _influence_test(a: Side, b: Side, diff: Array, *, is_named: bool) -> Test:
     """The t test of what each unit adds to the difference. For the AUC of plain rows, DeLong's."""
     assert a.influence is not None
     assert b.influence is not None
@@ -162,7 +167,7 @@ def _leaning(found: Estimate, a: Estimate, b: Estimate, variance: Array, chosen:
     return replace(found, rule=rule)
 
 
-def _bootstrap_test(a: Side, b: Side, diff: Array) -> pl.DataFrame:
+def _bootstrap_test(a: Side, b: Side, diff: Array) -> Test:
     """Both models see the same resamples, and no third one changes them."""
     metric, settings, evaluator = a.metric, a.settings, a.sample.evaluator
     settings.require_enough_resamples()

@@ -13,6 +13,7 @@ from polars_eval._statistics.contrast import (
     correlation_of,
     difference_of,
     t_test,
+    tabled,
     with_test,
 )
 from polars_eval._statistics.design import Spread
@@ -34,9 +35,10 @@ def unpaired_test(own: Measured, a: Array, b: Array, method: str, level: float) 
             test.degrees,
             method,
         )
-        return with_test(found.within((-1, 1)), *verdict, level=level)
+        return tabled(with_test(found.within((-1, 1)), *verdict, level=level))
     found = contrast(first, second, correlation_of(own.estimate, a, b))
-    return with_test(found if method == "auto" else replace(found, method=method), level=level)
+    found = found if method == "auto" else replace(found, method=method)
+    return tabled(with_test(found, level=level))
 
 
 def _z_test(a: Estimate, b: Estimate) -> Spread:

@@ -1,5 +1,7 @@
 """The difference and the ratio of two estimates, and the test that goes with an interval."""
 
+from typing import TypeAlias
+
 import numpy as np
 import polars as pl
 from scipy.optimize.elementwise import find_root
@@ -10,6 +12,8 @@ from polars_eval._statistics.basics import normal_quantile
 from polars_eval._statistics.blocks import add_up
 from polars_eval._statistics.estimate import Estimate
 from polars_eval._statistics.families import ROUNDING, normal
+
+Test: TypeAlias = dict[str, Array]  # by column, a value for each case
 
 _FARTHEST = 37.0  # the normal score whose tail Float64 can just hold
 
@@ -81,7 +85,7 @@ def with_test(
     p_value: Array | None = None,
     *,
     level: float,
-) -> pl.DataFrame:
+) -> Test:
     """`diff`, `std_error`, `lower`, `upper`, `method`, `statistic` and `p_value`.
 
     The p-value is the level at which the interval reaches 0, so pass one only as a quicker way to
@@ -92,9 +96,23 @@ def with_test(
         score = _reaching_zero(difference, normal_quantile(level))
         p_value = 2 * ndtr(-score)
         statistic = np.sign(diff) * score if statistic is None else statistic
-    test = {"statistic": statistic, "p_value": np.where(diff == 0, 1, p_value)}
-    table = difference.table(level).rename({"estimate": "diff"})
-    return table.hstack(pl.DataFrame(test, nan_to_null=True))
+    assert statistic is not None
+    lower, upper = difference.limits(level)
+    return {
+        "diff": diff,
+        "std_error": difference.std_error,
+        "lower": lower,
+        "upper": upper,
+        "method": np.broadcast_to(difference.method, diff.shape),
+        "statistic": statistic,
+        "p_value": np.where(diff == 0, 1.0, p_value),
+    }
+
+
+def tabled(*tests: Test) -> pl.DataFrame:
+    """One frame of them all, since a frame each would take longer than the tests."""
+    columns = {name: np.concatenate([test[name] for test in tests]) for name in tests[0]}
+    return pl.DataFrame(columns, schema_overrides={"method": pl.String}, nan_to_null=True)
 
 
 def t_test(

@@ -116,7 +116,12 @@ def normal(
 
 
 def sharpened(
-    value: Array, spread: Spread, size: Array, unseen: Array | float, is_boolean: Array | bool
+    value: Array,
+    spread: Spread,
+    skewness: Array,
+    size: Array,
+    unseen: Array | float,
+    is_boolean: Array | bool,
 ) -> Estimate:
     """Of a mean that a proxy helps `size` known values to, with a standard error that none shows.
 
@@ -128,9 +133,9 @@ def sharpened(
     def rule(z: Array, at: Array) -> Array:
         return wilson_limits(value[at], trials[at] + 0 * variance[at], t_reach(z, size[at] - 2))
 
-    found = normal(value, variance, np.minimum(spread.degrees, size - 2), "proxy")
+    found = leaning(value, Spread(variance, np.minimum(spread.degrees, size - 2)), skewness, None)
     found = found.where(np.asarray(is_boolean), replace(found, rule=rule))
-    return replace(found, variance=spread.variance, size=size)
+    return replace(found, variance=spread.variance, method="proxy", size=size)
 
 
 def maximum(value: Array) -> Estimate:

@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
+from tests.benchmarks.leaderboard_coverage import with_proxy
 
 METRIC = pe.mean("y", proxy="f", higher_is_better=True)
 ENDS = ["estimate", "std_error", "lower", "upper"]
@@ -129,3 +130,10 @@ def test_gates_and_leaderboards_see_through_a_judge_with_a_favourite():
     assert pe.leaderboard(log, metric=METRIC)["model", "rank_upper"].row(0) == ("good", 1)
     gate = pe.check(log, baseline="good", no_worse_than={METRIC: 0.1}, at_least={METRIC: -0.25})
     assert gate["status"].to_list() == ["fail", "fail", "pass"]
+
+
+@pytest.mark.parametrize("judge", ["nearly exact", "lenient"])
+def test_fifty_labels_and_a_biased_judge_give_a_narrower_interval_that_holds(judge):
+    found = with_proxy(0.8, judge, 400)
+    assert min(found["mean"], found["difference"]) >= 0.925
+    assert found["width"] < 0.9

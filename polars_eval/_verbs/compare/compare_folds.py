@@ -167,14 +167,14 @@ def _with_ties(grid: pl.LazyFrame, pair: list[str], precision: float) -> pl.Lazy
 
 @quietly
 def _t_test(pairs: pl.DataFrame, test_train_ratio: pl.Expr | None, level: float) -> pl.DataFrame:
-    from polars_eval._statistics.contrast import t_test, with_test
+    from polars_eval._statistics.contrast import t_test, tabled, with_test
     from polars_eval._statistics.folds import over_folds
 
     varied = pl.when(_DIFFS.list.min() < _DIFFS.list.max()).then("deviations")
     held_out = None if test_train_ratio is None else pairs.with_columns(r=test_train_ratio)["r"]
     spread = over_folds(pairs.select(varied).to_series(), held_out)
     test = t_test(pairs["diff"].to_numpy(), spread.variance, spread.degrees, "t")
-    found = with_test(*test, level=level)
+    found = tabled(with_test(*test, level=level))
     return pairs.with_columns(found.with_columns(p_value=pl.when(pairs["n"] > 1).then("p_value")))
 
 

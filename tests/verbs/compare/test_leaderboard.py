@@ -10,6 +10,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 import polars_eval as pe
+from tests.benchmarks.leaderboard_coverage import BOARDS, rank_ranges
 
 RANKS = ["rank", "rank_lower", "rank_upper"]
 SHARED = ["model", "average", "metric", "estimate", "std_error", "lower", "upper", "n"]
@@ -143,3 +144,7 @@ def test_it_names_the_average():
 def test_refusals(log, arguments, message):
     with pytest.raises(pe.EvalError, match=message):
         pe.leaderboard(log, **arguments)
+
+
+def test_all_rank_ranges_of_tied_models_hold_together():
+    assert rank_ranges(BOARDS["12 tied"], 300, "clusters") >= 0.925

@@ -324,3 +324,12 @@ def test_relevant_from_cuts_the_grades_for_all_but_ndcg():
     assert_frame_equal(found, cut.with_columns(graded.select("^ndcg.*$")))
     assert not found.equals(graded)
     assert not found.equals(cut)
+
+
+def test_relevant_from_gives_trec_eval_s_values_at_that_level():
+    run = reference.dataset_in_more("robust03_runs").filter(model="aplrob03a")
+    judged = reference.dataset_in_more("robust03_judgments")
+    found = pe.query_metrics(run, item="doc", judgments=judged, relevant_from=2)
+    # The default metrics' means, by pytrec_eval 0.5.11 with relevance_level=2.
+    expected = (0.440873801149, 0.217299790356, 0.134496268540, 0.106, 0.315149018845)
+    assert found[:, -5:].mean().row(0) == pytest.approx(expected, abs=1e-11)
