@@ -16,6 +16,7 @@ from polars_eval._inputs.labels import Label, distinct_labels, kind_of
 from polars_eval._inputs.log import Log
 from polars_eval._results import COUNTS
 from polars_eval._tables.counts import Counts, corners
+from polars_eval._tables.reductions import merged
 from polars_eval._tables.row_sums import Rows
 from polars_eval._tables.sweep import Sweep
 
@@ -44,7 +45,7 @@ class Direct:
         if every.is_empty():
             return None
         first = every.row(0, named=True)
-        model.judge(len(every), (first[name] for name in model.aggregates))
+        model.judge(len(every), (_number(first[name]) for name in model.aggregates))
         gaps = [name for name in log.source.flags[0]["missing"] if every[name].has_nulls()]
         rows = every.drop_nulls(gaps) if gaps else every
         if not (self._is_settled(rows) and self._weight(rows) and self._values):
@@ -52,7 +53,7 @@ class Direct:
         values: dict[str, Any] = {}
         for table, formulas in self._values.items():
             values |= table(self, rows).select_seq(formulas).row(0, named=True)
-        return {name: None if value != value else value for name, value in values.items()} | {
+        return {name: _number(value) for name, value in values.items()} | {
             "average": None if log.classes is None else "binary",
             "n": len(rows),
             "n_missing": len(every) - len(rows),
@@ -83,7 +84,7 @@ class Direct:
     def _added(self) -> list[pl.Expr]:
         """The totals for the checks, and which rows are positive and flagged."""
         classes, model = self.log.classes, self.log.models[0]
-        added = {name: one.reduced(one.values) for name, one in model.aggregates.items()}
+        added = {name: merged(one.values, one.reduce) for name, one in model.aggregates.items()}
         if classes is not None:
             holds = replace(classes, positive=self._positive).is_positive
             added["is_positive"] = holds(replace(classes.truth, expr=pl.col("truth")))
@@ -97,7 +98,7 @@ class Direct:
         for name, formula in self.formulas.items():
             if (value := formula(call := _OfTables(self.log))) is None:
                 return None
-            values.setdefault(call.tables[-1], []).append(value.cast(pl.Float64).alias(name))
+            values.setdefault(call.tables[-1], []).append(value.alias(name))
         return values
 
     @cached_property
@@ -169,3 +170,8 @@ class _OfTables(Call):
     def of_sweep(self, formula: Callable[[Sweep], pl.Expr], empty: float | None) -> pl.Expr | None:
         self.tables.append(Direct.sweep)
         return None if self.log.weighted else formula(Sweep.of_columns(weighted=False))
+
+
+def _number(value: Any) -> float | None:
+    """A cast in the query would take longer."""
+    return None if value is None or value != value else float(value)

@@ -20,7 +20,7 @@ def _surprise(probability: pl.Expr) -> pl.Expr:
 
 
 def _log_loss(outcome: pl.Expr, p: pl.Expr) -> pl.Expr:
-    return _surprise(pl.when(outcome == 1).then(p).otherwise(1 - p))
+    return _surprise(pl.when(outcome == 1.0).then(p).otherwise(1.0 - p))
 
 
 def _multiclass_brier(row: ClassScores) -> pl.Expr:

@@ -27,7 +27,7 @@ def _share_of_pairs(s: Sweep, negatives: pl.Expr) -> pl.Expr:
 
 def _auc(s: Sweep) -> pl.Expr:
     s = s.rescaled
-    return 1 - _share_of_pairs(s, s.fp + s.fp_above) / 2
+    return 1.0 - _share_of_pairs(s, s.fp + s.fp_above) / 2.0
 
 
 def _tie_bound(s: Sweep) -> pl.Expr:
