@@ -22,6 +22,7 @@ nav:
       - guides/classes.md
       - guides/numbers.md
       - guides/ranking.md
+      - guides/language-models.md
       - guides/making-a-log.md
       - guides/large-logs.md
       - guides/charts.md
@@ -39,6 +40,7 @@ nav:
       - reference/calibration.md
       - reference/intervals.md
       - reference/compare.md
+      - reference/leaderboards.md
       - reference/learners.md
       - reference/check.md
       - reference/coverage.md

@@ -9,7 +9,7 @@ import polars_eval as pe
 from polars_eval._metrics.registry import FAMILIES
 
 PAGE = Path(__file__).parents[1] / "reference" / "metrics.md"
-BETTER = {True: "higher", False: "lower", None: ""}
+BETTER = {True: " ↑", False: " ↓", None: ""}
 BY_NAME_ONLY = [
     getattr(pe, name) for name in pe.list_metrics().filter(pl.col("family").is_null())["name"]
 ]
@@ -34,12 +34,12 @@ WITH_A_PARAMETER = {
 
 def row(title, metric):
     aliases = "".join(f", {alias}" for alias in metric.aliases)
-    cells = (metric.doc, metric.definition, BETTER[metric.higher_is_better], metric.undefined)
-    return f"| {title}{aliases} | {' | '.join(cells)} |\n"
+    cells = f"{title}{BETTER[metric.higher_is_better]}{aliases}", metric.definition, metric.undefined
+    return f"| {' | '.join(cells)} |\n"
 
 
 def section(heading, rows):
-    header = "| name, aliases | measures | formula | better | null when |\n" + "| --- " * 5 + "|\n"
+    header = "| name, aliases | formula | null when |\n| --- | --- | --- |\n"
     return f"\n## {heading}\n\n{header}{''.join(rows)}"
 
 
