@@ -1,6 +1,6 @@
 """The cells as formulas see them: TP, FP, FN and TN of a class, or pairs of classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -75,13 +75,16 @@ def mean_of_classes(values: pl.Expr, support: pl.Expr, average: Average) -> pl.E
 
 def class_support(reading: Reading) -> pl.LazyFrame:
     """The keys, `class` and its weight in the truth, `support`, for each chosen class with any."""
+    table = aggregate(_supports(reading), [*reading.keys, "class"], [pl.sum("support")])
+    return table.filter(pl.col("support") > 0)
+
+
+def _supports(reading: Reading) -> pl.LazyFrame:
     if reading.log.multilabel:
-        cells = reading.sums["labels"].filter(~IS_FP).with_columns(truth="class", weight="mass")
+        cells = reading.sums["labels"].filter(~IS_FP).with_columns(support="mass")
     else:
-        cells = reading.cells.lazy()
-    by_class = cells.group_by(*reading.keys, pl.col("truth").alias("class"))
-    table = by_class.agg(support=pl.col("weight").sum()).filter(pl.col("support") > 0)
-    return reading.among_chosen(table)
+        cells = reading.cells.lazy().rename({"truth": "class", "weight": "support"})
+    return reading.among_chosen(cells)
 
 
 def corners(actual: Marks, flagged: Marks) -> list[Marks]:
@@ -105,7 +108,7 @@ def group_table(reading: Reading, average: Average) -> pl.LazyFrame:
         return join(groups, counts, keys).with_columns(support=(c.tp + c.fn).fill_null(0))
     if len(reading.chosen) == len(reading.classes) and not reading.log.multilabel:
         return groups.with_columns(support="weight")
-    chosen = aggregate(class_support(reading), keys, [pl.col("support").sum()])
+    chosen = aggregate(_supports(reading), keys, [pl.sum("support")])
     return join(groups, chosen, keys).with_columns(pl.col("support").fill_null(0))
 
 
@@ -134,18 +137,15 @@ def label_counts(reading: Reading, amount: str, total: str) -> pl.LazyFrame:
     They sum `amount` of the sums "labels", whose whole is `total` of the groups.
     """
     keys = reading.keys
-    counts = reading.among_chosen(reading.sums["labels"]).group_by(*keys, "class")
+    counts = _outcome_sums(reading, amount, [*keys, "class"])
     whole = reading.groups.lazy().select(*keys, total=pl.col(total).cast(pl.Float64))
-    table = join(counts.agg(_outcome_sums(amount)), whole, keys)
+    table = join(counts, whole, keys)
     return table.with_columns(tn=rest_of(pl.col("total"), _TOUCHED)).drop("total")
 
 
 def pooled_counts(reading: Reading) -> pl.LazyFrame:
     """The groups of a multilabel log, with the counts of all pairs of a row and a chosen label."""
-    sums = aggregate(
-        reading.among_chosen(reading.sums["labels"]), reading.keys, _outcome_sums("mass")
-    )
-    table = join(reading.groups.lazy(), sums, reading.keys)
+    table = join(reading.groups.lazy(), _outcome_sums(reading, "mass", reading.keys), reading.keys)
     pairs = pl.col("weight") * reading.n_questions
     table = table.with_columns(pl.col("tp", "fp", "fn").fill_null(0))
     return table.with_columns(tn=rest_of(pairs, _TOUCHED))
@@ -157,9 +157,11 @@ def row_counts(reading: Reading) -> pl.LazyFrame:
     return table.filter(pl.col("weight") > 0).with_columns(tn=reading.n_questions - _TOUCHED)
 
 
-def _outcome_sums(amount: str) -> list[pl.Expr]:
-    outcomes = {"tp": IS_TP, "fp": IS_FP, "fn": IS_FN}
-    return [(pl.col(amount) * is_it).sum().alias(name) for name, is_it in outcomes.items()]
+def _outcome_sums(reading: Reading, amount: str, by: Sequence[str]) -> pl.LazyFrame:
+    own = pl.col(amount)
+    table = reading.among_chosen(reading.sums["labels"])
+    table = table.with_columns(tp=own * IS_TP, fp=own * IS_FP, fn=own * IS_FN)
+    return aggregate(table, by, [pl.sum("tp", "fp", "fn")])
 
 
 def class_counts(reading: Reading) -> pl.LazyFrame:

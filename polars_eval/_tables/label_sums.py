@@ -13,6 +13,7 @@ from polars_eval._tables.reductions import Sums, Total
 # In the order of `label_pairs.OUTCOMES`.
 IS_FN, IS_FP, IS_TP = (pl.col("outcome") == position for position in range(3))
 
+_LABELS_A_ROW = 8  # a guess, which only sets how many rows are taken at once
 _OF_A_ROW = ("fn", "fp", "tp")
 
 
@@ -22,12 +23,12 @@ def label_sums(log: Log) -> Sums:
     A label that a row neither has nor is given is not counted.
     """
     totals = {name: Total("sum", pl.col(name)) for name in ("n", "mass")}
-    return Sums(totals, ["label", "outcome"], partial(_by_label, log), is_threaded=True)
+    return Sums(totals, ["label", "outcome"], partial(_by_label, log), is_summed=True)
 
 
 def row_outcomes(log: Log) -> Sums:
     """The `weight` of the rows with so many `tp`, `fp` and `fn` among the chosen labels."""
-    return Sums({}, _OF_A_ROW, partial(_by_row, log), is_threaded=True)
+    return Sums({}, _OF_A_ROW, partial(_by_row, log), _LABELS_A_ROW)
 
 
 def _by_label(log: Log, rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:

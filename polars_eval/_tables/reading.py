@@ -10,6 +10,8 @@ from polars_eval._inputs.labels import Label
 from polars_eval._inputs.log import Log
 from polars_eval._plans import aggregate, in_order, look_up, run
 
+_MANY_CLASSES = 10_000  # to look up one by one in Python
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -172,6 +174,9 @@ class Reading:
 
 
 def positions_of(labels: pl.Series, classes: Sequence[Label | None]) -> pl.Series:
+    if len(classes) > _MANY_CLASSES and labels.dtype.is_integer():
+        wide, places = pl.Series(classes, dtype=pl.Int128), pl.int_range(len(classes), eager=True)
+        return labels.cast(pl.Int128).replace_strict(wide, places, default=0).cast(pl.UInt32)
     position = {label: index for index, label in enumerate(classes)}
     distinct = labels if len(labels) < 100 else labels.unique()
     # A label without a position is one of the rest, which comes first.

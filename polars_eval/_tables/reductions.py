@@ -18,7 +18,7 @@ from polars_eval._plans import FEW_ROWS, Schema, aggregate, deferred, run
 Merge: TypeAlias = Literal["sum", "min", "max"]
 
 _MOST_AT_ONCE = 2**20  # rows that a reduction may make of a batch before it reduces them
-_BATCH_BYTES, _LEAST_ROW_BYTES = 2**26, 16
+_BYTES_A_THREAD, _LEAST_ROW_BYTES = 2**24, 16  # of a batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +78,14 @@ class Sums:
     Attributes:
         prepare: From a batch of complete rows and their keys to the rows that the totals read.
         width: How many rows `prepare` makes of each.
-        is_threaded: Whether it shares a large batch among the threads itself.
+        is_summed: Whether it gives the table itself, of any number of rows and on all threads.
     """
 
     totals: Mapping[str, Total]
     by: Sequence[str] = ()
     prepare: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame] | None = None
     width: int = 1
-    is_threaded: bool = False
+    is_summed: bool = False
 
     def __or__(self, other: "Sums") -> "Sums":
         """The totals of both, which must be over the same rows."""
@@ -101,13 +101,15 @@ class Sums:
     def reduction(self, keys: Sequence[str], *, weighted: bool) -> Reduction:
         merges: dict[str, Merge] = {name: total.merge for name, total in self.totals.items()}
         plan = partial(self._plan, keys, weighted)
-        by_batch = self.prepare is not None and not self.is_threaded
+        by_batch = self.prepare is not None and not self.is_summed
         return Reduction(plan, merges | {"weight": "sum"}, self.width, by_batch)
 
     def _plan(self, keys: Sequence[str], weighted: bool, rows: pl.LazyFrame) -> pl.LazyFrame:
         rows = rows.filter(~pl.col("missing"))
         if self.prepare is not None:
             rows = self.prepare(rows, keys)
+        if self.is_summed:
+            return rows.select(*keys, *self.by, "weight", *self.totals)
         weight = (pl.col("weight").sum() if weighted else pl.len()).cast(pl.Float64)
         totals = [total.expr.alias(name) for name, total in self.totals.items()]
         return aggregate(rows, [*keys, *self.by], [weight.alias("weight"), *totals])
@@ -149,10 +151,12 @@ def reduce_together(
 
 def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     """One batch or more, large enough to keep all threads busy and to shrink many groups."""
+    from polars_eval._tables.kernel.threads import thread_count
+
     held: list[pl.DataFrame] = []
     size = 0.0
     for piece in rows.collect_batches(engine="streaming"):
-        if size >= _BATCH_BYTES:
+        if size >= _BYTES_A_THREAD * thread_count():
             yield pl.concat(held)
             held, size = [], 0
         held.append(piece)

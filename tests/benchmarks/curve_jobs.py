@@ -32,24 +32,15 @@ def calibration_bins(s):
         return pe.calibration(s.log)["observed"]
 
     peers = {"scikit-learn": lambda sk: sk.calibration.calibration_curve(s.y, s.p, n_bins=10)[0]}
-    return Job("calibration in 10 bins", ours, peers, _scan(s))
+    return Job("calibration, 10 bins", ours, peers, _scan(s))
 
 
 def smooth_calibration(s):
     def ours():
         return pe.calibration(s.log, strategy="smooth")["observed"]
 
-    rivals = {"our 10 bins": partial(pe.calibration, s.log)}
-    return Job("the smooth calibration curve and its band", ours, {}, _scan(s), own_rivals=rivals)
-
-
-def recall_at_fpr(s):
-    def with_scikit_learn(sk):
-        fpr, tpr, _ = sk.metrics.roc_curve(s.y, s.p, drop_intermediate=False)
-        return tpr[fpr <= 0.01].max()
-
-    ours, peers = _value(s, pe.recall_at_fpr(0.01)), {"scikit-learn": with_scikit_learn}
-    return Job("recall at 1% FPR", ours, peers, partial(np.sort, s.p))
+    rivals = {"10 bins": partial(pe.calibration, s.log)}
+    return Job("smooth calibration", ours, {}, _scan(s), own_rivals=rivals)
 
 
 def roc_band(s):
@@ -65,15 +56,14 @@ def decision_curve(s):
         return pe.decision_curve(s.log)["net_benefit"]
 
     at = np.arange(1, 100) / 100
-    rivals = {"our counts at 99 thresholds": partial(pe.thresholds, s.log, at=at)}
-    return Job("the decision curve and its band", ours, {}, _scan(s), own_rivals=rivals)
+    rivals = {"its counts": partial(pe.thresholds, s.log, at=at)}
+    return Job("`decision_curve`", ours, {}, _scan(s), own_rivals=rivals)
 
 
 JOBS = (
     calibration_bins,
     calibration_slope,
     smooth_calibration,
-    recall_at_fpr,
     roc_band,
     decision_curve,
 )

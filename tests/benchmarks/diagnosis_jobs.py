@@ -12,7 +12,7 @@ from tests.benchmarks.speed import Job
 
 
 def gaps(s):
-    log = s.grouped(5).head(100_000)
+    log = s.grouped(5).head(30_000)
     log = log.select("y_true", "group", y_pred=pl.col("y_score") >= 0.5)
     truth, group, pred = (column.to_numpy() for column in log)
 
@@ -33,7 +33,7 @@ def gaps(s):
         return table[1:] - table[0]
 
     return Job(
-        f"four gaps among 5 groups with intervals, {len(log):,} rows; the peer has 10 resamples",
+        f"`gaps`, {len(log):,} rows",
         lambda: pe.gaps(log, across="group", baseline=0)["diff"],
         {"fairlearn": with_fairlearn},
         lambda: log.select(pl.all().max()),
@@ -47,20 +47,18 @@ def monitor(s):
     metrics = ["accuracy", "precision", "recall", "roc_auc"]
     reference, week = pl.col("day") < date(2024, 5, 20), pl.col("day").dt.truncate("1w")
     return Job(
-        "52 weeks monitored: four metrics with intervals, expected values and limits",
+        "`monitor`, 52 weeks",
         lambda: pe.monitor(log, **windows, metrics=metrics, reference=reference)["estimate"],
         {},
         partial(np.sort, s.p),
-        own_rivals={
-            "group_metrics by week": partial(pe.group_metrics, log, by=week, metrics=metrics)
-        },
+        own_rivals={"`group_metrics`": partial(pe.group_metrics, log, by=week, metrics=metrics)},
     )
 
 
 def explain_change(s):
     log = changes.large_log(len(s))
     return Job(
-        "the change of an error rate, traced among 10 features",
+        "`explain_change`, 10 features",
         lambda: changes.explain(log)["diff"],
         {},
         partial(np.sort, s.p),

@@ -21,9 +21,9 @@ class Design:
 
 
 JOBS = {
-    "plain": Design("`intervals` of eight metrics"),
-    "both": Design("with weights and clusters", {"weight": "w"}, "user"),
-    "groups": Design("`intervals` in 1,000 groups", {"by": "group"}),
+    "plain": Design("`intervals`"),
+    "both": Design("`intervals`, weights and clusters", {"weight": "w"}, "user"),
+    "groups": Design("`intervals`, 1,000 groups", {"by": "group"}),
 }
 
 
@@ -51,7 +51,7 @@ def _compare(metric, title, s):
         ["y_score", "other"],
     )
     return Job(
-        f"paired `compare` of {title}",
+        f"paired `compare`, {title}",
         lambda: pe.compare(log, score=models, metric=metric)["diff"],
         {},
         partial(np.sort, s.p),

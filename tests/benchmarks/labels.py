@@ -32,7 +32,7 @@ def _macro_f1(labels, dtype, kind, s):
         [as_lists(side, dtype).alias(name) for side, name in zip(sides, _NAMES, strict=True)]
     )
     return Job(
-        f"macro F1, {len(log):,} lists of {labels:,} possible {kind}",
+        f"macro F1, {labels:,} {kind} labels",
         lambda: pe.group_metrics(log, metrics="f1")["f1"],
         {
             "scikit-learn": lambda sk: sk.metrics.f1_score(
@@ -45,6 +45,6 @@ def _macro_f1(labels, dtype, kind, s):
 
 _NAMES = "y_true", "y_pred"
 JOBS = {
-    "few_labels": partial(_macro_f1, 100, pl.String, "strings"),
-    "many_labels": partial(_macro_f1, 100_000, pl.Int64, "integers"),
+    "few_labels": partial(_macro_f1, 100, pl.String, "text"),
+    "many_labels": partial(_macro_f1, 100_000, pl.Int64, "integer"),
 }

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -26,55 +27,38 @@ class Job:
     budget_mb: int | None = None
 
 
-def by_user(log):
-    return pe.group_metrics(log, by="user", metrics="f1")
+def _metrics(metrics, **arguments):
+    return partial(pe.group_metrics, metrics=metrics, **arguments)
+
+
+def _of_lists(log):
+    user = pl.col("user")
+    lists = log.select(
+        y_true=pl.concat_list(user, user // 2), y_pred=pl.concat_list(user, user // 3)
+    )
+    return pe.group_metrics(lists, metrics="f1")
 
 
 JOBS = {
-    "scan": Job("a bare scan, the floor", lambda log: log.select(pl.all().max())),
-    "labels_by_day": Job(
-        "label metrics by day",
-        lambda log: pe.group_metrics(log, by="day", metrics="confusion"),
-    ),
-    "many_groups": Job("F1 in 100,000 groups", by_user),
-    "many_groups_budget": Job("the same, with a budget of 300 MB", by_user, 300),
-    "compact": Job(
-        "`compact`, then `group_metrics`", lambda log: pe.group_metrics(pe.compact(log))
-    ),
-    "regression": Job(
-        "the regression sums",
-        lambda log: pe.group_metrics(
-            log, pred="y_score", metrics=["rmse", "mae", "r2", "max_error", "mean_error"]
-        ),
-    ),
-    "calibration": Job("`calibration`, uniform bins", lambda log: pe.calibration(log)),
-    "integer_log_loss": Job(
-        "log loss, Int64 truth", lambda log: pe.group_metrics(log, "integer", metrics="log_loss")
-    ),
-    "integer_calibration": Job(
-        "`calibration`, Int64 truth", lambda log: pe.calibration(log, "integer")
-    ),
-    "integer_thresholds": Job(
-        "`thresholds(at=)`, Int64 truth", lambda log: pe.thresholds(log, "integer", at=[0.2, 0.5])
-    ),
-    "text_cv_metrics": Job(
-        "`cv_metrics` of F1 and Brier, text truth",
-        lambda log: pe.cv_metrics(log, "text", positive="yes", fold="day", metrics=["f1", "brier"]),
+    "scan": Job("a bare scan", lambda log: log.select(pl.all().max())),
+    "confusion": Job("label metrics", _metrics("confusion")),
+    "many_groups": Job("F1 in 100,000 groups", _metrics("f1", by="user")),
+    "many_labels": Job("F1, lists of 100,000 possible labels", _of_lists),
+    "compact": Job("`compact`", pe.compact),
+    "calibration": Job(
+        "`calibration`, text truth", partial(pe.calibration, truth="text", positive="yes")
     ),
     "over_time": Job(
-        "`over_time` of F1 and Brier, by week",
-        lambda log: pe.over_time(log, time="day", every="1w", metrics=["f1", "brier"]),
+        "`over_time` of F1 and Brier",
+        partial(pe.over_time, truth="integer", time="day", every="1w", metrics=["f1", "brier"]),
     ),
     "auc_rare": Job(
-        "exact AUC, 1% positive, `low_memory=True`",
-        lambda log: pe.group_metrics(log, "rare", metrics="roc_auc", low_memory=True),
+        "AUC, `low_memory`, 1% positive", _metrics("roc_auc", truth="rare", low_memory=True)
     ),
     "auc_low_memory": Job(
-        "exact AUC, `low_memory=True`, a budget of 500 MB",
-        lambda log: pe.group_metrics(log, metrics="roc_auc", low_memory=True),
-        500,
+        "AUC, `low_memory`, 500 MB budget", _metrics("roc_auc", low_memory=True), 500
     ),
-    "auc": Job("exact AUC in memory", lambda log: pe.group_metrics(log, metrics="roc_auc")),
+    "auc": Job("AUC", _metrics("roc_auc")),
 }
 
 
@@ -101,7 +85,7 @@ def run(jobs, rows):
                 _in_a_process(name, part, folder) for part in (files[: _FILES // 10], files)
             )
             yield {
-                "job": f"`{name}`: {job.title}",
+                "job": job.title,
                 f"MB, {rows // 10:,} rows": f"{small:,.0f}",
                 f"MB, {rows:,} rows": f"{peak:,.0f}",
                 "seconds": f"{seconds:.1f}",

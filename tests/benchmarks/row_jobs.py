@@ -1,4 +1,4 @@
-"""The timed jobs for rankings by query, means over rows and windows of time."""
+"""The timed jobs for rankings by query and for windows of time."""
 
 from functools import partial
 
@@ -23,18 +23,7 @@ def ndcg(s):
         return pe.query_metrics(log, metrics="ndcg_at_10")["ndcg_at_10"].fill_null(0).mean()
 
     peers = {"scikit-learn": lambda sk: sk.metrics.ndcg_score(y, p, k=10)}
-    return Job(f"NDCG at 10 of queries of {ITEMS} items", ours, peers, partial(np.sort, s.p))
-
-
-def poisson_deviance(s):
-    log = pl.DataFrame({"y_true": s.integers(4, seed=5).cast(pl.Float64), "y_pred": 3 * s.p})
-    y, p = (column.to_numpy() for column in log)
-    return Job(
-        "Poisson deviance",
-        lambda: pe.group_metrics(log, metrics="poisson_deviance")["poisson_deviance"],
-        {"scikit-learn": lambda sk: sk.metrics.mean_poisson_deviance(y, p)},
-        lambda: log.select(pl.all().max()),
-    )
+    return Job(f"NDCG, {ITEMS} items a query", ours, peers, partial(np.sort, s.p))
 
 
 def over_time(s):
@@ -45,8 +34,8 @@ def over_time(s):
         lambda: pe.over_time(log, time="day", every="1w")["roc_auc"],
         {},
         partial(np.sort, s.p),
-        own_rivals={"`group_metrics` by week": by_week},
+        own_rivals={"`group_metrics`": by_week},
     )
 
 
-JOBS = (ndcg, poisson_deviance, over_time)
+JOBS = (ndcg, over_time)

@@ -46,51 +46,30 @@ def auc(s, title="AUC"):
     return Job(title, _values(s.log, "roc_auc"), peers, _one_sort(s))
 
 
-def average_precision(s, title="average precision"):
+def average_precision(s):
     peers = {
         "scikit-learn": lambda sk: sk.metrics.average_precision_score(s.y, s.p),
         "rapidstats": lambda rs: rs.metrics.average_precision(s.log[Y], s.log[P]),
         "polarbearings": lambda pb: s.log.select(pb.average_precision(Y, P, pos_label=True)),
         "scors": lambda scors: scors.average_precision(s.y, s.p),
     }
-    return Job(title, _values(s.log, "average_precision"), peers, _one_sort(s))
+    return Job("average precision", _values(s.log, "average_precision"), peers, _one_sort(s))
 
 
-def auc_weighted(s, decimals=None):
-    p, w = s.p if decimals is None else s.p.round(decimals), s.weights
-    log = s.log.with_columns(y_score=p, y_weight=w)
+def auc_weighted(s):
+    p, w = s.p, s.weights
+    log = s.log.with_columns(y_weight=w)
     peers = {
         "scikit-learn": lambda sk: sk.metrics.roc_auc_score(s.y, p, sample_weight=w),
         "rapidstats": lambda rs: rs.metrics.roc_auc(*log),
         "polarbearings": lambda pb: log.select(pb.roc_auc(Y, P, weight="y_weight", pos_label=True)),
         "scors": lambda scors: scors.roc_auc(s.y, p, w),
     }
-    return Job("weighted AUC", _values(log, "roc_auc"), peers, partial(np.sort, p))
+    return Job("weighted AUC", _values(log, "roc_auc"), peers, _one_sort(s))
 
 
-def auc_weighted_ties(s):
-    return replace(auc_weighted(s, decimals=2), title="weighted AUC, scores of two decimals")
-
-
-def average_precision_weighted(s):
-    log = s.log.with_columns(y_weight=s.weights)
-    peers = {
-        "scikit-learn": lambda sk: sk.metrics.average_precision_score(
-            s.y, s.p, sample_weight=s.weights
-        ),
-        "rapidstats": lambda rs: rs.metrics.average_precision(*log),
-        "scors": lambda scors: scors.average_precision(s.y, s.p, s.weights),
-    }
-    return Job("weighted average precision", _values(log, "average_precision"), peers, _one_sort(s))
-
-
-def _rare(build):
-    def with_rare_positives(s):
-        job = build(s.rare)
-        return replace(job, title=f"{job.title}, 1% positive")
-
-    with_rare_positives.__name__ = f"{build.__name__}_rare"
-    return with_rare_positives
+def auc_rare(s):
+    return auc(s.rare, "AUC, 1% positive")
 
 
 def _auc_by(s, title, log):
@@ -111,34 +90,24 @@ def auc_1k_groups(s):
 
 
 def auc_100k_groups(s):
-    return _auc_by(s, "AUC in 100,000 groups", s.grouped(_few(100_000, s)))
+    job = _auc_by(s, "AUC in 100,000 groups", s.grouped(_few(100_000, s)))
+    # polars-ds takes 20 times as long as this peer.
+    return replace(job, peers={"polarbearings": job.peers["polarbearings"]})
 
 
 def auc_text_key(s):
     log = s.grouped(_few(1000, s)).with_columns(group=pl.format("shop {}", "group"))
-    return _auc_by(s, "AUC in 1,000 groups, text key", log)
-
-
-def auc_two_keys(s):
-    group = pl.col("group")
-    log = s.grouped(_few(1000, s)).with_columns(group // 10, shop=pl.format("shop {}", group % 10))
-    return _auc_by(s, "AUC in 1,000 groups, integer and text keys", log)
+    return _auc_by(s, "the same, 1,000 text keys", log)
 
 
 def auc_expression(s):
     log = s.grouped(_few(1000, s))
-    job = _auc_by(s, "the `roc_auc` expression in `group_by`, 1,000 groups", log)
+    job = _auc_by(s, "AUC's expression, 1,000 groups", log)
     return replace(
         job,
         ours=lambda: log.group_by("group").agg(pe.roc_auc()).sort("group")["roc_auc"],
         peers={"polarbearings": job.peers["polarbearings"]},
     )
-
-
-def auc_expression_select(s):
-    job = auc(s, "the `roc_auc` expression in `select`")
-    peers = {name: job.peers[name] for name in ("polars-ds", "polarbearings")}
-    return replace(job, ours=lambda: s.log.select(pe.roc_auc()), peers=peers)
 
 
 def roc(s):
@@ -151,7 +120,7 @@ def roc(s):
         "polars-ds": lambda pds: s.log.select(curve=pds.query_tpr_fpr(Y, P)).unnest("curve"),
         "polarbearings": lambda pb: pb.roc_curve(s.log, Y, P, pos_label=True).collect(),
     }
-    return Job("the whole ROC curve", partial(pe.roc, s.log), peers, _one_sort(s), area, 1e-6)
+    return Job("ROC curve", partial(pe.roc, s.log), peers, _one_sort(s), area, 1e-6)
 
 
 def _counts(answer):
@@ -168,9 +137,8 @@ def _polarbearings_family(pb):
     return {name: getattr(pb, name)(Y, P, pos_label=True) for name in names}
 
 
-def confusion(s, log=None):
-    log = s.log if log is None else log
-    y = log[Y].to_numpy()
+def confusion(s):
+    log, y = s.log, s.y
     peers = {
         "scikit-learn": lambda sk: sk.metrics.confusion_matrix(y, s.p >= 0.5),
         "polars-ds": lambda pds: log.select(
@@ -182,16 +150,7 @@ def confusion(s, log=None):
         ),
     }
     ours = partial(pe.group_metrics, log, metrics="confusion")
-    return Job("the confusion family from a score", ours, peers, _one_scan(log), _counts)
-
-
-def confusion_integers(s):
-    job = confusion(s, s.log.cast({Y: pl.Int64}))
-    return replace(job, title="the same with Int64 labels")
-
-
-def confusion_bytes(s):
-    return replace(confusion(s, s.log.cast({Y: pl.Int8})), title="the same with Int8 labels")
+    return Job("confusion family", ours, peers, _one_scan(log), _counts)
 
 
 def confusion_1k_groups(s):
@@ -204,14 +163,14 @@ def confusion_1k_groups(s):
     # The family of polars-ds 0.13 fails inside group_by.
     peers = {"polarbearings": with_polarbearings}
     ours = partial(pe.group_metrics, log, by="group", metrics="confusion")
-    return Job("the confusion family in 1,000 groups", ours, peers, _one_scan(log), _counts)
+    return Job("the same, 1,000 groups", ours, peers, _one_scan(log), _counts)
 
 
 def macro_f1(s):
     log = s.labelled(10)
     truth, pred = (column.to_numpy() for column in log)
     peers = {"scikit-learn": lambda sk: sk.metrics.f1_score(truth, pred, average="macro")}
-    return Job("macro F1 of 10 classes", _values(log, "f1"), peers, _one_scan(log))
+    return Job("macro F1, 10 classes", _values(log, "f1"), peers, _one_scan(log))
 
 
 def log_loss(s):
@@ -233,25 +192,6 @@ def rmse(s):
     return Job("RMSE", _values(log, "rmse"), peers, _one_scan(log))
 
 
-def small_frame(_):
-    s = Sample(1000)
-
-    def with_scikit_learn(sk):
-        m, pred = sk.metrics, s.p >= 0.5
-        specificity = partial(m.recall_score, pos_label=False)
-        of_labels = [m.accuracy_score, m.precision_score, m.recall_score, specificity, m.f1_score]
-        return [
-            *(metric(s.y, pred) for metric in (*of_labels, m.matthews_corrcoef)),
-            *(metric(s.y, s.p) for metric in (m.roc_auc_score, m.average_precision_score)),
-        ]
-
-    def ours():
-        return pe.group_metrics(s.log).row(0)[-8:]
-
-    peers = {"scikit-learn": with_scikit_learn}
-    return Job("the default metrics of 1,000 rows", ours, peers, _one_sort(s))
-
-
 def _small(name, title, route):
     """One number of 1,000 rows, 20 times, as in a search over settings."""
 
@@ -266,7 +206,7 @@ def _small(name, title, route):
         }[route]
         theirs = name if name == "log_loss" else f"{name}_score"
         peers = {"scikit-learn": lambda sk: _twenty(getattr(sk.metrics, theirs), y, output)}
-        full = f"20 times {title} of 1,000 rows, as {route}"
+        full = f"small {title}, {route.split()[-1]}"
         return Job(full, partial(_twenty, ours), peers, _one_sort(s))
 
     job.__name__ = f"small_{name}_{route.split()[-1]}"
@@ -287,7 +227,7 @@ SMALL = [
 def _of_matrix(s, title, metric, peer):
     log = s.matrix
     y, p = (column.to_numpy() for column in log)
-    title = f"{title}, {len(log):,} rows of {p.shape[1]:,} scores"
+    title = f"{title}, {len(log):,} × {p.shape[1]:,}"
     peers = {"scikit-learn": lambda sk: peer(sk.metrics, y, p)}
     # scikit-learn keeps Float32 in its logarithm.
     return Job(title, _values(log, metric), peers, partial(np.max, p), tolerance=1e-4)
@@ -299,10 +239,6 @@ def top_5(s):
     )
 
 
-def log_loss_classes(s):
-    return _of_matrix(s, "log loss", "log_loss", lambda m, y, p: m.log_loss(y, p))
-
-
 def macro_auc(s):
     return _of_matrix(
         s, "macro AUC", "roc_auc", lambda m, y, p: m.roc_auc_score(y, p, multi_class="ovr")
@@ -310,8 +246,8 @@ def macro_auc(s):
 
 
 def best_threshold(s):
-    ours, rivals = partial(pe.best_threshold, s.log), {"our `roc`": partial(pe.roc, s.log)}
-    title = "the threshold of the best F1"
+    ours, rivals = partial(pe.best_threshold, s.log), {"the curve": partial(pe.roc, s.log)}
+    title = "`best_threshold`"
     return Job(title, ours, {}, _one_sort(s), lambda best: best["f1"], own_rivals=rivals)
 
 
@@ -325,16 +261,8 @@ def bootstrap_auc(large):
     peers = {"rapidstats": lambda rs: rs.Bootstrap(1000, seed=0).roc_auc(*s.log)[::2]}
     # The two draw different resamples, so the limits agree only to within that noise.
     noise = 0.3 / len(s) ** 0.5
-    title = f"1,000 bootstrap AUCs of {len(s):,} rows"
+    title = f"bootstrap AUC, {len(s):,} rows"
     return Job(title, ours, peers, _one_sort(s), tolerance=noise)
-
-
-def bootstrap_f1(s):
-    def ours():
-        return pe.intervals(s.log, metrics="f1", method="bootstrap", progress=False)["estimate"]
-
-    rivals = {"our point estimate": _values(s.log, "f1")}
-    return Job("a bootstrap interval of F1", ours, {}, _one_scan(s.log), own_rivals=rivals)
 
 
 def stratified_folds(s):
@@ -352,35 +280,18 @@ def stratified_folds(s):
         return pe.folds(s.log, 10, stratify=Y)["fold"]
 
     peers = {"scikit-learn": with_scikit_learn}
-    return Job("stratified 10-fold assignment", ours, peers, _one_sort(s), positives_per_fold)
+    return Job("stratified folds", ours, peers, _one_sort(s), positives_per_fold)
 
 
-JOBS = (
-    {
-        build.__name__: build
-        for build in (
-            *(auc, average_precision, auc_weighted, auc_weighted_ties),
-            *map(_rare, (auc, average_precision, auc_weighted, average_precision_weighted)),
-            *(auc_1k_groups, auc_100k_groups, auc_text_key, auc_two_keys),
-            *(auc_expression, auc_expression_select, roc, best_threshold),
-            *(
-                confusion,
-                confusion_integers,
-                confusion_bytes,
-                confusion_1k_groups,
-                macro_f1,
-                log_loss,
-                rmse,
-            ),
-            *row_jobs.JOBS,
-            *curve_jobs.JOBS,
-            *diagnosis_jobs.JOBS,
-            *(top_5, log_loss_classes, macro_auc),
-            *SMALL,
-            *(small_frame, bootstrap_auc, bootstrap_f1, stratified_folds),
-            *split_jobs.JOBS,
-        )
-    }
-    | labels.JOBS
-    | interval_cost.SPEED_JOBS
+_BUILDS = (
+    *(auc, average_precision, roc, auc_weighted, auc_rare),
+    *(auc_1k_groups, auc_100k_groups, auc_text_key, auc_expression),
+    *(confusion, confusion_1k_groups, macro_f1, log_loss, rmse, top_5, macro_auc),
+    *row_jobs.JOBS,
+    *curve_jobs.JOBS,
+    *diagnosis_jobs.JOBS,
+    *SMALL,
+    *(best_threshold, bootstrap_auc, stratified_folds),
+    *split_jobs.JOBS,
 )
+JOBS = {build.__name__: build for build in _BUILDS} | labels.JOBS | interval_cost.SPEED_JOBS

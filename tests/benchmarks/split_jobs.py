@@ -21,7 +21,7 @@ def grouped_folds(s):
         return fold
 
     return Job(
-        "grouped, stratified 5-fold assignment, a tenth of the rows",
+        f"grouped folds, {len(y):,} rows",
         lambda: pe.folds(frame, stratify="y", group="g")["fold"],
         {"scikit-learn": with_scikit_learn},
         lambda: np.sort(group),

@@ -34,7 +34,7 @@ def test_a_wrong_answer_stops_the_benchmark():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
 def test_memory_is_measured_in_another_process(capsys):
-    main(["memory", "labels_by_day", "--rows", "2000"])
+    main(["memory", "many_groups", "--rows", "2000"])
     _, _, small, large, *_ = capsys.readouterr().out.splitlines()[-1].split("|")
     assert 10 < float(small) < 400
     assert 10 < float(large) < 400

@@ -93,7 +93,7 @@ def test_many_batches_merge_into_the_tables_of_one(kind, by, amounts, monkeypatc
 
 
 def test_a_bad_value_in_a_later_batch_is_counted(monkeypatch):
-    monkeypatch.setattr(reductions, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(reductions, "_BYTES_A_THREAD", 1)
     part = pl.LazyFrame({"y_true": [True, False] * 15_000, "y_score": 0.5, "group": 1})
     bad = part.with_columns(y_score=float("nan"))
     with pytest.raises(pe.EvalError, match="NaN, in 60,000 of its rows"):
