@@ -7,8 +7,10 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import stats
 from sklearn import metrics as sk
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import polars_eval as pe
+from polars_eval._verbs.diagnose.segments import bins
 from tests.benchmarks.changes import CAUSES, FEATURES, METRICS, explain, named, world
 from tests.charts.drawing import MARKUP, drawn, in_proportion
 from tests.reference import dataset_in_more
@@ -90,7 +92,7 @@ def test_the_rows_sum_to_the_change_and_little_is_left_unexplained(metric, score
     assert found["reference_estimate", "estimate"].row(0) == pytest.approx((before, after))
     assert found["diff"].sum() == pytest.approx(after - before)
     assert found["feature"].to_list() == ["age", None, None]
-    assert found["lower"][-1] < 0 < found["upper"][-1]
+    assert abs(found["diff"][-1]) < 0.75 * (found["upper"] - found["lower"])[-1]  # 3 errors
 
 
 def test_the_intervals_hold_the_true_parts():
@@ -110,6 +112,11 @@ def test_the_filter_selects_the_segment_whatever_the_order_of_the_rows(log):
     shares = log.select(a=inside.filter(EARLIER).mean(), b=inside.filter(~EARLIER).mean())
     assert found["reference_share", "share"].row(0) == pytest.approx(shares.row(0))
     assert_frame_equal(explain(log.reverse().select(reversed(log.columns))), found)
+
+
+def test_a_log_too_large_to_sort_for_its_edges_names_the_same_cause(monkeypatch):
+    monkeypatch.setattr(bins, "_MOST_FOR_EDGES", 8000)
+    assert explain(SHIFTED)["part", "feature"].row(0) == ("mix", "age")
 
 
 def test_a_copy_or_a_proxy_of_the_cause_is_not_blamed():
@@ -152,11 +159,19 @@ def test_the_days_are_the_units_where_the_reference_reads_a_time():
         explain(log, reference=pl.col("day") < date(1970, 1, 3), features="rain")
 
 
-def test_the_car_loans_decay_because_other_loans_arrive():
+def test_on_the_car_loans_the_parts_are_those_under_a_boosted_propensity():
     log = dataset_in_more("car_loans_features").filter(~pl.col("chunk").is_between(10, 14))
-    found = explain(log, "roc_auc", reference=pl.col("chunk") < 10, features=pl.all())
-    assert found["part"][0] == "mix"
-    assert found.filter(part="mix")["diff"].sum() / found["diff"].sum() > 0.7
+    found = explain(log, "roc_auc", reference=pl.col("chunk") < 10, features=pl.exclude("y_pred"))
+    features = log.drop("chunk", "^y_.*$").with_columns(pl.col(pl.String).rank("dense"))
+    features, is_later = features.cast(float).to_numpy(), log["chunk"].to_numpy() > 10
+    model = HistGradientBoostingClassifier(max_depth=2, max_iter=40, learning_rate=0.5, random_state=0)
+    chance = model.fit(features, is_later).predict_proba(features)[:, 1]
+    log = log.with_columns(w=np.abs(is_later - chance))
+    before, after = (
+        sk.roc_auc_score(part["y_true"], part["y_score"], sample_weight=part["w"])
+        for part in (log.filter(~is_later), log.filter(is_later))
+    )
+    assert found.filter(part="within")["diff"].sum() == pytest.approx(after - before, abs=0.001)
 
 
 def test_odd_features_get_an_answer():

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csc_array
 from scipy.special import roots_sh_legendre
 
 from polars_eval._arrays import Array
@@ -80,12 +81,14 @@ class Periods:
             own = block if rows is None else rows[block]
             weight, loss = self.weight[own] * tilt[own], self.loss[own]
             squares = weight * tilt[own] * self.importance[own]
-            lines, period = (weight, weight * loss, squares, squares * loss**2), self.period[own]
-            slots = ((2 * b.codes[own].astype(np.intp) + period, 2 * b.size) for b in features)
-            return [np.array([np.bincount(s, line, size) for line in lines]) for s, size in slots]
+            lines = np.column_stack([weight, weight * loss, squares, squares * loss**2])
+            ones, starts = np.ones(len(loss)), np.arange(len(loss) + 1, dtype=np.int32)
+            slots = ((2 * b.codes[own] + self.period[own], 2 * b.size) for b in features)
+            # One pass for all four sums, where bincount would take four.
+            return [csc_array((ones, s, starts), (size, len(s))) @ lines for s, size in slots]
 
         blocks = in_blocks(of_block, len(self.loss if rows is None else rows))
-        return [sum(own).reshape(4, -1, 2).swapaxes(1, 2) for own in zip(*blocks, strict=True)]
+        return [sum(own).reshape(-1, 2, 4).T for own in zip(*blocks, strict=True)]
 
     def contrast(
         self, values: Array, cell: Array, signs: Array, tilt: Array | float = 1
@@ -155,10 +158,10 @@ class Overlap:
 
         Along the path from equal weights to these, each logit moves a row by its share of the sum.
         """
-        periods, codes = self._periods, self._codes[feature]
+        periods, codes, size = self._periods, self._codes[feature], len(self._logits[feature])
         moved = self._rate * self._logits[feature].take(codes)
-        sums = np.bincount(codes, periods.weight * periods.loss)
-        usual = (sums / np.bincount(codes, periods.weight)).take(codes)
+        sums = add_up(codes, size, periods.weight, periods.loss)
+        usual = (sums / add_up(codes, size, periods.weight)).take(codes)
         _, slopes = periods.contrast(usual, periods.period, np.array([-1, 1]))
         slopes += (periods.loss - usual) * (moved - periods.means(moved).take(periods.period))
         return float(periods.means(moved * periods.loss).sum()), slopes

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import lgamma, log
 
 import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
+from polars_eval._plans import run
+from polars_eval._statistics.blocks import add_up
 from polars_eval._verbs.diagnose.segments.conditions import Condition, Subject
 from polars_eval._verbs.diagnose.segments.edges import edges_of
 from polars_eval._verbs.diagnose.segments.features import is_ordered
@@ -16,6 +18,7 @@ from polars_eval._verbs.diagnose.segments.features import is_ordered
 _COARSE_RANGES = 16
 _COARSE_VALUES = 48
 _MOST_VALUES = 1_000
+_MOST_FOR_EDGES = 400_000  # rows, past which a sample places the edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,7 @@ class Bins:
 
     @cached_property
     def is_used(self) -> Array:
-        return np.bincount(self.codes, minlength=self.size) > 0
+        return np.asarray(add_up(self.codes, self.size) > 0)
 
     @cached_property
     def coarse_choices(self) -> Choices:
@@ -115,13 +118,24 @@ class Ranges(Bins):
         self.subject, self._values = subject, values
         searched = values[rows]
         searched = searched.fill_nan(None) if subject.has_nan else searched
-        self._edges = edges_of(searched, counts)
+        some: Array | slice = slice(None)
+        if len(searched) > _MOST_FOR_EDGES:
+            some = np.sort(
+                np.random.default_rng(0).integers(len(searched), size=_MOST_FOR_EDGES // 4)
+            )
+        self._edges = edges_of(searched[some], counts[some])
         self._end = len(self._edges) + 1
-        found = self._edges.search_sorted(searched.to_physical(), side="right").to_numpy()
-        self.codes = np.where(searched.is_null().to_numpy(), self._end, found).astype(np.uint16)
+        value, place = pl.col("value"), partial(self._edges.search_sorted, side="right")
+        found = value.to_physical().map_batches(place, pl.get_index_type(), is_elementwise=True)
+        code = pl.when(value.is_null()).then(self._end).otherwise(found).cast(pl.UInt16)
+        self.codes = (
+            run(pl.LazyFrame({"value": searched}).select(code), len(searched))
+            .to_series()
+            .to_numpy()
+        )
         self._cuts = np.arange(self._end + 1)
         if self._end > _COARSE_RANGES:
-            reached = np.bincount(self.codes, counts, self._end)[: self._end].cumsum()
+            reached = np.bincount(self.codes[some], counts[some], self._end)[: self._end].cumsum()
             marks = np.arange(1, _COARSE_RANGES) / _COARSE_RANGES * reached[-1]
             places = np.searchsorted(reached, marks)
             frequent = places[1:][places[1:] == places[:-1]]
@@ -235,14 +249,15 @@ class Coded:
     @classmethod
     def of(cls, feature: pl.Series, counts: Array) -> "Coded":
         feature = feature if feature.dtype == pl.Boolean else feature.cast(pl.String)
-        table = pl.LazyFrame({"value": feature, "count": counts}).drop_nulls()
-        totals = table.group_by("value").agg(pl.col("count").sum())
+        table, value = pl.LazyFrame({"value": feature, "count": counts}), pl.col("value")
+        totals = table.drop_nulls().group_by("value").agg(pl.col("count").sum())
         ranked = totals.sort("count", "value", descending=[True, False]).head(_MOST_VALUES + 1)
         found = ranked.collect()["value"]
         values = found.head(_MOST_VALUES)
-        listed = feature.cast(pl.String).cast(pl.Enum(values.cast(pl.String)), strict=False)
-        codes = listed.to_physical().cast(pl.UInt16).fill_null(len(values)) + feature.is_null()
-        return cls(values, len(found) > len(values), codes.to_numpy())
+        listed = value.cast(pl.String).cast(pl.Enum(values.cast(pl.String)), strict=False)
+        code = listed.to_physical().cast(pl.UInt16).fill_null(len(values)) + value.is_null()
+        codes = run(table.select(code), len(feature)).to_series().to_numpy()
+        return cls(values, len(found) > len(values), codes)
 
 
 @dataclass(frozen=True, eq=False)
