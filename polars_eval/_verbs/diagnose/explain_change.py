@@ -39,6 +39,7 @@ def explain_change(
     metric: IntoMetric | None = None,
     top: int = 10,
     level: float = 0.95,
+    id: IntoKeys = None,
     cluster: IntoKeys = None,
     unanswered: Unanswered = None,
     threshold: IntoThreshold = None,

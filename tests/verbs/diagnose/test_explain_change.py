@@ -164,7 +164,9 @@ def test_on_the_car_loans_the_parts_are_those_under_a_boosted_propensity():
     found = explain(log, "roc_auc", reference=pl.col("chunk") < 10, features=pl.exclude("y_pred"))
     features = log.drop("chunk", "^y_.*$").with_columns(pl.col(pl.String).rank("dense"))
     features, is_later = features.cast(float).to_numpy(), log["chunk"].to_numpy() > 10
-    model = HistGradientBoostingClassifier(max_depth=2, max_iter=40, learning_rate=0.5, random_state=0)
+    model = HistGradientBoostingClassifier(
+        max_depth=2, max_iter=40, learning_rate=0.5, random_state=0
+    )
     chance = model.fit(features, is_later).predict_proba(features)[:, 1]
     log = log.with_columns(w=np.abs(is_later - chance))
     before, after = (

@@ -15,7 +15,7 @@ from polars_eval._arrays import Array
 from polars_eval._metrics.evaluator import Evaluator
 from polars_eval._metrics.metric import Metric
 from polars_eval._plans import run
-from polars_eval._tables.kernel.threads import in_blocks
+from polars_eval._tables.kernel.threads import as_array, by_block
 from polars_eval._verbs.diagnose.monitoring.predicted import Predicted
 
 _MOST_CLASSES = 100
@@ -77,7 +77,8 @@ def _of_two(evaluator: Evaluator, predicted: Predicted, rows: pl.DataFrame) -> I
     is_positive = rows["actual"] == evaluator.reading.positive
     sides = []
     for side, share in ((is_positive, _CHANCE), (~is_positive, 1 - _CHANCE)):
-        example = rows[(side & ~rows["incomplete"]).arg_true().head(1)]
+        first = rows.lazy().select("actual", "truth").filter(side & ~rows["incomplete"]).head(1)
+        example = first.collect()
         sides.append((int(example["actual"].sum()), example["truth"], share))
     yield _calibrated(predicted, rows["score"], is_positive), sides
 
@@ -101,16 +102,16 @@ def _of_classes(
 
 def _calibrated(predicted: Predicted, score: pl.Series, is_class: pl.Series) -> Array:
     """The isotonic fit to each group's labelled reference rows, or NaN where it has none."""
-    score = score.cast(pl.Float64).clip(-1e300, 1e300)  # a line from infinity has no slope
+    score = score.cast(pl.Float64)
     is_known = predicted.rows["in_reference"] & ~predicted.rows["incomplete"]
-    scores, chance = score.to_numpy(), np.full(len(score), np.nan)
+    scores, chance = as_array(score), np.full(len(score), np.nan)
     for own, distinct, total, hits in predicted.against_reference(score, is_class, is_known):
         fit = isotonic_regression(hits / total, weights=total)
         corners = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
-        chance[own] = _interpolated(scores[own], distinct[corners], fit.x[corners].clip(0, 1))
+        places = distinct[corners].clip(-1e300, 1e300)  # a line from infinity has no slope
+        chance[own] = _interpolated(scores[own], places, fit.x[corners].clip(0, 1))
     return chance
 
 
-def _interpolated(scores: Array, corners: Array, chances: Array) -> Array:
-    parts = in_blocks(lambda block: np.interp(scores[block], corners, chances), len(scores))
-    return np.concatenate(parts)
+def _interpolated(scores: Array, places: Array, chances: Array) -> Array:
+    return by_block(lambda block: np.interp(scores[block], places, chances), len(scores))
