@@ -77,7 +77,10 @@ RESULTS: dict[str, Result] = {}
 
 CONFUSION = Result(
     "confusion",
-    _all(None, "truth pred") | _counts("n") | _floats("weight rate"),
+    _all(None, "truth pred")
+    | _counts("n")
+    | _floats("weight rate")
+    | {"is_positive": pl.Boolean()},
     needs=("truth", "pred", "rate"),
     has_sizes=True,
 )

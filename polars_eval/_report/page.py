@@ -1,28 +1,26 @@
-"""`report`: which panels a log gets, and the page that holds them."""
+"""`report`: the page that holds the panels."""
 
 from __future__ import annotations
 
 from numbers import Real
 
-import polars as pl
-
 from polars_eval._errors import bounded_list
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.averages import Average
-from polars_eval._inputs.columns import IntoColumn, named, one_or_more
+from polars_eval._inputs.columns import IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label
 from polars_eval._inputs.source import columns_read
 from polars_eval._inputs.thresholds import IntoThreshold
 from polars_eval._metrics.registry import IntoMetrics, resolve_metrics
 from polars_eval._report import panels
+from polars_eval._report.evaluation import Evaluation, predictions_of
 from polars_eval._report.notes import under_the_title
-from polars_eval._report.subject import Offer, Subject, offer_of
 from polars_eval._verb import Frame, method, to_lazy
-from polars_eval._verbs.compare.intervals import intervals
-from polars_eval._verbs.measure.group_metrics import group_metrics
 from polars_eval.charts._options import check_title
 from polars_eval.charts._theme import alt, heading
+
+_OWN_COLORS = {"scale": {"color": "independent"}}
 
 
 @method
@@ -52,15 +50,16 @@ def report(
 ) -> alt.VConcatChart:
     """Draw a log's whole evaluation, with the panels that its inputs allow.
 
-    They are the metrics with their intervals, the models' paired differences, the confusion matrix
-    or the worst classes, ROC, PR and calibration, and for `metrics="regression"` the residuals. It
-    holds the columns that it reads in memory.
+    They are the metrics with their intervals, each model's difference from the first, the confusion
+    matrix or the worst classes, the scores by class, ROC, PR and calibration, and for
+    `metrics="regression"` the residuals. It holds the columns that it reads in memory.
 
     Args:
         by: The groups that a last row of panels breaks the metrics down by. Default: `fold`, but
             for leave-one-out; `[]` is for none. The other panels pool these groups.
         metrics: Default: accuracy, precision, recall and f1, and with a score roc_auc.
-        id: What names the same row for every model, for their differences. Default: `row`.
+        id: What names an item. It pairs the models' rows, and where it repeats it is the unit of
+            every interval. Default: `row`.
         n_resamples: For the intervals that need the bootstrap.
         seed: Likewise.
         progress: Show a progress bar while resampling.
@@ -84,42 +83,13 @@ def report(
     read = columns_read(log.collect_schema(), inputs, of_metrics, unasked)
     rows = log.select(map(named, read)).collect()
 
-    offer = offer_of(rows, Inputs.among(arguments | {"labels": None}), asked)
-    usual = [name for name in offer.usual_metrics if not by_class or name != "accuracy"]
-    subject = Subject(rows, arguments | {"metrics": asked or usual})
-    headline = subject.ask(intervals)
-    lines = _pooled_lines(subject, offer, headline)
-    by = "fold" if by is None and _has_folds(rows, headline) else by
-    if by is not None and one_or_more(by):
-        lines += panels.breakdown(subject, by)
+    has = predictions_of(rows, Inputs.among(arguments | {"labels": None}), asked)
+    usual = [name for name in has.usual_metrics if not by_class or name != "accuracy"]
+    evaluation = Evaluation(rows, arguments | {"metrics": asked or usual}, has)
+    lines = panels.of(evaluation, by)
     return alt.vconcat(
-        *(alt.hconcat(*x, spacing=36).resolve_scale(color="independent") for x in lines if x),
-        resolve=alt.Resolve(scale={"color": "independent"}),
+        *(alt.hconcat(*line, spacing=36, resolve=_OWN_COLORS) for line in lines if line),
+        resolve=_OWN_COLORS,
         spacing=36,
-        title=heading(title or "Model evaluation", under_the_title(subject, offer, headline), 22),
+        title=heading(title or "Model evaluation", under_the_title(evaluation), 22),
     )
-
-
-def _pooled_lines(subject: Subject, offer: Offer, headline: pl.DataFrame) -> panels.Lines:
-    classes, worst = 2, []
-    if (offer.labels or offer.scores) and "binary" not in headline["average"]:
-        metric = "f1" if offer.labels else "roc_auc"
-        each_class = subject.ask(group_metrics, metrics=metric, average="none")
-        classes = each_class["label"].n_unique()
-        if offer.labels and (offer.multilabel or classes > panels.FEW_CLASSES):
-            worst = panels.worst_classes(subject, offer, each_class)
-    has_curves = offer.scores and classes <= panels.FEW_CLASSES
-    return [
-        *panels.overview(subject, offer, headline, classes),
-        *panels.differences(subject, headline),
-        *worst,
-        *(panels.curves(subject, offer, headline) if has_curves else []),
-    ]
-
-
-def _has_folds(rows: pl.DataFrame, headline: pl.DataFrame) -> bool:
-    """Those of leave-one-out do not count: a single row has no metrics to speak of."""
-    if "fold" not in rows:
-        return False
-    folds = rows["fold"].drop_nulls().n_unique()
-    return bool(0 < folds < max(headline["n"] + headline["n_missing"], default=0))

@@ -3,28 +3,25 @@
 `plot` picks the one that fits a result. Each takes the `Options`, besides its own.
 """
 
-from polars_eval.charts._calibration import calibration
+from polars_eval.charts._calibration import calibration, residuals
 from polars_eval.charts._change import drift, explain_change
 from polars_eval.charts._confusion import confusion
 from polars_eval.charts._curves import det, lift, pr, roc
-from polars_eval.charts._decisions import decision_curve
+from polars_eval.charts._differences import compare, gaps
 from polars_eval.charts._estimates import (
     best_threshold,
     bootstrap_632,
-    compare,
     cv_metrics,
     group_metrics,
     intervals,
 )
 from polars_eval.charts._findings import check, weak_segments
-from polars_eval.charts._gaps import gaps
 from polars_eval.charts._monitor import monitor
 from polars_eval.charts._options import Options
 from polars_eval.charts._plot import plot
 from polars_eval.charts._queries import query_metrics
-from polars_eval.charts._ranks import rank_models
-from polars_eval.charts._residuals import residuals
-from polars_eval.charts._thresholds import thresholds
+from polars_eval.charts._ranks import leaderboard, rank_models
+from polars_eval.charts._thresholds import decision_curve, score_distribution, thresholds
 from polars_eval.charts._trends import learning_curve, over_time
 
 __all__ = [
@@ -43,6 +40,7 @@ __all__ = [
     "gaps",
     "group_metrics",
     "intervals",
+    "leaderboard",
     "learning_curve",
     "lift",
     "monitor",
@@ -53,6 +51,7 @@ __all__ = [
     "rank_models",
     "residuals",
     "roc",
+    "score_distribution",
     "thresholds",
     "weak_segments",
 ]

@@ -1,7 +1,5 @@
 """What changed since the reference: the features that moved, and a waterfall of the metric."""
 
-from __future__ import annotations
-
 from typing import Unpack
 
 import polars as pl
@@ -9,23 +7,28 @@ import polars as pl
 from polars_eval._errors import check_whole
 from polars_eval._plans import with_nulls
 from polars_eval._verb import Frame
-from polars_eval.charts._dots import figures
 from polars_eval.charts._findings import Listing
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
-from polars_eval.charts._text import in_sentence, readable
-from polars_eval.charts._theme import GUIDE, INK, PALETTE, Chart, alt, axis, value_axis
+from polars_eval.charts._text import figures, in_sentence, readable
+from polars_eval.charts._theme import (
+    GUIDE,
+    INK,
+    PALETTE,
+    Chart,
+    axis,
+    categories,
+    field,
+    numbers,
+    value_axis,
+)
 
 _PARTS = {"mix": PALETTE[0], "within": PALETTE[1], "total": GUIDE}
 _DIFF, _PART = pl.col("diff"), pl.col("part")
 
 
 def explain_change(result: Frame, **options: Unpack[Options]) -> Chart:
-    """A waterfall from the reference's value to that of the other rows, with a step for each cause.
-
-    Args:
-        result: From `explain_change`.
-    """
+    """A waterfall from the reference's value to that of the other rows, a step for each cause."""
     table = read_for(result, "explain_change", options)
     [metric, *others] = table.rows["metric"].unique().to_list()
     if others:
@@ -36,7 +39,7 @@ def explain_change(result: Frame, **options: Unpack[Options]) -> Chart:
     words = pl.when(_PART == "total").then(pl.lit("The whole change")).otherwise(words)
     figure = Listing(table, options, table.rows.select(words).to_series())
     sizes = figure.rows.select("reference_share", "share").iter_rows()
-    figure.rows = figure.rows.with_columns(
+    figure.add(
         headline=figures(figure.rows.with_columns(value="diff"), "+"),
         detail=pl.Series("" if b is None else f"{a:.1%} → {b:.1%} of the rows" for a, b in sizes),
     )
@@ -44,14 +47,12 @@ def explain_change(result: Frame, **options: Unpack[Options]) -> Chart:
     if not table.rows["segment"].count():
         figure.notes.append("No feature or segment was confirmed as a cause.")
     name = "Value" if others else readable(metric)
-    axis = value_axis(name, max(3, figure.width // 55), grid=True)
-    x = alt.X("begin:Q", scale=alt.Scale(zero=False, padding=10, nice=False), axis=axis)
-    shades = alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))
+    x = numbers("begin", value_axis(name, max(3, figure.width // 55)), padding=10)
+    color = categories("part", [*_PARTS], {"range": [*_PARTS.values()]}, legend=None)
     tooltip = figure.tooltip({"segment": "Segment", "filter": "Filter", "headline": "Explains"})
-    bars = figure.layer("bar", height=16).encode(x=x, x2="reached:Q", tooltip=tooltip)
     marks = [
-        bars.encode(color=alt.Color("part:N", scale=shades, legend=None)),
-        figure.layer("rule", color=INK, aria=False).encode(x="low:Q", x2="high:Q"),
+        figure.layer("bar", x=x, x2="reached:Q", color=color, height=16, tooltip=tooltip),
+        figure.layer("rule", x="low:Q", x2="high:Q", color=INK),
     ]
     return figure.draw(marks, f"Why {in_sentence(name)} changed")
 
@@ -76,7 +77,6 @@ def drift(result: Frame, *, top: int = 20, **options: Unpack[Options]) -> Chart:
     """A bar for each feature, with its share of missing values where it has any.
 
     Args:
-        result: From `drift`.
         top: The most features to draw of each group.
     """
     check_whole("top", top, at_least=1)
@@ -84,7 +84,7 @@ def drift(result: Frame, *, top: int = 20, **options: Unpack[Options]) -> Chart:
     rows = table.rows.filter(pl.int_range(pl.len()).over("group") < top)
     figure = Listing(table.with_rows(rows), options, rows["feature"])
     gaps = (rows.get_column(n, default=[0] * len(rows)) for n in ("reference_missing", "missing"))
-    figure.rows = figure.rows.with_columns(
+    figure.add(
         headline=pl.Series("" if share is None else f"{share:.1%}" for share in rows["drift"]),
         detail=pl.Series(
             f"missing: {a:.1%} → {b:.1%}" if None not in (a, b) and a + b else ""
@@ -94,7 +94,7 @@ def drift(result: Frame, *, top: int = 20, **options: Unpack[Options]) -> Chart:
     figure.notes.append("A feature that moved need not matter to the model.")
     if len(rows) < len(table.rows):
         figure.notes.append(f"The {top} that moved most")
-    x = alt.X("drift:Q", axis=axis("Rows that changed bins", format=".1~%", tickCount=5, grid=True))
+    x = field("drift:Q", axis=axis("Rows that changed bins", format=".1~%", tickCount=5, grid=True))
     tooltip = figure.tooltip({"feature": "Feature", "headline": "Drift"})
-    bars = figure.layer("bar", height=16).encode(x=x, color=figure.color(), tooltip=tooltip)
+    bars = figure.layer("bar", height=16, x=x, color=figure.color(), tooltip=tooltip)
     return figure.draw([bars], "How far the features moved")

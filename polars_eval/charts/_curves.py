@@ -1,7 +1,5 @@
 """ROC, precision-recall, DET, gain and lift."""
 
-from __future__ import annotations
-
 from math import inf
 from typing import Unpack
 
@@ -19,10 +17,20 @@ from polars_eval.charts._lines import (
     thinned,
     traced,
 )
-from polars_eval.charts._options import Options, arrange, read_for
+from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
-from polars_eval.charts._theme import GUIDE, Chart, alt, axis, diagonal, guide_line, unit_axes
+from polars_eval.charts._theme import (
+    Chart,
+    Layer,
+    Spec,
+    axis,
+    datum,
+    diagonal,
+    guide_line,
+    numbers,
+    unit_axes,
+)
 
 _FPR, _TPR, _FNR = "False positive rate", "True positive rate", "False negative rate"
 _TIPS = {"threshold": "Threshold", "std": "Standard deviation", "n_curves": "Curves"}
@@ -30,12 +38,7 @@ _DET_TICKS = (1e-8, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.
 
 
 def roc(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> Chart:
-    """ROC curves with their areas, over the diagonal of chance. It draws any band.
-
-    Args:
-        result: From `roc`.
-        max_points: The most points to draw of one curve. Many curves get fewer each.
-    """
+    """ROC curves with their areas, over the diagonal of chance. It draws any band."""
     table = read_for(result, "roc", options)
     figure = _figure(table, traced(table, "fpr", "tpr"), max_points, options)
     x, y = unit_axes(_FPR, _TPR)
@@ -52,10 +55,6 @@ def pr(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> C
     """Precision against recall as steps, over a dashed line at the prevalence.
 
     The area under the steps is the average precision (AP). A mean curve gets its band.
-
-    Args:
-        result: From `pr`.
-        max_points: The most points to draw of one curve. Many curves get fewer each.
     """
     table = read_for(result, "pr", options)
     figure = _figure(
@@ -74,10 +73,6 @@ def det(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> 
     """The two error rates on normal-deviate axes, where normal scores give a straight line.
 
     Rates of 0 and 1 lie infinitely far out, and are not drawn.
-
-    Args:
-        result: From `det`.
-        max_points: The most points to draw of one curve. Many curves get fewer each.
     """
     from scipy.special import ndtri
 
@@ -88,17 +83,16 @@ def det(result: Frame, *, max_points: int = 500, **options: Unpack[Options]) -> 
     drawn = figure.rows.filter(X.is_finite() & Y.is_finite())
     deviates = [*drawn["x"], *drawn["y"], -2.4, 0.1]
     low, high = min(deviates) - 0.1, max(deviates) + 0.1
-    scale = alt.Scale(domain=[low, high], nice=False)
     ticks = {
         "values": [float(ndtri(rate)) for rate in _DET_TICKS if low <= ndtri(rate) <= high],
         "labelExpr": "format(cumulativeNormal(datum.value), '.4~p')",
         "labelOverlap": "greedy",
         "labelSeparation": 4,
     }
-    x = alt.X("x:Q", scale=scale, axis=axis(_FPR, **ticks))
-    y = alt.Y("y:Q", scale=scale, axis=axis(_FNR, **ticks))
+    x = numbers("x", axis(_FPR, **ticks), domain=[low, high], padding=0)
+    y = numbers("y", axis(_FNR, **ticks), domain=[low, high], padding=0)
     reach = min(-low, high)
-    start, end = alt.datum(-reach), alt.datum(reach)
+    start, end = datum(-reach), datum(reach)
     chance = guide_line(x=start, y=end, x2=end, y2=start)
     figure.notes.append("Dashed: chance. Lower left is better.")
     lines = figure.marks(x, y, {"fpr": _FPR, "fnr": _FNR, **_TIPS})
@@ -111,9 +105,7 @@ def lift(
     """Gain and lift against the share of rows flagged, each over what chance would give.
 
     Args:
-        result: From `lift`.
         show: "gain", "lift" or "both".
-        max_points: The most points to draw of one curve. Many curves get fewer each.
     """
     check_option("show", show, ("both", "gain", "lift"))
     names = ["gain", "lift"] if show == "both" else [show]
@@ -127,18 +119,11 @@ def lift(
     )
     table = table.with_rows(pl.concat(parts).drop("fraction")).with_metric_key()
     figure = panel_per_metric(table, options)
-    x = alt.X(
-        "x:Q",
-        scale=alt.Scale(domain=[0, 1], padding=6, nice=False),
-        axis=axis("Share of rows, highest scores first", format="%", tickCount=5),
-    )
+    guide = axis("Share of rows, highest scores first", format="%", tickCount=5)
+    x = numbers("x", guide, domain=[0, 1], padding=6)
     titles = {"gain": "Share of positives captured", "lift": "Times the overall rate"}
-    y = alt.Y(
-        "y:Q",
-        scale=alt.Scale(padding=6, domainMin=0, nice=False),
-        axis=axis(titles.get(show), tickCount=5),
-    )
-    chance = guide_line(x=alt.datum(0), y="chance:Q", x2=alt.datum(1), y2=alt.datum(1))
+    y = numbers("y", axis(titles.get(show), tickCount=5), padding=6, domainMin=0)
+    chance = guide_line(x=datum(0), y="chance:Q", x2=datum(1), y2=datum(1))
     tips = {"x": "Share of rows", "gain": "Gain", "lift": "Lift", "threshold": "Threshold"}
     lines = figure.marks(x, y, tips, dots=len(figure.rows) <= 25 * figure.rows["line"].n_unique())
     if show == "both":
@@ -156,8 +141,7 @@ def _figure(
 ) -> Lines:
     copied = {"fpr", "tpr", "fnr", "recall", "precision"}.difference(keep)
     rows = thinned(rows.drop(copied, strict=False), points_per_line(table, max_points))
-    table = table.with_rows(rows)
-    return Lines(table, options, *arrange(table, options))
+    return Lines(table.with_rows(rows), options)
 
 
 def _lift_points(table: Table, name: str) -> pl.DataFrame:
@@ -175,13 +159,13 @@ def _lift_points(table: Table, name: str) -> pl.DataFrame:
     return pl.concat([origins, rows])
 
 
-def _band(figure: Lines, x: alt.X, **style: str) -> list[alt.Chart]:
+def _band(figure: Lines, x: Spec, **style: str) -> list[Layer]:
     if "std" not in figure.rows:
         return []
     counts = figure.rows["n_curves"].unique().to_list() if "n_curves" in figure.rows else []
     curves = f"{counts[0]:,.0f} curves" if len(counts) == 1 else "the curves"
     figure.notes.append(f"Mean of {curves} ± one standard deviation")
-    return [figure.band(x, (0, 1), **style)]
+    return [figure.band(x, 0, 1, **style)]
 
 
 def _from_no_recall(rows: pl.DataFrame) -> pl.DataFrame:
@@ -199,17 +183,15 @@ def _from_no_recall(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([starts.select(rows.columns), rows])
 
 
-def _prevalence(figure: Lines) -> list[alt.Chart]:
+def _prevalence(figure: Lines) -> list[Layer]:
     """What a score that knows nothing would reach: one line in a panel, or one for each colour."""
     if "prevalence" not in figure.rows:
         return []
-    shared = (pl.col("prevalence").round(9).n_unique() == 1).over("panel")
-    if figure.rows.select(shared.all()).item():
+    if figure.holds((pl.col("prevalence").round(9).n_unique() == 1).over("panel")):
         figure.notes.append("Dashed: the prevalence, which chance would reach")
         return [guide_line(y="prevalence:Q")]
     if figure.unnamed:
         return []
     figure.notes.append("Dashed: each curve's prevalence, which chance would reach")
-    rule = alt.Chart().mark_rule(color=GUIDE, strokeDash=[4, 4], aria=False)
-    rule = rule.encode(y="prevalence:Q", color=figure.color(), opacity=figure.opacity(0.7))
-    return [rule.transform_filter("datum.point == datum.line")]
+    first = "datum.point == datum.line"
+    return [figure.colored("rule", first, y="prevalence:Q", strokeDash=[4, 4], opacity=0.7)]

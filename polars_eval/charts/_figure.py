@@ -13,14 +13,19 @@ from polars_eval.charts import _text
 from polars_eval.charts._options import MOST_PANELS, Options
 from polars_eval.charts._table import MOST_ROWS, NULL, Key, Table, check_room
 from polars_eval.charts._theme import (
+    HEADER,
     PALETTE,
     Chart,
+    Layer,
+    Spec,
     alt,
     categories,
+    field,
     guide_line,
-    header,
     heading,
     legend,
+    mark,
+    when,
 )
 
 SIZES = {"n": "Rows", "n_missing": "Rows left out"}
@@ -30,6 +35,8 @@ _SPEAK_FOR_THEMSELVES = ("model", "metric", "split", "pair")
 
 class Figure:
     """A chart's rows, with the fields `color` and `panel`, and the channels that read them."""
+
+    counted = "rows"  # what `n` and `n_missing` count
 
     def __init__(
         self, table: Table, options: Options, color: Sequence[Key], panels: Sequence[Key]
@@ -51,19 +58,26 @@ class Figure:
         # every selection on a field of the same name.
         self.id = f"{zlib.crc32(self.rows.write_json().encode()):08x}"
 
-    def label(self, field: str, keys: Sequence[Key], *, named: bool = False) -> list[str]:
+    def label(self, name: str, keys: Sequence[Key], *, named: bool = False) -> list[str]:
         """Add a field that names each row's values of these keys, and return its texts in order."""
         if not keys:
-            self.rows = self.rows.with_columns(pl.lit("", pl.Enum([""])).alias(field))
+            self.add(pl.lit("", pl.Enum([""])).alias(name))
             return [""]
         fields = [key.field for key in keys]
         found = self.rows.select(fields).unique().sort(fields)
         texts = _text.distinct(
             _name(dict(zip(keys, row, strict=True)), named) for row in found.iter_rows()
         )
-        found = found.with_columns(pl.Series(field, texts, pl.Enum(texts)))
+        found = found.with_columns(pl.Series(name, texts, pl.Enum(texts)))
         self.rows = self.rows.join(found, on=fields, maintain_order="left")
         return texts
+
+    def add(self, *columns: Any, **named: Any) -> None:
+        self.rows = self.rows.with_columns(*columns, **named)
+
+    def holds(self, condition: pl.Expr) -> bool:
+        """Whether it does for every row."""
+        return bool(self.rows.select(condition.all()).item())
 
     @property
     def has_intervals(self) -> bool:
@@ -72,52 +86,52 @@ class Figure:
     def size(self, width: int, height: int) -> tuple[int, int]:
         return self.options.get("width") or width, self.options.get("height") or height
 
-    def color(self) -> Any:
+    def color(self) -> Spec:
         if not self.color_keys and not self.has_legend:
-            return alt.value(PALETTE[0])
-        shades: dict[str, Any] = {"range": list(PALETTE)}
-        if len(self.colors) > len(PALETTE):
-            shades = {"scheme": "viridis"}
+            return {"value": PALETTE[0]}
+        shades: Spec = (
+            {"scheme": "viridis"} if len(self.colors) > len(PALETTE) else {"range": PALETTE}
+        )
         title = " · ".join(_text.shortened(key.title) for key in self.color_keys) or None
-        return alt.Color(
-            f"color_{self.id}:N",
-            scale=categories(self.colors, **shades),
-            legend=legend(title, symbolOpacity=1, symbolType="circle", **self.legend)
-            if self.has_legend
-            else None,
+        guide = legend(title, symbolOpacity=1, symbolType="circle", **self.legend)
+        return categories(
+            f"color_{self.id}", self.colors, shades, legend=guide if self.has_legend else None
         )
 
     def highlight(self) -> list[alt.Parameter]:
         """What a click on the legend selects. The layer that has the selections adds it."""
-        if not self.color_keys or not self.has_legend:
-            return []
-        return [
-            alt.selection_point(f"legend_{self.id}", fields=[f"color_{self.id}"], bind="legend")
-        ]
+        name, fields = f"legend_{self.id}", [f"color_{self.id}"]
+        is_clickable = self.color_keys and self.has_legend
+        return [alt.selection_point(name, fields=fields, bind="legend")] if is_clickable else []
 
-    def opacity(self, full: float = 1) -> Any:
-        for chosen in self.highlight():
-            return alt.when(chosen).then(alt.value(full)).otherwise(alt.value(full / 8))
-        return alt.value(full)
+    def opacity(self, full: float = 1) -> Spec:
+        if self.color_keys and self.has_legend:
+            return when({"param": f"legend_{self.id}"}, full, full / 8)
+        return {"value": full}
 
-    def tooltip(self, fields: Mapping[str, str]) -> list[alt.Tooltip]:
+    def colored(self, kind: str, where: str = "", *, opacity: float = 1, **settings: Any) -> Layer:
+        """Marks in their row's colour, which fade when another is chosen in the legend."""
+        usual = {"color": self.color(), "opacity": self.opacity(opacity)}
+        return mark(kind, where, **usual | settings)
+
+    def tooltip(self, fields: Mapping[str, str]) -> list[Spec]:
         """The keys, then those of `fields` that the rows have, each under its title."""
         titles = {key.field: key.title for key in self.table.keys}
-        titles |= {field: title for field, title in fields.items() if field in self.rows}
+        titles |= {name: title for name, title in fields.items() if name in self.rows}
         tips = []
-        for field, title in zip(titles, _text.distinct(titles.values()), strict=True):
+        for name, title in zip(titles, _text.distinct(titles.values()), strict=True):
             # Vega-Lite puts the title in a string literal, and escapes only its quotes.
             title = _text.inert(_text.shortened(title, 60)).replace("\\", "\\\\")
-            if self.rows[field].dtype.is_numeric():
-                style = ",.2~f" if (self.rows[field].abs() >= 100).any() else ".4~r"
-                tips.append(alt.Tooltip(f"{field}:Q", title=title, format=style))
+            if self.rows[name].dtype.is_numeric():
+                style = ",.2~f" if (self.rows[name].abs() >= 100).any() else ".4~r"
+                tips.append(field(f"{name}:Q", title=title, format=style))
             else:
-                tips.append(alt.Tooltip(f"{field}:N", title=title))
+                tips.append(field(f"{name}:N", title=title))
         return tips
 
     def finish(
         self,
-        layers: Iterable[alt.Chart],
+        layers: Iterable[Layer],
         title: str,
         size: tuple[int, int],
         *,
@@ -128,36 +142,31 @@ class Figure:
         check_room(len(self.rows), MOST_ROWS, "marks")
         if own_scale and any(key.name != "metric" for key in self.panel_keys):
             layers = [*layers, self._common_range(own_scale)]
-        data, marked_up = self._data()
+        data, steps = self._data()
         # Altair keeps a selection working in a compound chart only if it is on the first layer.
-        first, *rest = sorted(layers, key=lambda layer: layer.params is alt.Undefined)
-        chart: Any = alt.layer(first, *rest, data=data).properties(
-            width=size[0], height=size[1], view=alt.ViewBackground(stroke=None)
+        layers = sorted(layers, key=lambda layer: layer.params is alt.Undefined)
+        chart: Any = alt.layer(
+            *layers, data=data, width=size[0], height=size[1], view={"stroke": None}
         )
         if self.panel_keys:
             inner = len(self.panel_keys[-1].values)
             if inner < columns:  # keep each of its values in the same columns
                 columns -= columns % inner
             columns = self.options.get("columns") or columns
-            order = alt.EncodingSortField("panel_order", op="min")
-            chart = chart.facet(
-                alt.Facet("panel:N", sort=order, header=header()),
-                columns=columns,
-                spacing=22,
-            )
+            order, header = {"field": "panel_order", "op": "min"}, HEADER | {"labelPadding": 6}
+            panel: Any = field("panel:N", sort=order, header=header, title=None)
+            chart = chart.facet(alt.Facet(**panel), columns=columns, spacing=22)
             if len(self.panels) > columns:  # shared, an axis would also stand under an empty place
                 chart = chart.resolve_axis(x="independent")
             if own_scale:
                 chart = chart.resolve_scale(**{own_scale: "independent"})
-        for field in marked_up:
-            chart = chart.transform_calculate(**{field: _text.restored(field)})
-        chart = chart.transform_calculate(**{f"color_{self.id}": "datum.color"})
-        notes = [*_subtitle(self.table.fixed), *self.notes, *_left_out(self.table.rows)]
-        titled: Chart = chart.properties(title=heading(self.options.get("title") or title, notes))
+        notes = [*_subtitle(self.table.fixed), *self.notes, *self._left_out()]
+        titled: Chart = chart
+        titled.transform, titled.title = steps, heading(self.options.get("title") or title, notes)
         return titled
 
-    def _data(self) -> tuple[pl.DataFrame, list[str]]:
-        """The rows as JSON can hold them, and the fields whose text holds markup."""
+    def _data(self) -> tuple[pl.DataFrame, list[Spec]]:
+        """The rows as JSON can hold them, and the steps by which Vega completes them."""
         floats = pl.col(pl.Float64)
         rows = (
             self.rows.drop(key.field for key in self.table.fixed)
@@ -170,22 +179,32 @@ class Figure:
         )
         texts = rows.select(pl.col(pl.String))
         marked_up = [text.name for text in texts if text.str.contains(_text.MARKUP).any()]
-        return rows.with_columns(map(_text.inert_column, marked_up)), marked_up
+        steps = [{"calculate": _text.restored(name), "as": name} for name in marked_up]
+        steps.append({"calculate": "datum.color", "as": f"color_{self.id}"})
+        return rows.with_columns(map(_text.inert_column, marked_up)), steps
 
-    def _common_range(self, channel: Literal["x", "y"]) -> alt.Chart:
+    def _left_out(self) -> list[str]:
+        """More than 1 in 100 is worth a line. Where `n` is a part's, `n_group` is its group's."""
+        rows, missing = self.table.rows, pl.col("n_missing")
+        if "n" not in rows or "n_missing" not in rows:
+            return []
+        n = pl.col("n_group" if "n_group" in rows else "n")
+        shares = rows.filter(n > 0).select(missing / (n + missing)).to_series().drop_nulls()
+        if not (shares > 0.01).any():
+            return []
+        share = f"{'Up to ' * (min(shares) < max(shares))}{max(shares):.1%}"
+        return [f"{share} of the {self.counted} are left out for a missing value"]
+
+    def _common_range(self, channel: Literal["x", "y"]) -> Layer:
         """An unseen mark that gives all the panels of a metric the same scale."""
-        fields = (
-            ("value", "lower", "upper")
-            if channel == "x"
-            else ("y", "low", "high", "lower", "upper")
-        )
+        fields = ("lower", "upper", *(["value"] if channel == "x" else ["y", "low", "high"]))
         values = [pl.when(pl.col(f).is_finite()).then(f) for f in fields if f in self.rows]
         metric = next((key.field for key in self.panel_keys if key.name == "metric"), "panel")
-        self.rows = self.rows.with_columns(
+        self.add(
             least=pl.min_horizontal(values).min().over(metric),
             most=pl.max_horizontal(values).max().over(metric),
         )
-        return guide_line(**{channel: "least:Q", f"{channel}2": "most:Q"}, opacity=alt.value(0))
+        return guide_line(**{channel: "least:Q", f"{channel}2": "most:Q"}, opacity=0)
 
 
 def _name(values: Mapping[Key, str], named: bool) -> str:
@@ -215,19 +234,3 @@ def _subtitle(fixed: Sequence[Key]) -> list[str]:
         and not (key.name == "average" and key.values[0] in ("binary", "none", NULL))
     }
     return [_name(values, named=True)] if values else []
-
-
-def _left_out(rows: pl.DataFrame) -> list[str]:
-    """A figure says nothing of the rows that it lacks, so more than 1 in 100 is worth a line."""
-    if "n" not in rows or "n_missing" not in rows:
-        return []
-    if ("bin_lower" in rows and "y" in rows) or "truth" in rows:  # `n` is that of a bin or a cell
-        is_whole = "truth" not in rows or pl.col("truth").eq_missing(pl.col("pred")).any()
-        rows = rows.with_columns((pl.sum("n") * is_whole).over("group"))
-    shares = rows.filter(pl.col("n") > 0).select(
-        pl.col("n_missing") / pl.sum_horizontal("n", "n_missing")
-    )
-    least, most = shares.select(least=pl.first().min(), most=pl.first().max()).row(0)
-    if most is None or most <= 0.01:
-        return []
-    return [f"{'Up to ' * (least < most)}{most:.1%} of the rows are left out for a missing value"]

@@ -1,33 +1,37 @@
 """Weak segments and the rules of a release check: a line in words, a mark and figures for each."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import copysign
 from typing import Any, Unpack
 
 import polars as pl
 
-from polars_eval._errors import EvalError
 from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._verb import Frame, to_lazy
-from polars_eval.charts._dots import figures
 from polars_eval.charts._figure import Figure
-from polars_eval.charts._options import Options, asked, check_options, read_for
+from polars_eval.charts._options import Options, asked, check_options, read_for, refuse_color
 from polars_eval.charts._table import Table, check_room
-from polars_eval.charts._text import in_sentence, readable, shortened
+from polars_eval.charts._text import figures, in_sentence, readable, shortened
 from polars_eval.charts._theme import (
-    GRID,
     GUIDE,
     INK,
     MUTED,
     PALETTE,
     PAPER,
     Chart,
-    alt,
+    Layer,
+    Spec,
+    axis,
+    categories,
+    datum,
+    expr,
+    field,
     guide_line,
-    heading,
+    mark,
+    notice,
+    numbers,
     value_axis,
 )
 
@@ -53,34 +57,34 @@ class Listing(Figure):
             [*[owner] * bool(owner), *textwrap.wrap(text, _WRAP, max_lines=3, placeholder=" …")]
             for owner, text in zip(self.rows["owner"], words, strict=True)
         ]
-        self.rows = self.rows.with_columns(
+        self.add(
             words=pl.Series(["\n".join(lines) for lines in texts]),
             rise=pl.Series([(len(lines) - 1) * _LINE / 2 for lines in texts]),
             line=pl.int_range(pl.len()).over("panel"),
         )
-        self._step = max(2, *map(len, texts)) * _LINE + 12
-        self.width, self.height = self.size(280, self._step * self.rows["line"].n_unique())
+        step = max(2, *map(len, texts)) * _LINE + 12
+        self.width, self.height = self.size(280, step * self.rows["line"].n_unique())
         if panels:
             self.options = options | {"columns": options.get("columns") or 1}
 
-    def layer(self, mark: str, **style: Any) -> alt.Chart:
-        lines = alt.Axis(
-            title=None, labels=False, ticks=False, domain=False, grid=True, gridColor=GRID
-        )
-        lines.tickBand = "extent"
-        y = alt.Y("line:O", axis=lines, scale=alt.Scale(type="band", padding=0))
-        marks: alt.Chart = getattr(alt.Chart(), f"mark_{mark}")(**style).encode(y=y)
-        return marks
+    def layer(self, kind: str, **settings: Any) -> Layer:
+        lines = axis(None, labels=False, grid=True, tickBand="extent")
+        y = field("line:O", axis=lines, scale={"type": "band", "padding": 0})
+        return mark(kind, y=y, **settings)
 
-    def draw(self, marks: Sequence[alt.Chart], title: str, **headline: Any) -> Chart:
+    def estimates(self, x: Spec, low: str, high: str, **settings: Any) -> list[Layer]:
+        bar: Spec = {"x": f"{low}:Q", "x2": f"{high}:Q", "strokeWidth": 3, "strokeCap": "round"}
+        dots = self.layer("circle", x=x, size=80, opacity=1, **settings)
+        return [self.layer("rule", **bar, **settings), dots]
+
+    def draw(self, marks: Sequence[Layer], title: str, **headline: Any) -> Chart:
         """The right margin shows the fields `headline` and `detail`."""
-        text = {"fontSize": 11, "aria": False, "align": "left", "x": self.width + 10}
-        rise = alt.ExprRef("-datum.rise")
-        left = text | {"align": "right", "x": -10, "lineBreak": "\n", "lineHeight": _LINE}
+        text = partial(self.layer, "text", fontSize=11, align="left", x=self.width + 10, color=INK)
+        lines = {"lineBreak": "\n", "lineHeight": _LINE, "dy": expr("-datum.rise")}
         margins = [
-            self.layer("text", **left, dy=rise, color=INK).encode(text="words:N"),
-            self.layer("text", **text, dy=-7, color=INK, **headline).encode(text="headline:N"),
-            self.layer("text", **text, dy=7, color=MUTED).encode(text="detail:N"),
+            text(text="words:N", align="right", x=-10, **lines),
+            text(text="headline:N", dy=-7, **headline),
+            text(text="detail:N", dy=7, color=MUTED),
         ]
         return self.finish([*marks, *margins], title, (self.width, self.height))
 
@@ -88,15 +92,15 @@ class Listing(Figure):
 def weak_segments(result: Frame, **options: Unpack[Options]) -> Chart:
     """Each segment's metric with its interval, against that of all other rows.
 
-    Args:
-        result: From `weak_segments`. If it is empty, the chart says what that means.
+    Of an empty result, it says what that means.
     """
     frame = to_lazy(result).collect()
     if frame.is_empty() and not WEAK_SEGMENTS.lacks(frame.columns):
         check_options("weak_segments", options)
-        return _notice(options.get("title") or "No weak segment was confirmed", _NO_PROOF)
-    table = read_for(frame, "weak_segments", options)
-    table = table.with_rows(table.rows.rename({"estimate": "value"}))
+        return notice(options.get("title") or "No weak segment was confirmed", _NO_PROOF)
+    table = read_for(frame, "weak_segments", options).renamed(estimate="value")
+    whole = (pl.col("n").sum() / pl.col("share").sum()).over("group")
+    table = table.with_rows(table.rows.with_columns(n_group=whole))
     measured = table.rows["metric"].unique().to_list()
     name, _, less = measured[0].partition(" − ")
     words = table.rows["segment"]
@@ -107,9 +111,7 @@ def weak_segments(result: Frame, **options: Unpack[Options]) -> Chart:
     # To as many decimals as the segment's own figures.
     rests = figures(rows.with_columns(value="rest"), sign).str.split(" [").list.first()
     sizes = (f"{n:,.0f} rows, {share:.1%} of all" for n, share in rows["n", "share"].iter_rows())
-    figure.rows = rows.with_columns(
-        headline=figures(rows, sign) + " against " + rests, detail=pl.Series(sizes)
-    )
+    figure.add(headline=figures(rows, sign) + " against " + rests, detail=pl.Series(sizes))
 
     what, title = readable(name), f"Where {in_sentence(readable(name))} is worse than elsewhere"
     if less:
@@ -123,30 +125,22 @@ def weak_segments(result: Frame, **options: Unpack[Options]) -> Chart:
         "Each was confirmed on rows that the search did not see. There may be others.",
     ]
     tips = {"segment": "Segment", "filter": "Filter", "headline": "Value", "detail": "Size"}
-    tooltip, color = figure.tooltip(tips | {"p_adjusted": "Adjusted p-value"}), figure.color()
-    scale = alt.Scale(zero=bool(less), padding=10, nice=False)
-    axis = value_axis(what, max(3, figure.width // 55), grid=True)
-    x = alt.X("value:Q", scale=scale, axis=axis)
-    hollow = figure.layer("point", size=55, fill=PAPER, stroke=MUTED, opacity=1, aria=False)
+    tooltip = figure.tooltip(tips | {"p_adjusted": "Adjusted p-value"})
+    x = numbers("value", value_axis(what, max(3, figure.width // 55)), zero=bool(less), padding=10)
+    hollow = {"size": 55, "fill": PAPER, "stroke": MUTED, "opacity": 1}
     marks = [
-        *[guide_line(x=alt.datum(0))] * bool(less),
-        figure.layer("rule", color=GUIDE, aria=False).encode(x="rest:Q", x2="value:Q"),
-        hollow.encode(x="rest:Q", tooltip=tooltip),
-        *_estimates(figure, x, ("lower", "upper"), color, tooltip),
+        *[guide_line(x=datum(0))] * bool(less),
+        figure.layer("rule", x="rest:Q", x2="value:Q", color=GUIDE),
+        figure.layer("point", x="rest:Q", tooltip=tooltip, **hollow),
+        *figure.estimates(x, "lower", "upper", color=figure.color(), tooltip=tooltip),
     ]
     return figure.draw(marks, title)
 
 
 def check(result: Frame, **options: Unpack[Options]) -> Chart:
-    """Each rule's verdict, and where its interval lies against the limit.
-
-    Args:
-        result: From `check`.
-    """
-    table = read_for(result, "check", options)
-    if asked(table, options, "color"):
-        raise EvalError("A check is coloured by its verdicts. Use facet= for a key.")
-    table = table.with_rows(table.rows.rename({"estimate": "value"}))
+    """Each rule's verdict, and where its interval lies against the limit."""
+    table = read_for(result, "check", options).renamed(estimate="value")
+    refuse_color(table, options, "A check is coloured by its verdicts")
     rules = table.rows["metric", "rule", "limit"].iter_rows()
     figure = Listing(table, options, [_rule_text(*rule) for rule in rules])
     rows, is_relative = figure.rows, pl.col("rule") == "no_worse_than"
@@ -161,28 +155,14 @@ def check(result: Frame, **options: Unpack[Options]) -> Chart:
         "An interval across the limit, or none, is undecided, which does not pass.",
     ]
     sides = "datum.value < 0 ? 'Breaks the rule' : datum.value ? 'Meets the rule' : 'Limit'"
-    axis = value_axis(None, 3, values=[-0.6, 0, 0.6], grid=False, orient="top")
-    axis.labelExpr = sides
-    x = alt.X("place:Q", scale=alt.Scale(domain=[-1.1, 1.1], nice=False), axis=axis)
-    shades = alt.Scale(domain=list(_STATUSES), range=list(_STATUSES.values()))
-    color = alt.Color("status:N", scale=shades, legend=None)
+    guide = value_axis(None, 3, values=[-0.6, 0, 0.6], grid=False, orient="top", labelExpr=sides)
+    x = numbers("place", guide, domain=[-1.1, 1.1], padding=0)
+    color = categories("status", [*_STATUSES], {"range": [*_STATUSES.values()]}, legend=None)
     tooltip = figure.tooltip({"headline": "Verdict", "detail": "Value", "limit": "Limit"})
-    marks = [
-        guide_line(x=alt.datum(0)),
-        *_estimates(figure, x, ("lower_place", "upper_place"), color, tooltip),
-    ]
-    return figure.draw(marks, _verdict(rows["status"]), fontWeight="bold")
-
-
-def _estimates(
-    figure: Listing, x: alt.X, ends: tuple[str, str], color: Any, tooltip: list[alt.Tooltip]
-) -> list[alt.Chart]:
-    bars = figure.layer("rule", strokeWidth=3, strokeCap="round", aria=False)
-    dots = figure.layer("circle", size=80, opacity=1)
-    return [
-        bars.encode(x=f"{ends[0]}:Q", x2=f"{ends[1]}:Q", color=color, tooltip=tooltip),
-        dots.encode(x=x, color=color, tooltip=tooltip),
-    ]
+    marks = figure.estimates(x, "lower_place", "upper_place", color=color, tooltip=tooltip)
+    return figure.draw(
+        [guide_line(x=datum(0)), *marks], _verdict(rows["status"]), fontWeight="bold"
+    )
 
 
 def _against_the_limit(rows: pl.DataFrame) -> pl.DataFrame:
@@ -217,11 +197,3 @@ def _verdict(status: pl.Series) -> str:
     words = {"fail": "failed", "undecided": "undecided", "pass": "met"}
     counts = ((int((status == name).sum()), word) for name, word in words.items())
     return "Not passed: " + ", ".join(f"{count} {word}" for count, word in counts if count)
-
-
-def _notice(title: str, text: str) -> Chart:
-    words = alt.Chart().mark_text(align="left", x=0, y=4, color=INK, fontSize=12)
-    chart: Chart = alt.layer(words.encode(text="text:N"), data=pl.DataFrame({"text": [text]}))
-    return chart.properties(
-        width=440, height=16, view=alt.ViewBackground(stroke=None), title=heading(title)
-    )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import polars as pl
@@ -13,9 +14,20 @@ from polars_eval._plans import ratio
 from polars_eval._verbs.curves.thinning import thin
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._options import Options, arrange
-from polars_eval.charts._table import MOST_ROWS, Table, check_room, mixed_up
+from polars_eval.charts._table import MOST_ROWS, Key, Table, check_room, mixed_up
 from polars_eval.charts._text import distinct, number, shortened, threshold_text
-from polars_eval.charts._theme import PAPER, alt, value_axis
+from polars_eval.charts._theme import (
+    PAPER,
+    Layer,
+    Spec,
+    alt,
+    expr,
+    field,
+    mark,
+    numbers,
+    value_axis,
+    when,
+)
 
 _MOST_BYTES = 1_300_000
 _BYTES_PER_ROW = 380  # without its keys
@@ -78,17 +90,17 @@ def in_pieces(line: pl.DataFrame) -> pl.DataFrame:
     return line.with_columns(piece=(gap | pl.col("skips") if "skips" in line else gap).cum_sum())
 
 
-def panel_per_metric(table: Table, options: Options, color: str | None = None) -> Lines:
-    metric = [key for key in table.keys if key.field == "metric"]
-    first = [key for key in table.keys if key.name == color]
+def panel_per_metric(table: Table, options: Options, color: str = "") -> Lines:
+    metric, first = [key for key in table.keys if key.field == "metric"], table.keys_named(color)
     return Lines(table, options, *arrange(table, options, color=first, panels=metric))
 
 
 class Lines(Figure):
     """A figure with a line through the fields `x` and `y` for each combination of the keys."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, table: Table, options: Options, *keys: Sequence[Key]) -> None:
+        """`keys` are those for colour and for panels, where the chart chooses them."""
+        super().__init__(table, options, *(keys or arrange(table, options)))
         line = pl.struct("group", *(key.field for key in self.table.keys))
         self.rows = self.rows.with_row_index("point").with_columns(
             line=pl.col("point").min().over(line)
@@ -110,88 +122,71 @@ class Lines(Figure):
     def wide(self) -> tuple[int, int]:
         return self.size(*{1: (440, 280), 2: (320, 240)}.get(len(self.panels), (240, 160)))
 
-    def metric_axis(self) -> alt.Y:
+    def metric_axis(self) -> Spec:
         """Titled where there is one metric. Otherwise the panels or the legend name them."""
         only = [shortened(key.values[0], 40) for key in self.table.fixed if key.field == "metric"]
-        scale = alt.Scale(zero=False, padding=8, nice=False)
-        return alt.Y("y:Q", scale=scale, axis=value_axis(only[0] if only else None, 5))
+        return numbers("y", value_axis(only[0] if only else None, 5))
 
     @property
     def own_y(self) -> Literal["y"] | None:
         return "y" if any(key.field == "metric" for key in self.panel_keys) else None
 
     def marks(
-        self, x: alt.X, y: alt.Y, tips: Mapping[str, str], *, dots: bool = False, **style: Any
-    ) -> list[alt.Chart]:
+        self, x: Spec, y: Spec, tips: Mapping[str, str], *, dots: bool = False, **style: Any
+    ) -> list[Layer]:
         """The lines, and their points: with `dots` all show, else those that stand alone."""
-        piece = ["line", "piece"] if "piece" in self.rows else ["line"]
-        self.rows = self.rows.with_columns(dot=(pl.len().over(piece) == 1) | dots)
-        pointed_line, pointed = (
-            alt.selection_point(
-                f"{field}_{self.id}",
-                fields=[field],
-                on="pointerover",
-                clear="pointerout",
-                empty=False,
-            )
-            for field in ("line", "point")
-        )
-        width = 1 if self.unnamed else 2
-        base = alt.Chart().encode(x=x, y=y, color=self.color())
-        lines = base.mark_line(strokeJoin="round", **style).encode(
-            order="point:Q",
-            detail=[f"{field}:N" for field in piece],
-            opacity=self.opacity(0.45 if self.unnamed else 1),
-            strokeWidth=alt.when(pointed_line).then(alt.value(3)).otherwise(alt.value(width)),
-        )
-        size = alt.ExprRef("datum.size") if "size" in self.rows else 14 if self.unnamed else 30
-        clip = style.get("clip", alt.Undefined)
-        visible = base.mark_circle(size=size, aria=False, clip=clip).encode(opacity=self.opacity())
-        targets = base.mark_circle(size=90, aria=False, clip=clip).encode(
-            opacity=alt.when(pointed).then(alt.value(1)).otherwise(alt.value(0)),
-            tooltip=self.tooltip(tips),
-        )
+        self.add(dot=(pl.len().over(self._pieces) == 1) | dots)
+        hover: Spec = {"on": "pointerover", "clear": "pointerout", "empty": False}
+        pointed = [
+            alt.selection_point(f"{f}_{self.id}", fields=[f], **hover) for f in ("line", "point")
+        ]
+        on_line, on_point = ({"param": chosen.name, "empty": False} for chosen in pointed)
+        placed = partial(self.colored, x=x, y=y, clip=style.pop("clip", False))
+        style |= {"strokeJoin": "round", "strokeWidth": when(on_line, 3, 1 if self.unnamed else 2)}
+        style |= {"order": "point:Q", "detail": self._detail, "aria": True}
+        size = expr("datum.size") if "size" in self.rows else 14 if self.unnamed else 30
+        targets = placed("circle", size=90, tooltip=self.tooltip(tips), aria=False)
+        targets.encoding["opacity"] = when(on_point, 1, 0)
         return [
-            lines,
-            visible.transform_filter("datum.dot"),
-            targets.add_params(pointed_line, pointed, *self.highlight()),
+            placed("line", opacity=0.45 if self.unnamed else 1, **style),
+            placed("circle", "datum.dot", size=size),
+            targets.add_params(*pointed, *self.highlight()),
         ]
 
-    def band(self, x: alt.X, bounds: tuple[float, float] | None = None, **style: Any) -> alt.Chart:
-        """One standard deviation to either side of `y`."""
-        low, high = bounds or (None, None)
-        std = pl.col("std")
-        self.rows = self.rows.with_columns(low=(Y - std).clip(low), high=(Y + std).clip(None, high))
+    def band(
+        self, x: Spec, low: float | None = None, high: float | None = None, **style: Any
+    ) -> Layer:
+        """One standard deviation to either side of `y`, within these bounds."""
+        self.add(low=(Y - pl.col("std")).clip(low), high=(Y + pl.col("std")).clip(None, high))
         return self.area(x, "low", "high", **style)
 
-    def interval_band(self, x: alt.X, **style: Any) -> list[alt.Chart]:
+    def interval_band(self, x: Spec, **style: Any) -> list[Layer]:
         """From `lower` to `upper`, if the rows have them and the lines are few enough to name."""
         if self.unnamed or not self.has_intervals:
             return []
         self.notes.append("Shaded: the confidence band")
         return [self.area(x, "lower", "upper", **style)]
 
-    def interval_bars(self, x: alt.X, opacity: float) -> list[alt.Chart]:
-        if not self.has_intervals:
-            return []
-        bars = alt.Chart().mark_rule(strokeWidth=1.5, aria=False)
-        shading = {"color": self.color(), "opacity": self.opacity(opacity)}
-        return [bars.encode(x=x, y="lower:Q", y2="upper:Q", **shading)]
-
-    def area(self, x: alt.X, low: str, high: str, **style: Any) -> alt.Chart:
-        band: alt.Chart = (
-            alt.Chart()
-            .mark_area(aria=False, **style)
-            .encode(
-                x=x,
-                y=f"{low}:Q",
-                y2=f"{high}:Q",
-                color=self.color(),
-                detail=[f"{field}:N" for field in ("line", "piece") if field in self.rows],
-                opacity=self.opacity(0.16),
-            )
+    def interval_bars(self, x: Spec, opacity: float) -> list[Layer]:
+        bars = self.colored(
+            "rule", x=x, y="lower:Q", y2="upper:Q", strokeWidth=1.5, opacity=opacity
         )
-        return band
+        return [bars] if self.has_intervals else []
+
+    def area(self, x: Spec, low: str, high: str, **style: Any) -> Layer:
+        style |= {"y": f"{low}:Q", "y2": f"{high}:Q", "detail": self._detail}
+        return self.colored("area", x=x, opacity=0.16, **style)
+
+    def rings(self, where: str, x: Spec, size: int, weight: float) -> Layer:
+        return self.colored("point", where, x=x, y="y:Q", size=size, fill=PAPER, strokeWidth=weight)
+
+    @property
+    def _pieces(self) -> list[str]:
+        return [name for name in ("line", "piece") if name in self.rows]
+
+    @property
+    def _detail(self) -> list[Spec]:
+        return [field(f"{name}:N") for name in self._pieces]
 
     def _move_legend_inside(self, left: bool) -> None:
         """To a lower corner, if it fits there and hides no point."""
@@ -203,7 +198,7 @@ class Lines(Figure):
             corner = "bottom-left" if left else "bottom-right"
             self.legend = {"orient": corner, "fillColor": PAPER, "padding": 4, "offset": 10}
 
-    def summarise(self, column: str, name: str, *, left: bool = False) -> list[alt.Chart]:
+    def summarise(self, column: str, name: str, *, left: bool = False) -> list[Layer]:
         """Give each line's figure in the legend, or at the foot of its panel. Call it first."""
         if column not in self.rows or self.unnamed:
             return []
@@ -224,11 +219,8 @@ class Lines(Figure):
         from_foot = pl.int_range(pl.len()).reverse().over("panel")
         lines = lines.select("point", summary=pl.Series(texts), top=height - 16 - 14 * from_foot)
         self.rows = self.rows.join(lines, on="point", how="left", maintain_order="left")
-        text = alt.Chart().mark_text(
-            align="left" if left else "right",
-            x=14 if left else width - 12,
-            y=alt.ExprRef("datum.top"),
-            fontSize=11,
-            fontWeight="bold",
-        )
-        return [text.encode(text="summary:N", color=self.color()).transform_filter("datum.summary")]
+        place = {"align": "left", "x": 14} if left else {"align": "right", "x": width - 12}
+        style: Spec = {"y": expr("datum.top"), "fontSize": 11, "fontWeight": "bold", "aria": True}
+        return [
+            mark("text", "datum.summary", text="summary:N", color=self.color(), **place | style)
+        ]

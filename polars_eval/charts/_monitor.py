@@ -1,7 +1,6 @@
 """A control chart: each window against the reference and its limits."""
 
-from __future__ import annotations
-
+from functools import partial
 from typing import Any, Unpack
 
 import polars as pl
@@ -14,7 +13,20 @@ from polars_eval.charts._lines import BOUNDS, Lines, X, Y, in_pieces, points_per
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
-from polars_eval.charts._theme import GRID, INK, MUTED, PALETTE, PAPER, Chart, alt, legend
+from polars_eval.charts._theme import (
+    GRID,
+    INK,
+    MUTED,
+    PALETTE,
+    PAPER,
+    Chart,
+    Layer,
+    Spec,
+    categories,
+    expr,
+    legend,
+    mark,
+)
 from polars_eval.charts._times import (
     MOST_DOTS,
     along_time,
@@ -57,15 +69,8 @@ _BLIND_SPOT = (
 def monitor(
     result: Frame, *, metrics: IntoMetrics = None, max_points: int = 400, **options: Unpack[Options]
 ) -> Chart:
-    """A panel per metric and group: measured and expected values, the limits, and the alerts.
-
-    Args:
-        result: From `monitor`.
-        metrics: Which of the result's metrics to draw. Default: all.
-        max_points: The most points to draw of one line. Many lines get fewer each.
-    """
-    table = read_for(result, "monitor", options)
-    table.check_one_row_per("metric", "end")
+    """A panel per metric and group: measured and expected values, the limits, and the alerts."""
+    table = read_for(result, "monitor", options, per=["metric", "end"])
     names = table.choose(metrics)
     dropped = (pl.lit(None, pl.Float64).alias(n) for n in MONITOR.names if n not in table.rows)
     reason = pl.when(_ALERT).then(pl.col("reason").cast(pl.String).fill_null("window"))
@@ -158,46 +163,35 @@ def _caveats(rows: pl.DataFrame) -> list[str]:
     return [f"{text}: {count:,}." for text, count in counts.items() if count]
 
 
-def _backdrop(figure: Lines, x: alt.X) -> list[alt.Chart]:
+def _backdrop(figure: Lines, x: Spec) -> list[Layer]:
     """The reference windows, the reference's value, and each window's interval."""
-    shade = alt.Chart().mark_rect(color=GRID, opacity=0.7, aria=False)
-    start = x.copy()
-    start["shorthand"] = x["shorthand"].replace("x", "shade_from")
-    usual = alt.Chart().mark_line(color=MUTED, strokeWidth=1, aria=False)
-    return [
-        shade.encode(x=start, x2="shade_to").transform_filter("datum.shaded"),
-        usual.encode(x=x, y="usual:Q", detail="line:N"),
-        figure.area(x, "lower", "upper"),
-    ]
+    shade = {"x": x | {"field": "shade_from"}, "x2": "shade_to:Q", "color": GRID, "opacity": 0.7}
+    usual = mark("line", x=x, y="usual:Q", detail="line:N", color=MUTED, strokeWidth=1)
+    return [mark("rect", "datum.shaded", **shade), usual, figure.area(x, "lower", "upper")]
 
 
-def _limits(x: alt.X) -> list[alt.Chart]:
-    base = alt.Chart().encode(x=x, detail="line:N")
-    line = base.mark_line(color=_WARNING, strokeWidth=1.5, strokeDash=[5, 3], aria=False)
+def _limits(x: Spec) -> list[Layer]:
+    limit = partial(mark, x=x, detail="line:N", color=_WARNING, strokeWidth=1.5)
+    line = partial(limit, "line", strokeDash=[5, 3])
     # A line needs two windows, and a tick shows the limit of one.
-    ticks = base.mark_point(shape="stroke", color=_WARNING, strokeWidth=1.5, size=20, aria=False)
-    ticks = ticks.transform_filter("datum.lone_limit")
-    return [marks.encode(y=f"{name}:Q") for name in _LIMITS for marks in (line, ticks)]
+    ticks = partial(limit, "point", "datum.lone_limit", shape="stroke", size=20)
+    return [marks(y=f"{name}:Q") for name in _LIMITS for marks in (line, ticks)]
 
 
-def _signs(figure: Lines, x: alt.X, *, is_sparse: bool) -> list[alt.Chart]:
+def _signs(figure: Lines, x: Spec, *, is_sparse: bool) -> list[Layer]:
     """The expected values, which have a point where they stand in, and the alerts."""
-    base = alt.Chart().encode(x=x, opacity=figure.opacity())
-    line = base.mark_line(color=_FORESEEN, strokeWidth=1.5, strokeDash=[2, 2], aria=False)
-    base = base.encode(y="judged:Q", tooltip=figure.tooltip(_TIPS))
-    size = 56 if is_sparse else 16
-    points = base.mark_point(shape="diamond", size=size, color=_FORESEEN, fill=PAPER)
-    rings = base.mark_point(size=3 * size, color=_WARNING, strokeWidth=2)
+    sign = partial(figure.colored, x=x, color=_FORESEEN)
+    point, size = partial(sign, "point", tooltip=figure.tooltip(_TIPS)), 56 if is_sparse else 16
     shapes = {reason: shape for reason, (_, shape) in _REASONS.items()}
-    rings.mark["shape"] = {"expr": f"{shapes}[datum.reason]"}
+    ring = {"shape": expr(f"{shapes}[datum.reason]"), "color": _WARNING, "strokeWidth": 2}
     return [
-        line.encode(y="expected:Q", detail="line:N"),
-        points.transform_filter("!isValid(datum.y)"),
-        rings.encode(y="ringed:Q").transform_filter("datum.alert == 1"),
+        sign("line", y="expected:Q", detail="line:N", strokeWidth=1.5, strokeDash=[2, 2]),
+        point("!isValid(datum.y)", y="judged:Q", shape="diamond", size=size, fill=PAPER),
+        point("datum.alert == 1", y="ringed:Q", size=3 * size, **ring),
     ]
 
 
-def _key(figure: Lines) -> alt.Chart:
+def _key(figure: Lines) -> Layer:
     """A layer without marks, whose legend names those of the others."""
     own = INK if figure.color_keys else PALETTE[0]
     entries: dict[str, tuple[str, Any, Any, pl.Expr]] = {
@@ -212,14 +206,7 @@ def _key(figure: Lines) -> alt.Chart:
     shown = {name: e for name, e in entries.items() if figure.rows.select(e[3].count()).item()}
     guide = legend(None, orient="top", columns=3 if len(figure.panels) == 1 else 6, offset=8)
     channels = {
-        channel: {
-            "field": "role",
-            "type": "nominal",
-            "scale": {"domain": list(shown), "range": [entry[index] for entry in shown.values()]},
-            "legend": guide,
-        }
-        for index, channel in enumerate(("shape", "stroke", "fill"))
+        name: categories("role", [*shown], {"range": [e[i] for e in shown.values()]}, legend=guide)
+        for i, name in enumerate(("shape", "stroke", "fill"))
     }
-    layer = alt.Chart().mark_point(opacity=1, aria=False).transform_filter("false")
-    key: alt.Chart = layer.encode(**channels)
-    return key
+    return mark("point", "false", opacity=1, **channels)

@@ -17,15 +17,10 @@ _MOST_PANELS_UNASKED = 12
 
 
 class Options(TypedDict, total=False):
-    """What every chart takes.
+    """What every chart takes after its verb's result. `plot` describes them.
 
-    Attributes:
-        color: The key or keys to colour by. `[]` is for none.
-        facet: The key or keys that get a panel for each value. `[]` is for none.
-        title: Replaces the chart's own.
-        width: Of one panel, in pixels.
-        height: Likewise.
-        columns: How many panels stand side by side.
+    Where a chart takes `metrics`, it names those of the result to draw, by default all. Its
+    `max_points` is the most points to draw of one line, and many lines get fewer each.
     """
 
     color: str | Sequence[str] | None
@@ -36,25 +31,26 @@ class Options(TypedDict, total=False):
     columns: int | None
 
 
-def read_for(result: Frame, verb: str, options: Options) -> Table:
+def read_for(result: Frame, verb: str, options: Options, per: Sequence[str] | None = None) -> Table:
+    """The table of a result, in which each group must have one row `per` these columns."""
     check_options(verb, options)
     named = [*(_names(options, "color") or ()), *(_names(options, "facet") or ())]
-    return read(result, verb, also_keys=named)
+    table = read(result, verb, also_keys=named)
+    if per is not None:
+        table.check_one_row_per(*per)
+    return table
 
 
 def check_options(verb: str, options: Options) -> None:
     for name, value in options.items():
         if name not in Options.__annotations__:
-            advice = suggestion(name, [*_own_options(verb), *Options.__annotations__])
+            parameters = signature(getattr(charts, verb)).parameters.values()
+            own = [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
+            advice = suggestion(name, [*own, *Options.__annotations__])
             raise EvalError(f"The chart of {verb} has no option {name}=. {advice}")
         if name in ("width", "height", "columns") and value is not None:
             check_whole(name, value, at_least=1)
     check_title(options.get("title"))
-
-
-def _own_options(verb: str) -> list[str]:
-    parameters = signature(getattr(charts, verb)).parameters.values()
-    return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
 
 
 def check_title(title: object) -> None:
@@ -85,6 +81,11 @@ def asked(table: Table, options: Options, option: Literal["color", "facet"]) -> 
             advice = suggestion(name, known) if known else "It has none: pass by= to the verb."
             raise EvalError(f"{option}={name!r} is not a key of the result. {advice}")
     return [known[name] for name in dict.fromkeys(names) if known[name] in table.keys]
+
+
+def refuse_color(table: Table, options: Options, reason: str) -> None:
+    if asked(table, options, "color"):
+        raise EvalError(f"{reason}. Use facet= for a key.")
 
 
 def all_in_panels(table: Table, options: Options) -> list[Key]:

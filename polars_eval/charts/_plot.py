@@ -1,7 +1,5 @@
 """`plot`: the chart that fits a result."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How a metric is spread over the queries."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Unpack
 
@@ -14,7 +12,7 @@ from polars_eval.charts._lines import panel_per_metric, points_per_line
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import key_text, metric_columns
 from polars_eval.charts._text import shortened
-from polars_eval.charts._theme import Chart, alt, axis
+from polars_eval.charts._theme import Chart, axis, numbers
 
 _MOST_POINTS = 100
 _WEIGHT, _VALUE = pl.col("weight"), pl.col("y")
@@ -27,10 +25,6 @@ def query_metrics(
 
     A mean hides whether all queries are middling or many fail outright. Point at a line for a
     query that stands there.
-
-    Args:
-        result: From `query_metrics`.
-        metrics: Which to draw. Default: all.
     """
     frame = to_lazy(result).collect()
     queries, groups = _by_group(frame)
@@ -50,9 +44,8 @@ def query_metrics(
     if unjudged := frame[chosen[0]].null_count():
         figure.notes.append(f"Left out: {unjudged:,} of {len(frame):,} rows, with nothing relevant")
     layers = figure.summarise("mean", "mean", left=True)
-    scale = alt.Scale(domain=[0, 1], padding=6, nice=False)
-    x = alt.X("x:Q", scale=scale, axis=axis("Queries, best first", format="%", tickCount=5))
-    y = figure.metric_axis().scale(scale)
+    x = numbers("x", axis("Queries, best first", format="%", tickCount=5), domain=[0, 1], padding=6)
+    y = figure.metric_axis() | {"scale": x["scale"]}
     tips = {"query": "Query", "x": "Share at least as good", "y": "Value", "mean": "Mean"}
     layers += figure.marks(x, y, tips, interpolate="step-before")
     return figure.finish(layers, "Ranking quality by query", figure.square())

@@ -1,39 +1,75 @@
-"""The critical-difference diagram (Demšar, 2006)."""
-
-from __future__ import annotations
+"""Models in order: the leaderboard, and the critical-difference diagram (Demšar, 2006)."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import ceil
-from typing import Any, Unpack
+from typing import Unpack
 
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._verb import Frame
-from polars_eval.charts._figure import Figure
-from polars_eval.charts._options import Options, asked, read_for
+from polars_eval.charts._dots import Dots
+from polars_eval.charts._figure import SIZES, Figure
+from polars_eval.charts._options import Options, read_for, refuse_color
 from polars_eval.charts._table import check_room
 from polars_eval.charts._text import p_text, shortened
-from polars_eval.charts._theme import INK, MUTED, PALETTE, Chart, alt, axis
+from polars_eval.charts._theme import (
+    GRID,
+    INK,
+    MUTED,
+    PALETTE,
+    Chart,
+    Spec,
+    axis,
+    datum,
+    expr,
+    mark,
+    numbers,
+)
 
 _MOST_MODELS = 60
-_HIDDEN: dict[str, Any] = {
-    "title": None,
-    **dict.fromkeys(("domain", "grid", "labels", "ticks"), False),
-}
-_BAR_STEP, _NAME_STEP = 9, 20  # pixels
+_BAR_STEP, _NAME_STEP, _RANK_TRACK = 9, 20, 140  # pixels
+
+
+def leaderboard(result: Frame, **options: Unpack[Options]) -> Chart:
+    """Each model's estimate with its interval, and beside it the ranks that it may have."""
+    table = read_for(result, "leaderboard", options, per=["metric"]).renamed(estimate="value")
+    if options.get("color") is None:  # a rank means something within its own group alone
+        options["color"] = []
+    options["columns"] = options.get("columns") or 1
+    options["width"] = options.get("width") or 300
+    figure = Dots(table, options, rows="model")
+    ranks = figure.rows.select("rank", "rank_lower", "rank_upper")
+    texts = (best and f"{rank:.0f} [{best:.0f}, {worst:.0f}]" for rank, best, worst in ranks.rows())
+    last = ranks.select(pl.max_horizontal(pl.all()).max()).item() or 1
+    start, step = figure.width + figure.margin + 12, min(20, _RANK_TRACK / last)
+    figure.add(
+        ranks=pl.Series(texts, dtype=pl.String),
+        place=start + step * (pl.col("rank") - 0.5),
+        first=start + step * (pl.col("rank_lower") - 1),
+        last=start + step * pl.col("rank_upper"),
+    )
+    end, color = start + step * last, figure.color()
+    track = partial(figure.layer, "rule", "datum.ranks", strokeWidth=8)
+    text: Spec = {"align": "left", "fontSize": 11, "color": INK}
+    over = [
+        track(x=start, x2=end, color=GRID),
+        track(x=expr("datum.first"), x2=expr("datum.last"), color=color, strokeOpacity=0.4),
+        track(x=expr("datum.place - 1.5"), x2=expr("datum.place + 1.5"), color=color),
+        figure.layer("text", "datum.ranks", text="ranks:N", x=end + 8, **text),
+        mark("text", "datum.opens_panel", text="Rank [best, worst]", x=start, y=-8, **text),
+    ]
+    figure.notes.append(
+        "Lines: confidence intervals. Bars: the ranks that paired tests leave open."
+    )
+    return figure.draw("Leaderboard", {"ranks": "Rank", **SIZES}, over=over)
 
 
 def rank_models(result: Frame, **options: Unpack[Options]) -> Chart:
-    """Models on an axis of mean rank. A bar joins those closer than the critical difference.
-
-    Args:
-        result: From `rank_models`. Keys become panels.
-    """
-    table = read_for(result, "rank_models", options)
-    table.check_one_row_per("model")
-    if asked(table, options, "color"):
-        raise EvalError("A critical-difference diagram has no colours. Use facet= for a key.")
+    """Models on an axis of mean rank. A bar joins those closer than the critical difference."""
+    table = read_for(result, "rank_models", options, per=["model"])
+    refuse_color(table, options, "A critical-difference diagram has no colours")
     ranked = table.rows.drop_nulls("mean_rank").sort("group", "mean_rank", maintain_order=True)
     if ranked.is_empty():
         raise EvalError("No model has a mean rank: no data set has a value for every model.")
@@ -43,48 +79,32 @@ def rank_models(result: Frame, **options: Unpack[Options]) -> Chart:
     last = max(most, ceil(max(ranked["mean_rank"])), 2)
     rows = pl.concat(_laid_out(group, last) for group in groups)
     figure = Figure(table.with_rows(rows), options, [], table.keys)
+    figure.counted = "data sets"
     figure.notes.append("A bar joins models that Nemenyi's test does not tell apart")
     size = figure.size(max(400, 14 * last), int(max(rows["foot"])) + 4)
 
-    x = alt.X(
-        "mean_rank:Q",
-        scale=alt.Scale(domain=[1, last], nice=False, zero=False),
-        axis=axis(
-            "Mean rank (1 is best)",
-            orient="top",
-            grid=False,
-            domain=True,
-            domainColor=INK,
-            ticks=True,
-            tickMinStep=1,
-            tickCount=min(last, 15),
-            format="d",
-            labelFlush=False,
-        ),
-    )
-    pixels = alt.Scale(domain=[0, max(rows["foot"]) + 4], reverse=True, nice=False)
-    y = alt.Y("depth:Q", scale=pixels, axis=alt.Axis(**_HIDDEN))
-    base = alt.Chart().encode(y=y)
-    tips = figure.tooltip(
-        {"model": "Model", "mean_rank": "Mean rank", "critical_difference": "Critical difference"}
-    )
-    named = base.encode(tooltip=tips)
-    sides: list[tuple[Any, int, int]] = [("right", -6, 1), ("left", 6, last)]
+    guide = axis("Mean rank (1 is best)", orient="top", grid=False, domain=True, domainColor=INK)
+    guide |= {"ticks": True, "tickMinStep": 1, "tickCount": min(last, 15), "format": "d"}
+    x = numbers("mean_rank", guide | {"labelFlush": False}, domain=[1, last], padding=0)
+    y = numbers("depth", None, domain=[0, max(rows["foot"]) + 4], reverse=True, padding=0)
+    tips = {
+        "model": "Model",
+        "mean_rank": "Mean rank",
+        "critical_difference": "Critical difference",
+    }
+    named = partial(mark, x=x, y=y, tooltip=figure.tooltip(tips), color=MUTED)
+    name = partial(named, "text", x="edge:Q", text="name:N", color=INK, fontSize=12)
+    bar: Spec = {"color": PALETTE[0], "strokeWidth": 4, "strokeCap": "round"}
+    foot = partial(mark, where="datum.opens_panel", x="start:Q", y=y | {"field": "foot"})
     layers = [
-        named.mark_rule(color=MUTED).encode(x=x, y2=alt.datum(0)),
-        named.mark_rule(color=MUTED).encode(x=x, x2="edge:Q"),
-        named.mark_circle(color=INK, size=36, opacity=1).encode(x=x, y=alt.datum(0)),
-        *(
-            named.mark_text(align=align, dx=dx, color=INK, fontSize=12)
-            .encode(x="edge:Q", text="name:N")
-            .transform_filter(f"datum.edge == {edge}")
-            for align, dx, edge in sides
-        ),
-        alt.Chart()
-        .mark_rule(color=PALETTE[0], strokeWidth=4, strokeCap="round")
-        .encode(x=x, x2="bar_end:Q", y="bar_depth:Q")
-        .transform_filter("isValid(datum.bar_end)"),
-        *_scale_bar(),
+        named("rule", y2=datum(0)),
+        named("rule", x2="edge:Q"),
+        named("circle", y=datum(0), color=INK, size=36, opacity=1),
+        name("datum.edge == 1", align="right", dx=-6),
+        name("datum.edge != 1", align="left", dx=6),
+        mark("rule", "datum.bar_end", x=x, x2="bar_end:Q", y=y | {"field": "bar_depth"}, **bar),
+        foot("rule", x2="reach:Q", color=INK, strokeWidth=2),
+        foot("text", text="verdict:N", align="left", dy=-10, color=MUTED, fontSize=11, aria=True),
     ]
     return figure.finish(layers, "Critical difference", size, columns=1)
 
@@ -122,11 +142,3 @@ def _bar_ends(ranks: Sequence[float], reach: float | None) -> list[float | None]
         ends.append(ranks[within] if within > max(index, covered) else None)
         covered = max(covered, within)
     return ends
-
-
-def _scale_bar() -> list[alt.Chart]:
-    base = alt.Chart().encode(x="start:Q", y="foot:Q").transform_filter("datum.opens_panel")
-    return [
-        base.mark_rule(color=INK, strokeWidth=2).encode(x2="reach:Q"),
-        base.mark_text(align="left", dy=-10, color=MUTED, fontSize=11).encode(text="verdict:N"),
-    ]

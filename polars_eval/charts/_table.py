@@ -65,14 +65,23 @@ class Table:
     def with_rows(self, rows: pl.DataFrame) -> "Table":
         return replace(self, rows=rows)
 
+    def renamed(self, **names: str) -> "Table":
+        return self.with_rows(self.rows.rename(names))
+
+    def showing(self, keys: Sequence[Key]) -> "Table":
+        """With these keys among the marks and not in the subtitle, though they have one value."""
+        fixed = tuple(key for key in self.fixed if key not in keys)
+        return replace(self, keys=(*self.keys, *(k for k in self.fixed if k in keys)), fixed=fixed)
+
+    def keys_named(self, *names: str) -> list[Key]:
+        return [key for key in (*self.keys, *self.fixed) if key.name in names]
+
     def with_key(self, name: str, values: Sequence[str], texts: Sequence[str]) -> "Table":
         """Make a key of the verb's own text column `name`, showing `values` as `texts`."""
         key = Key(name, name, tuple(distinct(texts)))
         shown = pl.col(name).replace_strict(values, key.values, return_dtype=pl.Enum(key.values))
-        table = self.with_rows(self.rows.with_columns(shown))
-        if len(values) > 1:
-            return replace(table, keys=(*self.keys, key))
-        return replace(table, fixed=(*self.fixed, key))
+        table = replace(self, rows=self.rows.with_columns(shown), fixed=(*self.fixed, key))
+        return table.showing([key] if len(values) > 1 else [])
 
     def with_metric_key(self) -> "Table":
         names = self.rows["metric"].unique(maintain_order=True).to_list()
@@ -132,6 +141,12 @@ def is_overall(name: str) -> bool:
     """Whether a metric comes from all classes at once, whatever the average."""
     metric = metric_named(name)
     return metric is not None and metric.overall
+
+
+def direction(name: str) -> bool | None:
+    """Whether higher is better. None where neither is, or the metric is not known."""
+    metric = metric_named(name)
+    return False if name in COST_COLUMNS else metric and metric.higher_is_better
 
 
 def is_rate(name: str, values: pl.Series) -> bool:

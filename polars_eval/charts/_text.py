@@ -90,6 +90,18 @@ def interval_text(
     return f"{estimate} [{_written(low, style)}, {_written(high, style)}]"
 
 
+def figures(rows: pl.DataFrame, sign: str = "") -> pl.Series:
+    """Each `value` as text, with its interval where it has one."""
+    ends = [rows[end] if end in rows else [None] * len(rows) for end in ("lower", "upper")]
+    return pl.Series(
+        interval_text(v, a, b, sign) for v, a, b in zip(rows["value"], *ends, strict=True)
+    )
+
+
+def span_text(low: object, high: object, style: str = "") -> str:
+    return " to ".join(dict.fromkeys(format(end, style) for end in (low, high)))
+
+
 def _style(ends: Sequence[float], *between: float) -> str:
     """With more decimals where a rate would pass for 1, or an interval for a point."""
     size = max((abs(end) for end in ends if isfinite(end)), default=0) or 1

@@ -1,10 +1,16 @@
-"""The look. It is set on each mark and guide, because a chart with a `config` cannot be nested."""
+"""Marks, channels and guides, in the charts' look.
 
-from __future__ import annotations
+The look is set on each, because a chart with a `config` cannot be nested. They hold plain
+Vega-Lite, since Altair's own objects are slow to build and are copied whenever charts combine.
+"""
 
+import re
 from collections.abc import Sequence
 from importlib import import_module
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
 
 from polars_eval.charts._text import inert, verbatim
 
@@ -21,11 +27,17 @@ else:
 __all__ = ["alt"]
 
 Chart: TypeAlias = "alt.LayerChart | alt.FacetChart"
+Layer: TypeAlias = "alt.Chart"
+Spec: TypeAlias = dict[str, Any]
 
 
-def _adaptive(on_light: str, on_dark: str) -> Any:
+def expr(code: str) -> Spec:
+    return {"expr": code}
+
+
+def _adaptive(on_light: str, on_dark: str) -> Spec:
     """A colour that Vega picks as it draws, since a theme may be applied only then."""
-    return {"expr": f"luminance(background) < 0.2 ? '{on_dark}' : '{on_light}'"}
+    return expr(f"luminance(background) < 0.2 ? '{on_dark}' : '{on_light}'")
 
 
 # Okabe and Ito's colours but for yellow, which is faint on white, then three of Paul Tol's.
@@ -41,94 +53,104 @@ PALETTE: tuple[Any, ...] = (
 DARK_INK = "#1f2933"
 INK, MUTED = _adaptive(DARK_INK, "#f2f4f7"), _adaptive("#52606d", "#c3cbd4")
 GUIDE, GRID = "#9aa5b1", _adaptive("#e9edf1", "#4a5058")
-PAPER: Any = {"expr": "luminance(background) < 0.2 ? background : 'white'"}
+PAPER = expr("luminance(background) < 0.2 ? background : 'white'")
 
 # Labels are shortened in the middle beforehand. Vega would cut the end, where names differ.
-_TYPE: dict[str, Any] = {
-    "labelColor": MUTED,
-    "labelFontSize": 11,
-    "labelLimit": 0,
-    "titleColor": INK,
-    "titleFontSize": 12,
-    "titleFontWeight": "normal",
-}
+_TYPE: Spec = {"labelColor": MUTED, "labelFontSize": 11, "labelLimit": 0}
+_TYPE |= {"titleColor": INK, "titleFontSize": 12, "titleFontWeight": "normal"}
+# By default the title stands 200 pixels out at most, over longer labels.
+_AXIS: Spec = {"maxExtent": 1000, "labelPadding": 6, "titlePadding": 8}
+_AXIS |= {"domain": False, "ticks": False, "gridColor": GRID}
+HEADER = _TYPE | {"labelColor": INK, "labelFontSize": 12, "labelFontWeight": "bold"}
+_KINDS = {"Q": "quantitative", "N": "nominal", "O": "ordinal", "T": "temporal"}
 
 
-_AXIS: dict[str, Any] = {
-    "domain": False,
-    "ticks": False,
-    "gridColor": GRID,
-    "labelPadding": 6,
-    "titlePadding": 8,
-    "maxExtent": 1000,  # by default the title stands 200 pixels out at most, over longer labels
-}
+def mark(kind: str, where: str = "", **settings: Any) -> Layer:
+    """A layer of the rows that meet the Vega expression `where`.
+
+    A setting is a channel if it is one, or names a field as "x:Q" does. Any other is a style.
+    """
+    style, channels = {"type": kind, "aria": "tooltip" in settings}, alt.FacetedEncoding()
+    for name, value in settings.items():
+        if isinstance(value, str) and re.fullmatch(r"\w+:[QNOT]", value):
+            channels[name] = {"field": value[:-2]} if name in ("x2", "y2") else field(value)
+        elif name in ("tooltip", "detail") or (isinstance(value, dict) and "expr" not in value):
+            channels[name] = value
+        else:
+            style[name] = value
+    parts: Spec = {"transform": [{"filter": where}]} if where else {}
+    return alt.Chart(**parts | {"mark": style, "encoding": channels})
 
 
-def axis(title: str | None, **changes: Any) -> alt.Axis:
-    return alt.Axis(title=title and inert(title), **(_TYPE | _AXIS | changes))
+def field(name: str, **settings: Any) -> Spec:
+    """The channel of a field, which is named with its type, as in "x:Q"."""
+    return {"field": name[:-2], "type": _KINDS[name[-1]], **settings}
 
 
-def value_axis(title: str | None, ticks: int, **changes: Any) -> alt.Axis:
+def numbers(name: str, guide: Spec | None, **scale: Any) -> Spec:
+    """A field on an axis that spans its values, with a margin so that a mark on an edge shows."""
+    usual = {"zero": False, "nice": False, "padding": 8}
+    return field(f"{name}:Q", axis=guide, scale=usual | scale)
+
+
+def categories(name: str, values: Sequence[str], scale: Spec | None = None, **guide: Any) -> Spec:
+    """A field of these texts in this order, whether or not each has a mark."""
+    domain = [verbatim(value) for value in values]
+    return field(f"{name}:N", scale={"domain": domain, **(scale or {})}, **guide)
+
+
+def datum(value: float) -> Spec:
+    return {"datum": value}
+
+
+def when(test: str | Spec, then: Any, otherwise: Any) -> Spec:
+    return {"condition": {"test": test, "value": then}, "value": otherwise}
+
+
+def axis(title: str | None, **changes: Any) -> Spec:
+    return _TYPE | _AXIS | {"title": title and inert(title)} | changes
+
+
+def value_axis(title: str | None, ticks: int, **changes: Any) -> Spec:
     """For a range that the data set. Vega would label a range of one value, 0.7, as "1"."""
     rounded = "datum.value % 1 && !test(regexp('[.e]'), datum.label)"
     label = f"{rounded} ? format(datum.value, ',.4~r') : datum.label"
-    return axis(
-        title, tickCount=ticks, labelExpr=label, labelFlush=False, labelSeparation=4, **changes
-    )
+    usual = axis(title, tickCount=ticks, labelExpr=label, labelFlush=False, labelSeparation=4)
+    return usual | changes
 
 
-def legend(title: str | None, **changes: Any) -> alt.Legend:
-    return alt.Legend(title=title and inert(title), **(_TYPE | changes))
+def legend(title: str | None, **changes: Any) -> Spec:
+    return _TYPE | {"title": title and inert(title)} | changes
 
 
-def header() -> alt.Header:
-    return alt.Header(
-        title=None,
-        labelColor=INK,
-        labelFontSize=12,
-        labelFontWeight="bold",
-        labelLimit=0,
-        labelPadding=6,
-    )
+def heading(text: str, notes: Sequence[str] = (), size: int = 15) -> "alt.TitleParams":
+    style: Spec = {"anchor": "start", "color": INK, "fontSize": size, "offset": 12}
+    style |= {"subtitleColor": MUTED, "subtitleFontSize": 11, "subtitleLineHeight": 15}
+    subtitle = [inert(note) for note in notes] or alt.Undefined
+    return alt.TitleParams(verbatim(text), subtitle=subtitle, subtitlePadding=5, **style)
 
 
-def heading(text: str, notes: Sequence[str] = (), size: int = 15) -> alt.TitleParams:
-    return alt.TitleParams(
-        verbatim(text),
-        subtitle=[inert(note) for note in notes] or alt.Undefined,
-        anchor="start",
-        color=INK,
-        fontSize=size,
-        offset=12,
-        subtitleColor=MUTED,
-        subtitleFontSize=11,
-        subtitleLineHeight=15,
-        subtitlePadding=5,
-    )
+def notice(title: str, text: str, wrap_at: int = 90) -> Chart:
+    """Words that stand in the place of a chart."""
+    blank = alt.layer(mark("point", opacity=0), data=pl.DataFrame({"blank": [0]}))
+    words = heading(title, wrap(text, wrap_at))
+    chart: Chart = blank.properties(title=words, width=250, height=1, view={"stroke": None})
+    return chart
 
 
-def categories(values: Sequence[str], **settings: Any) -> alt.Scale:
-    """A scale of these texts in this order, whether or not each has a mark."""
-    return alt.Scale(domain=[verbatim(value) for value in values], **settings)
-
-
-def unit_axes(x_title: str, y_title: str, end: float = 1) -> tuple[alt.X, alt.Y]:
-    """The fields `x` and `y`, from 0 to `end`, with a margin so that a curve on an edge shows."""
-    scale = alt.Scale(domain=[0, end], padding=6, nice=False)
+def unit_axes(x_title: str, y_title: str, end: float = 1) -> tuple[Spec, Spec]:
+    """The fields `x` and `y`, from 0 to `end`."""
     values = [end * step / 5 for step in range(6)]
     ticks = {"values": values, "tickCount": 6, "format": ".1f" if end == 1 else ".3~r"}
-    return (
-        alt.X("x:Q", scale=scale, axis=axis(x_title, **ticks)),
-        alt.Y("y:Q", scale=scale, axis=axis(y_title, **ticks)),
-    )
+    x, y = axis(x_title, **ticks), axis(y_title, **ticks)
+    return numbers("x", x, domain=[0, end], padding=6), numbers("y", y, domain=[0, end], padding=6)
 
 
-def guide_line(**channels: Any) -> alt.Chart:
+def guide_line(**settings: Any) -> Layer:
     """A dashed line to read the marks against, once in each panel."""
-    rule = alt.Chart().mark_rule(color=GUIDE, strokeDash=[4, 4], aria=False)
-    line: alt.Chart = rule.encode(**channels).transform_filter("datum.opens_panel")
-    return line
+    usual: Spec = {"where": "datum.opens_panel", "color": GUIDE, "strokeDash": [4, 4]}
+    return mark("rule", **usual | settings)
 
 
-def diagonal(end: float = 1) -> alt.Chart:
-    return guide_line(x=alt.datum(0), y=alt.datum(0), x2=alt.datum(end), y2=alt.datum(end))
+def diagonal(end: float = 1) -> Layer:
+    return guide_line(x=datum(0), y=datum(0), x2=datum(end), y2=datum(end))

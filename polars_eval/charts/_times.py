@@ -1,12 +1,11 @@
 """Windows of time along the x axis."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval.charts._lines import in_line_order
-from polars_eval.charts._theme import alt, axis
+from polars_eval.charts._text import span_text
+from polars_eval.charts._theme import Spec, axis, field
 
 MOST_DOTS = 60
 _GROUP = pl.col("group")
@@ -39,23 +38,16 @@ def position(times: pl.Series) -> pl.Series:
     return (times if times.dtype.is_numeric() else times.dt.epoch("ms")).cast(pl.Float64)
 
 
-def time_axis(rows: pl.DataFrame, edge: str, width: int) -> alt.X:
+def time_axis(rows: pl.DataFrame, edge: str, width: int) -> Spec:
     dtype = rows[edge].dtype
     lone = rows["x"].n_unique() == 1  # an axis of no length has no ticks
     ends = position(pl.concat([rows["start"], rows["end"]])) if lone else rows["x"]
-    scale = alt.Scale(
-        domain=[min(ends), max(ends)],
-        type="linear" if dtype.is_numeric() else "utc",
-        padding=8,
-        nice=False,
-    )
+    kind, name = ("linear", "x:Q") if dtype.is_numeric() else ("utc", "x:T")
+    scale = {"domain": [min(ends), max(ends)], "type": kind, "padding": 8, "nice": False}
     zone = getattr(dtype, "time_zone", None)
     title = f"Window {edge}" + (f" ({zone})" if zone else "")
-    return alt.X(
-        "x:Q" if dtype.is_numeric() else "x:T",
-        scale=scale,
-        axis=axis(title, tickCount=width // 80, labelOverlap=True, labelSeparation=8),
-    )
+    guide = axis(title, tickCount=width // 80, labelOverlap=True, labelSeparation=8)
+    return field(name, scale=scale, axis=guide)
 
 
 def span_note(rows: pl.DataFrame, edge: str) -> list[str]:
@@ -63,7 +55,7 @@ def span_note(rows: pl.DataFrame, edge: str) -> list[str]:
     if rows[edge].dtype.is_numeric():
         return []
     days = rows.select(pl.col("start").min(), pl.col(edge).max().alias("last")).cast(pl.Date)
-    return [" to ".join(dict.fromkeys(map(str, days.row(0))))]
+    return [span_text(*days.row(0))]
 
 
 def bounds_as_text() -> pl.Expr:

@@ -1,7 +1,5 @@
 """Metrics as lines: over time, and against the size of the training set."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Unpack
 
@@ -22,7 +20,7 @@ from polars_eval.charts._lines import (
 )
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
-from polars_eval.charts._theme import PAPER, Chart, alt, axis
+from polars_eval.charts._theme import Chart, Layer, Spec, axis, numbers
 from polars_eval.charts._times import MOST_DOTS, along_time, bounds_as_text, span_note, time_axis
 
 
@@ -40,15 +38,11 @@ def over_time(
     result's own time zone, wherever the chart is opened. With `level`, the intervals are bands.
 
     Args:
-        result: From `over_time`.
-        metrics: Which of the result's metrics to draw. Default: all.
-        max_points: The most points to draw of one line. Many lines get fewer each.
         min_labelled: A point is hollow where its value counts less than this share of the window's
             rows, as when labels are late.
     """
     check_share("min_labelled", min_labelled, example=0.9)
-    table = read_for(result, "over_time", options)
-    table.check_one_row_per("end")
+    table = read_for(result, "over_time", options, per=["end"])
     table, ends = _without_ends(table)
     names = table.choose(metrics)
     rows, edge = along_time(table.rows)
@@ -72,7 +66,7 @@ def over_time(
     tips = {"start": "From", "end": "Until", "y": "Value", **BOUNDS, **SIZES}
     lines = figure.interval_band(x)
     lines += figure.marks(x, y, tips, dots=rows["x"].n_unique() <= MOST_DOTS)
-    lines += _incomplete(figure, x, y, min_labelled)
+    lines += _incomplete(figure, x, min_labelled)
     return figure.finish(lines, "Metrics over time", size, columns=2, own_scale=figure.own_y)
 
 
@@ -89,7 +83,7 @@ def _needs_truth(name: str) -> bool:
     return metric is None or metric.needs_truth
 
 
-def _incomplete(figure: Lines, x: alt.X, y: alt.Y, min_labelled: float) -> list[alt.Chart]:
+def _incomplete(figure: Lines, x: Spec, min_labelled: float) -> list[Layer]:
     """Rings at the windows whose value rests on too few of their rows."""
     if "n" not in figure.rows or "n_missing" not in figure.rows:
         return []
@@ -102,23 +96,15 @@ def _incomplete(figure: Lines, x: alt.X, y: alt.Y, min_labelled: float) -> list[
         f"Hollow: over {100 * (1 - min_labelled):.3g}% of the rows are left out, as when labels "
         "have yet to arrive. The value may be far off."
     )
-    rings = alt.Chart().mark_point(size=60, fill=PAPER, strokeWidth=1.5, aria=False)
-    rings = rings.encode(x=x, y=y, color=figure.color(), opacity=figure.opacity())
-    return [rings.transform_filter("datum.partial")]
+    return [figure.rings("datum.partial", x, 60, 1.5)]
 
 
 def learning_curve(result: Frame, **options: Unpack[Options]) -> Chart:
-    """Training and validation results against the size of the training set, a panel per model.
-
-    Args:
-        result: From `learning_curve`.
-    """
-    table = read_for(result, "learning_curve", options)
-    table.check_one_row_per("metric", "n_train")
+    """Training and validation results against the size of the training set, a panel per model."""
+    table = read_for(result, "learning_curve", options, per=["metric", "n_train"])
     rows = table.rows.rename({"n_train": "x", "mean": "y"}).sort("group", "x", maintain_order=True)
     figure = panel_per_metric(table.with_rows(rows).with_metric_key(), options, color="split")
-    scale = alt.Scale(zero=False, padding=8, nice=False)
-    x = alt.X("x:Q", scale=scale, axis=axis("Training rows", tickCount=5, tickMinStep=1))
+    x = numbers("x", axis("Training rows", tickCount=5, tickMinStep=1))
     band = []
     if "std" in rows:
         band.append(figure.band(x))

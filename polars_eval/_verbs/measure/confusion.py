@@ -56,9 +56,10 @@ def confusion(
         top: Give only each group's heaviest cells off the diagonal, so many at most, falling.
 
     Returns:
-        Every cell, zeros too: the keys, `truth`, `pred`, `n`, `weight`, `rate` and the group's
-        `n_missing`. A null class is "not the positive class", where no single label names that, or
-        no answer. A multilabel log has four cells for each `label`, of Booleans.
+        Every cell, zeros too: the keys, `truth`, `pred`, `n`, `weight`, `rate`, whether the truth
+        `is_positive` (null without such a class) and the group's `n_missing`. A null class is "not
+        the positive class", where no single label names that, or no answer. A multilabel log has
+        four cells for each `label`, of Booleans.
     """
     check_option("normalize", normalize, ("truth", "pred", "all"))
     inputs = Inputs.among(locals())
@@ -81,9 +82,14 @@ def _cells(normalize: str, top: int | None, reading: Reading) -> pl.DataFrame:
     if top is None:
         cells = join(_grid(reading), cells, cell).with_columns(pl.col("n", "weight").fill_null(0))
     cells = _heaviest_errors(_with_rate(cells, keys, normalize), keys, ["truth", "pred"], top)
+    is_positive = truth == pl.lit(reading.positive, pl.UInt32)
     labels = pl.lit(reading.log.classes.series([*reading.classes, None]))
     return reading.with_sizes(
-        run(cells.with_columns(truth=labels.gather(truth), pred=labels.gather(pred)))
+        run(
+            cells.with_columns(
+                truth=labels.gather(truth), pred=labels.gather(pred), is_positive=is_positive
+            )
+        )
     )
 
 
@@ -104,7 +110,7 @@ def _cells_by_label(normalize: str, top: int | None, reading: Reading) -> pl.Dat
     cells = pl.concat(
         table.select(*by_label, truth=truth, pred=pred, n=f"n_{name}", weight=name)
         for name, (truth, pred) in sides.items()
-    ).with_columns(pl.col("n").fill_null(0).cast(pl.Int64))
+    ).with_columns(pl.col("n").fill_null(0).cast(pl.Int64), is_positive="truth")
     cell = ["class", "truth", "pred"]
     cells = in_order(_with_rate(cells, by_label, normalize), [*keys, *cell])
     label = pl.lit(reading.log.classes.series(reading.classes)).gather(pl.col("class"))
