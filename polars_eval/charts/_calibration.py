@@ -46,7 +46,6 @@ def calibration(result: Frame, **options: Unpack[Options]) -> Chart:
     """
     table = read_for(result, "calibration", options, per=["bin_lower", "bin_upper"])
     rows = table.rows.rename({"mean_score": "x", "observed": "y"}).sort("group", "bin_lower")
-    rows = rows.with_columns(n_group=_N.sum().over("group"))
     filled = pl.col("y").is_not_null()
     table = table.with_rows(rows.filter(filled | ~filled.any().over("group")))
     is_fine = rows.select(_IS_UNIFORM & _WIDTH.max().is_between(1e-9, _FINE)).item()

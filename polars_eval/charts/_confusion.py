@@ -65,7 +65,6 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
     panels = all_in_panels(table, options)
     rows, actual, predicted = _named_classes(table.rows)
     share, amount = _share_title(rows), _amount(rows)
-    rows = rows.with_columns(pl.col("^n$").sum().over("group").name.suffix("_group"))
     if len(rows) > MOST_ROWS:  # empty cells look the same undrawn
         rows = rows.filter((_RATE > 0) | pl.col("group").is_first_distinct())
     figure = Figure(table.with_rows(rows), options, [], panels)
@@ -97,7 +96,7 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
     text = partial(
         in_cells, "text", color=when(f"datum.rate > {0.55 * darkest}", "white", DARK_INK)
     )
-    layers += _annotations(text, cell, amount) if has_text else []
+    layers += _annotations(partial(text, yOffset=8 * has_margins), cell, amount) if has_text else []
     if has_margins:
         figure.notes.append(f"Shade and percentage: the {share.lower()}")
         layers += _names_and_margins(figure, text, amount, (width, height))
@@ -133,7 +132,7 @@ def _names_and_margins(
         by_class("False negative", "False positive"),
     )
     figure.add(is_right=_IS_RIGHT, cell=pl.when(_IS_RIGHT).then(right).otherwise(wrong))
-    layers = [text(text="cell:N", fontSize=10, dy=-26)]
+    layers = [text(text="cell:N", fontSize=10, dy=-19)]
     for side, names, place in (
         ("truth", ("Recall", "Specificity"), {"x": size[0] + 10, "align": "left"}),
         ("pred", ("Precision", "NPV"), {"y": size[1] + 20}),
@@ -227,9 +226,14 @@ def _error_bars(table: Table, options: Options) -> Chart:
         table.with_rows(rows.drop("truth", "pred", "n_missing", strict=False)), options, [], panels
     )
     # The errors do not tell how many rows there are in all, and so give no share.
-    if missing := max(table.rows.get_column("n_missing", default=[0])):
-        bound = "Up to " * (table.rows["n_missing"].n_unique() > 1)
-        figure.notes.append(f"{bound}{missing:,.0f} left out for a missing value")
+    missing, listed = (
+        table.rows.get_column(n, default=pl.Series([0])) for n in ("n_missing", "n_group")
+    )
+    if (missing > 0.01 * listed).any():
+        bound = "Up to " * (missing.n_unique() > 1)
+        figure.notes.append(
+            f"{bound}{max(missing):,.0f} of the rows are left out for a missing value"
+        )
 
     size, title = figure.size(200 if panels else 340, 19 * len(names)), _AMOUNTS[amount]
     guide = axis(

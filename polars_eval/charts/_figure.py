@@ -37,6 +37,7 @@ class Figure:
     """A chart's rows, with the fields `color` and `panel`, and the channels that read them."""
 
     counted = "rows"  # what `n` and `n_missing` count
+    palette = PALETTE
 
     def __init__(
         self, table: Table, options: Options, color: Sequence[Key], panels: Sequence[Key]
@@ -90,7 +91,7 @@ class Figure:
         if not self.color_keys and not self.has_legend:
             return {"value": PALETTE[0]}
         shades: Spec = (
-            {"scheme": "viridis"} if len(self.colors) > len(PALETTE) else {"range": PALETTE}
+            {"scheme": "viridis"} if len(self.colors) > len(PALETTE) else {"range": self.palette}
         )
         title = " · ".join(_text.shortened(key.title) for key in self.color_keys) or None
         guide = legend(title, symbolOpacity=1, symbolType="circle", **self.legend)
@@ -156,8 +157,8 @@ class Figure:
             order, header = {"field": "panel_order", "op": "min"}, HEADER | {"labelPadding": 6}
             panel: Any = field("panel:N", sort=order, header=header, title=None)
             chart = chart.facet(alt.Facet(**panel), columns=columns, spacing=22)
-            if len(self.panels) > columns:  # shared, an axis would also stand under an empty place
-                chart = chart.resolve_axis(x="independent")
+            # Shared, an axis would also stand under an empty place, or above a panel's name.
+            chart = chart.resolve_axis(x="independent")
             if own_scale:
                 chart = chart.resolve_scale(**{own_scale: "independent"})
         notes = [*_subtitle(self.table.fixed), *self.notes, *self._left_out()]

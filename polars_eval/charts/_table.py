@@ -186,7 +186,16 @@ def read(result: Frame, verb: str, *, also_keys: Sequence[str] = ()) -> Table:
     columns, keys = _as_text([frame[name] for name in names], len(frame))
     varying = tuple(key for key in keys if len(key.values) > 1)
     fixed = tuple(key for key in keys if len(key.values) == 1)
-    return Table(rows.hstack(columns), varying, fixed, fields)
+    rows = rows.hstack(columns)
+    if kind.has_sizes and "n" in kind.columns and "n" in rows:  # that of a cell or a bin
+        rows = rows.with_columns(n_group=pl.sum("n").over("group"))
+    if "lower" in rows and "upper" in rows:  # an interval with one end is open at the other
+        low, high = pl.col("lower"), pl.col("upper")
+        has_end = pl.when(low.is_not_null() | high.is_not_null())
+        rows = rows.with_columns(
+            has_end.then(low.fill_null(-inf)), has_end.then(high.fill_null(inf))
+        )
+    return Table(rows, varying, fixed, fields)
 
 
 def metric_columns(schema: pl.Schema, kind: Result) -> list[str]:

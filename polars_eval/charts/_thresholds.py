@@ -39,6 +39,8 @@ from polars_eval.charts._text import in_sentence, number, readable, span_text
 from polars_eval.charts._theme import (
     GUIDE,
     INK,
+    MUTED,
+    PALETTE,
     Chart,
     Layer,
     Spec,
@@ -227,18 +229,20 @@ def score_distribution(
     table = read_for(result, "score_distribution", options, per=["truth", "bin_lower"])
     refuse_color(table, options, "The scores are coloured by their true class")
     panels = all_in_panels(table, options)
-    rows = table.rows.sort("^is_positive$", "truth")  # of two classes, the positive is the warm one
+    rows = table.rows.sort("^is_positive$", "truth")  # a positive class comes last
     classes = rows["truth"].unique(maintain_order=True).to_list()
     table = table.with_rows(rows).with_key("truth", classes, list(map(class_text, classes)))
     figure = Figure(table, options, table.keys_named("truth"), panels)
+    if len(classes) == 2:  # not the colours that two models have beside it
+        figure.palette = MUTED, PALETTE[7]
     figure.legend = {"orient": "top", "titleOrient": "left", "columns": 8, "offset": 8}
     size = figure.size(*((560, 240) if len(figure.panels) == 1 else (400, 180)))
     tallest = max(rows["share"])
     scale = "sqrt" if tallest > _TOWERING else "linear"
     title = "Share of the class" + " (square root)" * (scale == "sqrt")
     guide = axis(title, format=".1~%", tickCount=5)
-    y = numbers("share", guide, type=scale, domain=[0, 1.25 * tallest], padding=0)
-    x = numbers("bin_lower", value_axis("Score", size[0] // 70, grid=False), padding=0)
+    y = numbers("share", guide, type=scale, domain=[0, 1.05 * tallest], padding=0)
+    x = numbers("bin_lower", value_axis("Score", size[0] // 70, grid=False))
     tips = {"bin_lower": "Scores from", "bin_upper": "Scores to", "n": "Rows", "share": "Share"}
     bars = partial(figure.colored, "rect", x=x, x2="bin_upper:Q", y=y, y2=datum(0))
     every = bars(opacity=0.5 if threshold is None else 0.28, tooltip=figure.tooltip(tips))
@@ -268,17 +272,16 @@ def _errors(
     )
     shares = pl.Series(span_text(*ends, ".1%") for ends in sums.iter_rows())
     name = pl.when(is_positive).then(pl.lit("Misses")).otherwise(pl.lit("False alarms"))
+    of_class = " in " + pl.col("color").cast(pl.String) if len(figure.colors) > 2 else ""
     is_first = pl.col("color").is_first_distinct().over("panel")
     figure.add(
         is_wrong=maybe,
         wrong_from=pl.when(is_positive).then(lower).otherwise(lower.clip(threshold)),
         wrong_to=pl.when(is_positive).then(upper.clip(None, threshold)).otherwise(upper),
-        errors=pl.when(is_first).then(
-            name + ": " + shares + " of " + pl.col("color").cast(pl.String)
-        ),
-        depth=14 * pl.col("color").rank("dense").over("panel", "is_positive") - 4,
+        errors=pl.when(is_first).then(name + of_class + ": " + shares),
+        depth=4 - 14 * pl.col("color").rank("dense").over("panel", "is_positive").cast(pl.Int64),
     )
-    figure.notes.append(f"Dashed: the threshold, {threshold:.6g}. Full colour: the errors.")
+    figure.notes.append(f"Dashed: the threshold, {threshold:.6g}. Solid: the errors of each class.")
     side = "datum.is_positive ? "
     place = {"x": expr(f"{side}6 : {width - 6}"), "align": expr(f"{side}'left' : 'right'")}
     text: Spec = {"text": "errors:N", "y": expr("datum.depth"), "fontWeight": "bold", "aria": True}
