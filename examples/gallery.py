@@ -79,7 +79,7 @@ def each_feature(tumours):
     """Each of the 30 measurements of a tumour is a model, which scores it by that number."""
     names = datasets.load_breast_cancer().feature_names.tolist()
     log = tumours.rename(dict(zip(tumours.columns, names, strict=False)))
-    return pe.compare(log, score=names, positive=0)
+    return {"frame": log, "score": names, "positive": 0}
 
 
 def monitored(flights):
@@ -111,6 +111,8 @@ def results():
         "mean_roc": pe.roc(log, across="fold"),
         "pr": pe.pr(log),
         "confusion": pe.confusion(wine, score={name: f"p_{name}" for name in "ABC"}),
+        "binary_confusion": pe.confusion(one),
+        "score_distribution": pe.score_distribution(flights.filter(model="champion")),
         "mistakes": pe.confusion(guessed, top=10),
         "label_errors": pe.confusion(guessed, traits("y_true"), traits("y_pred"), top=8),
         "group_metrics": pe.group_metrics(log, by="fold", metrics=headline),
@@ -134,7 +136,8 @@ def results():
         "monitor": monitored(flights),
         "intervals": pe.intervals(log, metrics=headline),
         "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),
-        "compare_many": each_feature(tumours),
+        "compare_many": pe.compare(**each_feature(tumours)),
+        "leaderboard": pe.leaderboard(**each_feature(tumours)),
         "weak_segments": pe.weak_segments(
             flights, features=FLIGHT_FEATURES, beyond_score=True, cluster="date"
         ),
@@ -155,4 +158,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs" / "reference" / "images"
     folder.mkdir(exist_ok=True)
     for name, result in results().items():
-        pe.plot(result).save(folder / f"{name}.png", scale_factor=1.5 if name == "roc" else 1)
+        options = {"threshold": 0.3} if name == "score_distribution" else {}
+        pe.plot(result, **options).save(
+            folder / f"{name}.png", scale_factor=1.5 if name == "roc" else 1
+        )

@@ -17,8 +17,9 @@ from polars_eval._report import panels
 from polars_eval._report.evaluation import Evaluation, predictions_of
 from polars_eval._report.notes import under_the_title
 from polars_eval._verb import Frame, method, to_lazy
+from polars_eval.charts._marks import alt
 from polars_eval.charts._options import check_title
-from polars_eval.charts._theme import alt, heading
+from polars_eval.charts._theme import heading
 
 _OWN_COLORS = {"scale": {"color": "independent"}}
 

@@ -21,10 +21,11 @@ from polars_eval._verbs.curves.score_distribution import score_distribution
 from polars_eval._verbs.diagnose.residuals import residuals
 from polars_eval._verbs.measure.confusion import confusion
 from polars_eval._verbs.measure.group_metrics import group_metrics
+from polars_eval.charts._marks import Chart, alt
 from polars_eval.charts._plot import plot
 from polars_eval.charts._table import CrowdedError
 from polars_eval.charts._text import figures, inert, shortened
-from polars_eval.charts._theme import PALETTE, Chart, alt, notice
+from polars_eval.charts._theme import PALETTE, notice
 
 Lines: TypeAlias = "list[list[Chart]]"
 

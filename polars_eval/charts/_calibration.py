@@ -7,24 +7,10 @@ import polars as pl
 from polars_eval._errors import EvalError
 from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._lines import BOUNDS, Lines
+from polars_eval.charts._marks import Chart, Layer, Spec, datum, expr, field, mark, numbers
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._text import shortened
-from polars_eval.charts._theme import (
-    MUTED,
-    Chart,
-    Layer,
-    Spec,
-    axis,
-    datum,
-    diagonal,
-    expr,
-    field,
-    guide_line,
-    mark,
-    numbers,
-    unit_axes,
-    value_axis,
-)
+from polars_eval.charts._theme import MUTED, axis, diagonal, guide_line, unit_axes, value_axis
 from polars_eval.charts._times import position
 
 # The bars of the bin sizes stand below the diagram, in its own units, so that they share its panel.

@@ -8,20 +8,11 @@ from polars_eval._errors import check_whole
 from polars_eval._plans import with_nulls
 from polars_eval._verb import Frame
 from polars_eval.charts._findings import Listing
+from polars_eval.charts._marks import Chart, categories, field, numbers
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import figures, in_sentence, readable
-from polars_eval.charts._theme import (
-    GUIDE,
-    INK,
-    PALETTE,
-    Chart,
-    axis,
-    categories,
-    field,
-    numbers,
-    value_axis,
-)
+from polars_eval.charts._theme import GUIDE, INK, PALETTE, axis, value_axis
 
 _PARTS = {"mix": PALETTE[0], "within": PALETTE[1], "total": GUIDE}
 _DIFF, _PART = pl.col("diff"), pl.col("part")

@@ -6,8 +6,10 @@ from typing import Unpack
 
 import polars as pl
 
+from polars_eval._plans import join
 from polars_eval._verb import Frame
 from polars_eval.charts._figure import Figure
+from polars_eval.charts._marks import Chart, Layer, Spec, categories, expr, field, mark, when
 from polars_eval.charts._options import (
     MOST_PANELS,
     Options,
@@ -17,25 +19,8 @@ from polars_eval.charts._options import (
     refuse_color,
 )
 from polars_eval.charts._table import MOST_ROWS, Key, Table, check_room, class_text
-from polars_eval.charts._text import distinct, shortened
-from polars_eval.charts._theme import (
-    DARK_INK,
-    INK,
-    MUTED,
-    PALETTE,
-    PAPER,
-    Chart,
-    Layer,
-    Spec,
-    axis,
-    categories,
-    expr,
-    field,
-    legend,
-    mark,
-    value_axis,
-    when,
-)
+from polars_eval.charts._text import distinct, shortened, span_text
+from polars_eval.charts._theme import DARK_INK, INK, MUTED, PALETTE, PAPER, axis, legend, value_axis
 
 _MOST_CLASSES, _MOST_BARS = 120, 100
 _SHADES = ["#f4f8fc", "#9ecae1", "#2b7bba", "#08306b"]
@@ -90,12 +75,10 @@ def confusion(result: Frame, *, annotate: bool = True, **options: Unpack[Options
     guide = legend(share, format=".3~p", gradientLength=length, labelOffset=4, tickCount=4)
     undefined = {"test": "!isValid(datum.rate)", "value": _UNDEFINED}
     shade = field("rate:Q", scale=scale, legend=None if has_margins else guide, condition=undefined)
-    layers = [
-        in_cells("rect", color=shade, stroke=PAPER, strokeWidth=min(2, cell / 20), invalid=None)
-    ]
-    text = partial(
-        in_cells, "text", color=when(f"datum.rate > {0.55 * darkest}", "white", DARK_INK)
-    )
+    gap = min(2, cell / 20)
+    layers = [in_cells("rect", color=shade, stroke=PAPER, strokeWidth=gap, invalid=None)]
+    ink = when(f"datum.rate > {0.55 * darkest}", "white", DARK_INK)
+    text = partial(in_cells, "text", color=ink)
     layers += _annotations(partial(text, yOffset=8 * has_margins), cell, amount) if has_text else []
     if has_margins:
         figure.notes.append(f"Shade and percentage: the {share.lower()}")
@@ -127,10 +110,8 @@ def _names_and_margins(
     def by_class(positive: str, negative: str) -> pl.Expr:
         return pl.when(is_positive=1).then(pl.lit(positive)).otherwise(pl.lit(negative))
 
-    right, wrong = (
-        by_class("True positive", "True negative"),
-        by_class("False negative", "False positive"),
-    )
+    right = by_class("True positive", "True negative")
+    wrong = by_class("False negative", "False positive")
     figure.add(is_right=_IS_RIGHT, cell=pl.when(_IS_RIGHT).then(right).otherwise(wrong))
     layers = [text(text="cell:N", fontSize=10, dy=-19)]
     for side, names, place in (
@@ -141,11 +122,8 @@ def _names_and_margins(
         figure.add(by_class(*names).alias(f"{side}_name"), rate.alias(f"{side}_rate"))
         margin = partial(text, "datum.is_right", **place)
         layers.append(margin(text=f"{side}_name:N", fontSize=11, color=MUTED, dy=-7))
-        layers.append(
-            margin(
-                text=_percent(f"{side}_rate", 1), fontSize=13, fontWeight="bold", color=INK, dy=8
-            )
-        )
+        percent = _percent(f"{side}_rate", 1)
+        layers.append(margin(text=percent, fontSize=13, fontWeight="bold", color=INK, dy=8))
     return layers
 
 
@@ -182,9 +160,8 @@ def _annotations(text: Callable[..., Layer], cell: float, amount: str) -> list[L
     if amount == "rate":
         return [text("datum.rate", text=percent, fontSize=10)]
     value, room = f"datum.{amount}", 1e7 if cell >= 76 else 1e5 if cell >= 48 else 1e4
-    count = expr(
-        f"format({value}, {value} >= {room:.0f} ? '.3~s' : {value} >= 100 ? ',.0f' : '.3~r')"
-    )
+    style = f"{value} >= {room:.0f} ? '.3~s' : {value} >= 100 ? ',.0f' : '.3~r'"
+    count = expr(f"format({value}, {style})")
     if cell < 48:
         return [text(f"{value} > 0", text=count, fontSize=11)]
     return [
@@ -210,44 +187,33 @@ def _error_bars(table: Table, options: Options) -> Chart:
     cell = ["truth", "pred", *([label.field] if label else [])]
     pairs = table.rows.group_by(cell, maintain_order=True).agg(total=pl.col(amount).sum())
     pairs = pairs.sort("total", descending=True, nulls_last=True, maintain_order=True).drop("total")
-    check_room(
-        len(pairs), _MOST_BARS, "bars", "Pass a smaller top= to confusion, or use fewer keys"
-    )
+    advice = "Pass a smaller top= to confusion, or use fewer keys"
+    check_room(len(pairs), _MOST_BARS, "bars", advice)
     names = distinct(_bar_name(*pair) for pair in pairs.rows())
     actual, predicted = (pl.Series(map(class_text, pairs[side])) for side in ("truth", "pred"))
     pairs = pairs.with_columns(pair=pl.Series(names), actual=actual, predicted=predicted)
     panels = [key for key in all_in_panels(table, options) if key != label]
     fields = [key.field for key in panels]
     grid = pairs.join(table.rows.select(fields).unique(), how="cross") if fields else pairs
-    rows = grid.join(
-        table.rows, on=[*cell, *fields], how="left", nulls_equal=True, maintain_order="left"
-    )
-    figure = Figure(
-        table.with_rows(rows.drop("truth", "pred", "n_missing", strict=False)), options, [], panels
-    )
+    rows = join(grid.lazy(), table.rows.lazy(), [*cell, *fields]).collect()
+    figure = Figure(table.with_rows(rows.drop("truth", "pred", "^n_missing$")), options, [], panels)
     # The errors do not tell how many rows there are in all, and so give no share.
-    missing, listed = (
-        table.rows.get_column(n, default=pl.Series([0])) for n in ("n_missing", "n_group")
-    )
-    if (missing > 0.01 * listed).any():
-        bound = "Up to " * (missing.n_unique() > 1)
-        figure.notes.append(
-            f"{bound}{max(missing):,.0f} of the rows are left out for a missing value"
-        )
+    if {"n", "n_missing"} <= set(rows.columns) and (
+        rows["n_missing"] > rows["n_group"] / 100
+    ).any():
+        missing = span_text(rows["n_missing"].min(), rows["n_missing"].max(), ",.0f")
+        figure.notes.append(f"Rows left out for a missing value: {missing}")
 
     size, title = figure.size(200 if panels else 340, 19 * len(names)), _AMOUNTS[amount]
-    guide = axis(
-        "Label" if label else "Actual → predicted", grid=False, labelColor=INK, labelLimit=340
-    )
+    of_rows = "Label" if label else "Actual → predicted"
+    guide = axis(of_rows, grid=False, labelColor=INK, labelLimit=340)
     y = categories("pair", names, {"padding": 0.2, "type": "band"}, axis=guide)
     x = field(f"{amount}:Q", axis=value_axis(title, max(3, size[0] // 70)))
-    tips = figure.tooltip(
-        {"actual": "Actual", "predicted": "Predicted", amount: title, "rate": "Rate"}
-    )
+    tips = {"actual": "Actual", "predicted": "Predicted", amount: title, "rate": "Rate"}
     text = partial(mark, "text", y=y, align="left", dx=4)
     count = field(f"{amount}:Q", format=".1%" if amount == "rate" else ",.4~r")
     layers = [
-        mark("bar", x=x, y=y, color=PALETTE[0], tooltip=tips),
+        mark("bar", x=x, y=y, color=PALETTE[0], tooltip=figure.tooltip(tips)),
         text(x=x, text=count, fontSize=11, color=INK),
         # A pair outside one panel's top may well have occurred there.
         text("!isValid(datum.group)", x=0, text="not listed", fontStyle="italic", color=MUTED),

@@ -17,20 +17,11 @@ from polars_eval.charts._lines import (
     thinned,
     traced,
 )
+from polars_eval.charts._marks import Chart, Layer, Spec, datum, numbers
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
-from polars_eval.charts._theme import (
-    Chart,
-    Layer,
-    Spec,
-    axis,
-    datum,
-    diagonal,
-    guide_line,
-    numbers,
-    unit_axes,
-)
+from polars_eval.charts._theme import axis, diagonal, guide_line, unit_axes
 
 _FPR, _TPR, _FNR = "False positive rate", "True positive rate", "False negative rate"
 _TIPS = {"threshold": "Threshold", "std": "Standard deviation", "n_curves": "Curves"}

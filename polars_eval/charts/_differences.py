@@ -9,22 +9,11 @@ from polars_eval._metrics.registry import IntoMetrics
 from polars_eval._verb import Frame
 from polars_eval.charts._dots import Dots
 from polars_eval.charts._figure import Figure
+from polars_eval.charts._marks import Chart, categories, datum, field, mark
 from polars_eval.charts._options import Options, all_in_panels, read_for
 from polars_eval.charts._table import Table, direction
 from polars_eval.charts._text import distinct, figures, in_sentence, number, p_text, shortened
-from polars_eval.charts._theme import (
-    GRID,
-    PALETTE,
-    PAPER,
-    Chart,
-    axis,
-    categories,
-    datum,
-    field,
-    guide_line,
-    legend,
-    mark,
-)
+from polars_eval.charts._theme import GRID, PALETTE, PAPER, axis, guide_line, legend
 
 _NO_GROUPS = ("model", "split", "average", "label")
 _RATIOS = {"ratio": "value", "ratio_lower": "lower", "ratio_upper": "upper"}

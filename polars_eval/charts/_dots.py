@@ -8,24 +8,11 @@ from typing import Any, Literal
 import polars as pl
 
 from polars_eval.charts._figure import Figure
+from polars_eval.charts._marks import Chart, Layer, Spec, categories, expr, mark, numbers, when
 from polars_eval.charts._options import Options, arrange, asked
 from polars_eval.charts._table import Key, Table, check_room, is_overall, is_rate
 from polars_eval.charts._text import figures, readable, shortened, span_text
-from polars_eval.charts._theme import (
-    INK,
-    PALETTE,
-    PAPER,
-    Chart,
-    Layer,
-    Spec,
-    axis,
-    categories,
-    expr,
-    mark,
-    numbers,
-    value_axis,
-    when,
-)
+from polars_eval.charts._theme import INK, PALETTE, PAPER, axis, value_axis
 
 _MOST_LABELS = 150
 
@@ -51,9 +38,7 @@ class Dots(Figure):
         if overall and any(key.name == "average" for key in table.keys):
             note = "with one class a row, each average is of all classes at once"
             self.notes.append(f"{', '.join(overall)}: {note}")
-        per_line = min(len(self.colors), max(1, 70 // (4 + max(map(len, self.colors)))))
-        # The margin on the right is taken.
-        self.legend = {"orient": "top", "titleOrient": "left", "columns": per_line, "offset": 8}
+        self.legend_on_top()  # the margin on the right is taken
         self.has_legend &= self.row_keys != color
         self.labels = self.label("row", self.row_keys)
         advice = "Keep the rows that matter first, as with sort(...).head(50)"
@@ -61,9 +46,8 @@ class Dots(Figure):
         self.dodged = self.rows.select("panel", "row").is_duplicated().any()
         slots = len(self.colors) if self.dodged else 1
         step = 15 * slots + 9 if self.dodged or len(self.labels) < 25 else 16
-        self.width, self.height = self.size(
-            320 if len(self.panels) == 1 else 170, step * len(self.labels)
-        )
+        width = 320 if len(self.panels) == 1 else 170
+        self.width, self.height = self.size(width, step * len(self.labels))
         gap = min(15, self.height / len(self.labels) / slots) * self.dodged
         self.add(offset=(pl.col("color").to_physical() - (slots - 1) / 2) * gap)
         if "figure" not in self.rows:
@@ -119,9 +103,8 @@ class Dots(Figure):
         layers = [*under, *(self._bars(shown) if self.has_intervals else ())]
         layers += [shown("circle", x=x, size=70, aria=True), *over]
         layers.append(shown("circle", x=x, size=250, opacity=0).add_params(*self.highlight()))
-        layers.append(
-            shown("text", text="figure:N", align="left", x=self.width + 8, fontSize=11, color=INK)
-        )
+        margin = {"x": self.width + 8, "align": "left", "fontSize": 11, "color": INK}
+        layers.append(shown("text", text="figure:N", **margin))
         # As few rows of panels as fit a page, filled evenly; a metric stays in one column.
         own_scale: Literal["x"] | None = "x" if self.metric in self.panel_keys else None
         count = len(self.metric.values) if own_scale else len(self.panels)
@@ -132,11 +115,9 @@ class Dots(Figure):
     def _bars(self, shown: Callable[..., Layer]) -> list[Layer]:
         """An interval without an end runs to the edge of the panel, as an arrow."""
         bar = partial(shown, "rule", strokeWidth=2, strokeCap="round")
-        layers = [bar(x="lower:Q", x2="upper:Q")]
-        for end, start, edge, side in (
-            ("lower", "upper", 4, "left"),
-            ("upper", "lower", self.width - 4, "right"),
-        ):
+        layers = [bar("isValid(datum.upper)", x="lower:Q", x2="upper:Q")]
+        ends = ("lower", "upper", 4, "left"), ("upper", "lower", self.width - 4, "right")
+        for end, start, edge, side in ends:
             if self.rows[end].is_infinite().any():
                 self.add(pl.col(end).is_infinite().alias(f"no_{end}"))
                 arrow: Spec = {"shape": f"triangle-{side}", "filled": True, "size": 60}

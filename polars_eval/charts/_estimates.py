@@ -10,9 +10,10 @@ from polars_eval._results import COUNTS
 from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._dots import Dots
 from polars_eval.charts._figure import SIZES
+from polars_eval.charts._marks import Chart
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._text import in_sentence, threshold_text
-from polars_eval.charts._theme import INK, Chart
+from polars_eval.charts._theme import INK
 
 _ERRORS = {
     "apparent": "Apparent",

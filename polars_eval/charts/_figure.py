@@ -1,7 +1,5 @@
 """The frame around every chart's marks: colours, panels, tooltips and titles."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -10,23 +8,10 @@ import polars as pl
 
 from polars_eval._errors import listing
 from polars_eval.charts import _text
+from polars_eval.charts._marks import Chart, Layer, Spec, alt, categories, field, mark, when
 from polars_eval.charts._options import MOST_PANELS, Options
 from polars_eval.charts._table import MOST_ROWS, NULL, Key, Table, check_room
-from polars_eval.charts._theme import (
-    HEADER,
-    PALETTE,
-    Chart,
-    Layer,
-    Spec,
-    alt,
-    categories,
-    field,
-    guide_line,
-    heading,
-    legend,
-    mark,
-    when,
-)
+from polars_eval.charts._theme import HEADER, PALETTE, guide_line, heading, legend
 
 SIZES = {"n": "Rows", "n_missing": "Rows left out"}
 _MOST_COLORS = 30
@@ -76,6 +61,10 @@ class Figure:
     def add(self, *columns: Any, **named: Any) -> None:
         self.rows = self.rows.with_columns(*columns, **named)
 
+    def legend_on_top(self) -> None:
+        per_line = min(len(self.colors), max(1, 70 // (4 + max(map(len, self.colors)))))
+        self.legend = {"orient": "top", "titleOrient": "left", "columns": per_line, "offset": 8}
+
     def holds(self, condition: pl.Expr) -> bool:
         """Whether it does for every row."""
         return bool(self.rows.select(condition.all()).item())
@@ -90,16 +79,14 @@ class Figure:
     def color(self) -> Spec:
         if not self.color_keys and not self.has_legend:
             return {"value": PALETTE[0]}
-        shades: Spec = (
-            {"scheme": "viridis"} if len(self.colors) > len(PALETTE) else {"range": self.palette}
-        )
+        is_many = len(self.colors) > len(PALETTE)
+        shades: Spec = {"scheme": "viridis"} if is_many else {"range": self.palette}
         title = " · ".join(_text.shortened(key.title) for key in self.color_keys) or None
         guide = legend(title, symbolOpacity=1, symbolType="circle", **self.legend)
-        return categories(
-            f"color_{self.id}", self.colors, shades, legend=guide if self.has_legend else None
-        )
+        shown = guide if self.has_legend else None
+        return categories(f"color_{self.id}", self.colors, shades, legend=shown)
 
-    def highlight(self) -> list[alt.Parameter]:
+    def highlight(self) -> list["alt.Parameter"]:
         """What a click on the legend selects. The layer that has the selections adds it."""
         name, fields = f"legend_{self.id}", [f"color_{self.id}"]
         is_clickable = self.color_keys and self.has_legend

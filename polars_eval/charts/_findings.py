@@ -11,6 +11,17 @@ import polars as pl
 from polars_eval._results import WEAK_SEGMENTS
 from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._figure import Figure
+from polars_eval.charts._marks import (
+    Chart,
+    Layer,
+    Spec,
+    categories,
+    datum,
+    expr,
+    field,
+    mark,
+    numbers,
+)
 from polars_eval.charts._options import Options, asked, check_options, read_for, refuse_color
 from polars_eval.charts._table import Table, check_room
 from polars_eval.charts._text import figures, in_sentence, readable, shortened
@@ -20,18 +31,9 @@ from polars_eval.charts._theme import (
     MUTED,
     PALETTE,
     PAPER,
-    Chart,
-    Layer,
-    Spec,
     axis,
-    categories,
-    datum,
-    expr,
-    field,
     guide_line,
-    mark,
     notice,
-    numbers,
     value_axis,
 )
 

@@ -1,7 +1,5 @@
 """What the charts made of lines share: thinning, the marks, and a figure for each line."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,21 +11,11 @@ from polars_eval._errors import check_whole, listing
 from polars_eval._plans import ratio
 from polars_eval._verbs.curves.thinning import thin
 from polars_eval.charts._figure import Figure
+from polars_eval.charts._marks import Layer, Spec, alt, expr, field, mark, numbers, when
 from polars_eval.charts._options import Options, arrange
 from polars_eval.charts._table import MOST_ROWS, Key, Table, check_room, mixed_up
 from polars_eval.charts._text import distinct, number, shortened, threshold_text
-from polars_eval.charts._theme import (
-    PAPER,
-    Layer,
-    Spec,
-    alt,
-    expr,
-    field,
-    mark,
-    numbers,
-    value_axis,
-    when,
-)
+from polars_eval.charts._theme import PAPER, value_axis
 
 _MOST_BYTES = 1_300_000
 _BYTES_PER_ROW = 380  # without its keys
@@ -90,11 +78,6 @@ def in_pieces(line: pl.DataFrame) -> pl.DataFrame:
     return line.with_columns(piece=(gap | pl.col("skips") if "skips" in line else gap).cum_sum())
 
 
-def panel_per_metric(table: Table, options: Options, color: str = "") -> Lines:
-    metric, first = [key for key in table.keys if key.field == "metric"], table.keys_named(color)
-    return Lines(table, options, *arrange(table, options, color=first, panels=metric))
-
-
 class Lines(Figure):
     """A figure with a line through the fields `x` and `y` for each combination of the keys."""
 
@@ -102,9 +85,10 @@ class Lines(Figure):
         """`keys` are those for colour and for panels, where the chart chooses them."""
         super().__init__(table, options, *(keys or arrange(table, options)))
         line = pl.struct("group", *(key.field for key in self.table.keys))
-        self.rows = self.rows.with_row_index("point").with_columns(
-            line=pl.col("point").min().over(line)
-        )
+        self.rows = self.rows.with_row_index("point")
+        self.add(line=pl.col("point").min().over(line))
+        self._stretch = [name for name in ("line", "piece") if name in self.rows]
+        self._detail = [field(f"{name}:N") for name in self._stretch]
         shown = (*self.color_keys, *self.panel_keys)
         self.unnamed = [key for key in self.table.keys if key not in shown]
         if self.unnamed:
@@ -135,7 +119,7 @@ class Lines(Figure):
         self, x: Spec, y: Spec, tips: Mapping[str, str], *, dots: bool = False, **style: Any
     ) -> list[Layer]:
         """The lines, and their points: with `dots` all show, else those that stand alone."""
-        self.add(dot=(pl.len().over(self._pieces) == 1) | dots)
+        self.add(dot=(pl.len().over(self._stretch) == 1) | dots)
         hover: Spec = {"on": "pointerover", "clear": "pointerout", "empty": False}
         pointed = [
             alt.selection_point(f"{f}_{self.id}", fields=[f], **hover) for f in ("line", "point")
@@ -168,10 +152,8 @@ class Lines(Figure):
         return [self.area(x, "lower", "upper", **style)]
 
     def interval_bars(self, x: Spec, opacity: float) -> list[Layer]:
-        bars = self.colored(
-            "rule", x=x, y="lower:Q", y2="upper:Q", strokeWidth=1.5, opacity=opacity
-        )
-        return [bars] if self.has_intervals else []
+        bar: Spec = {"y": "lower:Q", "y2": "upper:Q", "strokeWidth": 1.5, "opacity": opacity}
+        return [self.colored("rule", x=x, **bar)] if self.has_intervals else []
 
     def area(self, x: Spec, low: str, high: str, **style: Any) -> Layer:
         style |= {"y": f"{low}:Q", "y2": f"{high}:Q", "detail": self._detail}
@@ -179,14 +161,6 @@ class Lines(Figure):
 
     def rings(self, where: str, x: Spec, size: int, weight: float) -> Layer:
         return self.colored("point", where, x=x, y="y:Q", size=size, fill=PAPER, strokeWidth=weight)
-
-    @property
-    def _pieces(self) -> list[str]:
-        return [name for name in ("line", "piece") if name in self.rows]
-
-    @property
-    def _detail(self) -> list[Spec]:
-        return [field(f"{name}:N") for name in self._pieces]
 
     def _move_legend_inside(self, left: bool) -> None:
         """To a lower corner, if it fits there and hides no point."""
@@ -221,6 +195,10 @@ class Lines(Figure):
         self.rows = self.rows.join(lines, on="point", how="left", maintain_order="left")
         place = {"align": "left", "x": 14} if left else {"align": "right", "x": width - 12}
         style: Spec = {"y": expr("datum.top"), "fontSize": 11, "fontWeight": "bold", "aria": True}
-        return [
-            mark("text", "datum.summary", text="summary:N", color=self.color(), **place | style)
-        ]
+        style |= {"text": "summary:N", "color": self.color()}
+        return [mark("text", "datum.summary", **place | style)]
+
+
+def panel_per_metric(table: Table, options: Options, color: str = "") -> Lines:
+    metric, first = [key for key in table.keys if key.field == "metric"], table.keys_named(color)
+    return Lines(table, options, *arrange(table, options, color=first, panels=metric))

@@ -10,23 +10,11 @@ from polars_eval._results import MONITOR
 from polars_eval._verb import Frame
 from polars_eval.charts._figure import SIZES
 from polars_eval.charts._lines import BOUNDS, Lines, X, Y, in_pieces, points_per_line, thinned
+from polars_eval.charts._marks import Chart, Layer, Spec, categories, expr, mark
 from polars_eval.charts._options import Options, arrange, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import readable
-from polars_eval.charts._theme import (
-    GRID,
-    INK,
-    MUTED,
-    PALETTE,
-    PAPER,
-    Chart,
-    Layer,
-    Spec,
-    categories,
-    expr,
-    legend,
-    mark,
-)
+from polars_eval.charts._theme import GRID, INK, MUTED, PALETTE, PAPER, legend
 from polars_eval.charts._times import (
     MOST_DOTS,
     along_time,

@@ -9,8 +9,8 @@ from polars_eval import charts
 from polars_eval._errors import EvalError, listing
 from polars_eval._results import COUNTS, RESULTS, SIZES, Result
 from polars_eval._verb import Frame, method, to_lazy
+from polars_eval.charts._marks import Chart
 from polars_eval.charts._table import is_metric, metric_columns
-from polars_eval.charts._theme import Chart
 
 _CURVES = ("roc", "pr", "det")
 _TALLIES = {"support", *COUNTS}

@@ -9,10 +9,11 @@ from polars_eval._errors import EvalError
 from polars_eval._results import QUERY_METRICS
 from polars_eval._verb import Frame, to_lazy
 from polars_eval.charts._lines import panel_per_metric, points_per_line
+from polars_eval.charts._marks import Chart, numbers
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import key_text, metric_columns
 from polars_eval.charts._text import shortened
-from polars_eval.charts._theme import Chart, axis, numbers
+from polars_eval.charts._theme import axis
 
 _MOST_POINTS = 100
 _WEIGHT, _VALUE = pl.col("weight"), pl.col("y")

@@ -11,22 +11,11 @@ from polars_eval._errors import EvalError
 from polars_eval._verb import Frame
 from polars_eval.charts._dots import Dots
 from polars_eval.charts._figure import SIZES, Figure
+from polars_eval.charts._marks import Chart, Spec, datum, expr, mark, numbers
 from polars_eval.charts._options import Options, read_for, refuse_color
 from polars_eval.charts._table import check_room
 from polars_eval.charts._text import p_text, shortened
-from polars_eval.charts._theme import (
-    GRID,
-    INK,
-    MUTED,
-    PALETTE,
-    Chart,
-    Spec,
-    axis,
-    datum,
-    expr,
-    mark,
-    numbers,
-)
+from polars_eval.charts._theme import GRID, INK, MUTED, PALETTE, axis
 
 _MOST_MODELS = 60
 _BAR_STEP, _NAME_STEP, _RANK_TRACK = 9, 20, 140  # pixels
@@ -86,7 +75,8 @@ def rank_models(result: Frame, **options: Unpack[Options]) -> Chart:
     guide = axis("Mean rank (1 is best)", orient="top", grid=False, domain=True, domainColor=INK)
     guide |= {"ticks": True, "tickMinStep": 1, "tickCount": min(last, 15), "format": "d"}
     x = numbers("mean_rank", guide | {"labelFlush": False}, domain=[1, last], padding=0)
-    y = numbers("depth", None, domain=[0, max(rows["foot"]) + 4], reverse=True, padding=0)
+    hidden = axis(None, grid=False, labels=False)
+    y = numbers("depth", hidden, domain=[0, max(rows["foot"]) + 4], reverse=True, padding=0)
     tips = {
         "model": "Model",
         "mean_rank": "Mean rank",

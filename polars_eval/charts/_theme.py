@@ -1,38 +1,13 @@
-"""Marks, channels and guides, in the charts' look.
+"""Colours, axes, legends and titles. Each is set in place: a chart with a `config` cannot nest."""
 
-The look is set on each, because a chart with a `config` cannot be nested. They hold plain
-Vega-Lite, since Altair's own objects are slow to build and are copied whenever charts combine.
-"""
-
-import re
 from collections.abc import Sequence
-from importlib import import_module
 from textwrap import wrap
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
+from polars_eval.charts._marks import Chart, Layer, Spec, alt, datum, expr, mark, numbers
 from polars_eval.charts._text import inert, verbatim
-
-if TYPE_CHECKING:
-    import altair as alt
-else:
-
-    class _ImportedOnUse:
-        def __getattr__(self, name):
-            return getattr(import_module("altair"), name)
-
-    alt = _ImportedOnUse()
-
-__all__ = ["alt"]
-
-Chart: TypeAlias = "alt.LayerChart | alt.FacetChart"
-Layer: TypeAlias = "alt.Chart"
-Spec: TypeAlias = dict[str, Any]
-
-
-def expr(code: str) -> Spec:
-    return {"expr": code}
 
 
 def _adaptive(on_light: str, on_dark: str) -> Spec:
@@ -62,49 +37,6 @@ _TYPE |= {"titleColor": INK, "titleFontSize": 12, "titleFontWeight": "normal"}
 _AXIS: Spec = {"maxExtent": 1000, "labelPadding": 6, "titlePadding": 8}
 _AXIS |= {"domain": False, "ticks": False, "gridColor": GRID}
 HEADER = _TYPE | {"labelColor": INK, "labelFontSize": 12, "labelFontWeight": "bold"}
-_KINDS = {"Q": "quantitative", "N": "nominal", "O": "ordinal", "T": "temporal"}
-
-
-def mark(kind: str, where: str = "", **settings: Any) -> Layer:
-    """A layer of the rows that meet the Vega expression `where`.
-
-    A setting is a channel if it is one, or names a field as "x:Q" does. Any other is a style.
-    """
-    style, channels = {"type": kind, "aria": "tooltip" in settings}, alt.FacetedEncoding()
-    for name, value in settings.items():
-        if isinstance(value, str) and re.fullmatch(r"\w+:[QNOT]", value):
-            channels[name] = {"field": value[:-2]} if name in ("x2", "y2") else field(value)
-        elif name in ("tooltip", "detail") or (isinstance(value, dict) and "expr" not in value):
-            channels[name] = value
-        else:
-            style[name] = value
-    parts: Spec = {"transform": [{"filter": where}]} if where else {}
-    return alt.Chart(**parts | {"mark": style, "encoding": channels})
-
-
-def field(name: str, **settings: Any) -> Spec:
-    """The channel of a field, which is named with its type, as in "x:Q"."""
-    return {"field": name[:-2], "type": _KINDS[name[-1]], **settings}
-
-
-def numbers(name: str, guide: Spec | None, **scale: Any) -> Spec:
-    """A field on an axis that spans its values, with a margin so that a mark on an edge shows."""
-    usual = {"zero": False, "nice": False, "padding": 8}
-    return field(f"{name}:Q", axis=guide, scale=usual | scale)
-
-
-def categories(name: str, values: Sequence[str], scale: Spec | None = None, **guide: Any) -> Spec:
-    """A field of these texts in this order, whether or not each has a mark."""
-    domain = [verbatim(value) for value in values]
-    return field(f"{name}:N", scale={"domain": domain, **(scale or {})}, **guide)
-
-
-def datum(value: float) -> Spec:
-    return {"datum": value}
-
-
-def when(test: str | Spec, then: Any, otherwise: Any) -> Spec:
-    return {"condition": {"test": test, "value": then}, "value": otherwise}
 
 
 def axis(title: str | None, **changes: Any) -> Spec:

@@ -25,6 +25,7 @@ from polars_eval.charts._lines import (
     points_per_line,
     thinned,
 )
+from polars_eval.charts._marks import Chart, Layer, Spec, datum, expr, mark, numbers
 from polars_eval.charts._options import Options, all_in_panels, arrange, read_for, refuse_color
 from polars_eval.charts._table import (
     Key,
@@ -36,22 +37,7 @@ from polars_eval.charts._table import (
     mixed_up,
 )
 from polars_eval.charts._text import in_sentence, number, readable, span_text
-from polars_eval.charts._theme import (
-    GUIDE,
-    INK,
-    MUTED,
-    PALETTE,
-    Chart,
-    Layer,
-    Spec,
-    axis,
-    datum,
-    expr,
-    guide_line,
-    mark,
-    numbers,
-    value_axis,
-)
+from polars_eval.charts._theme import GUIDE, INK, MUTED, PALETTE, axis, guide_line, value_axis
 
 _GROUP, _SHARE = pl.col("group"), pl.col("share")
 _BELOW_ZERO = 0.2  # how far the axis of net benefit reaches down, as a share of its reach up
@@ -95,12 +81,9 @@ def thresholds(
     layers = figure.marks(x, figure.metric_axis(), tips, interpolate=between)
     if aim is not None and len(winners):
         figure.notes.append(_verdict(winners, table.metrics[aim], aim))
-        is_by_group = any(key.field != "metric" for key in figure.color_keys)
-        shade = (
-            {"color": figure.color(), "opacity": figure.opacity()}
-            if is_by_group
-            else {"color": INK}
-        )
+        shade: Spec = {"color": INK}
+        if any(key.field != "metric" for key in figure.color_keys):
+            shade = {"color": figure.color(), "opacity": figure.opacity()}
         rule = [] if figure.unnamed else [guide_line(where="datum.best", x=x, **shade)]
         layers = [*rule, *layers, figure.rings("datum.best", x, 70, 2)]
     return figure.finish(layers, "Metrics by threshold", figure.wide(), own_scale="y")
@@ -161,9 +144,8 @@ def _winners(rows: pl.DataFrame, field: str, aim: str) -> pl.DataFrame:
     """Each group's best row. Thresholds fall, so the first of equals is the highest."""
     value = pl.col(field).round_sig_figs(12)
     top = value.max() if _direction(aim) else value.min()
-    return rows.filter(value == top.over("group")).unique(
-        "group", keep="first", maintain_order=True
-    )
+    best = rows.filter(value == top.over("group"))
+    return best.unique("group", keep="first", maintain_order=True)
 
 
 def _verdict(winners: pl.DataFrame, field: str, aim: str) -> str:
@@ -235,7 +217,7 @@ def score_distribution(
     figure = Figure(table, options, table.keys_named("truth"), panels)
     if len(classes) == 2:  # not the colours that two models have beside it
         figure.palette = MUTED, PALETTE[7]
-    figure.legend = {"orient": "top", "titleOrient": "left", "columns": 8, "offset": 8}
+    figure.legend_on_top()
     size = figure.size(*((560, 240) if len(figure.panels) == 1 else (400, 180)))
     tallest = max(rows["share"])
     scale = "sqrt" if tallest > _TOWERING else "linear"
@@ -257,19 +239,15 @@ def _errors(
 ) -> list[Layer]:
     """The positives below the threshold and the negatives from it on, in full colour."""
     if not isfinite(threshold) or "is_positive" not in figure.rows:
-        raise EvalError(
-            "threshold= takes a finite number, and needs the result's column 'is_positive'."
-        )
+        raise EvalError("threshold= takes a finite number, and needs the column 'is_positive'.")
     lower, upper, is_positive = pl.col("bin_lower"), pl.col("bin_upper"), pl.col("is_positive") == 1
     # The last bin includes its end.
     is_below = (upper < threshold) | ((upper == threshold) & (upper < upper.max()))
     is_above = lower >= threshold
     surely = pl.when(is_positive).then(is_below).otherwise(is_above)
     maybe = ~pl.when(is_positive).then(is_above).otherwise(is_below)
-    sums = figure.rows.select(
-        (_SHARE * w).sum().over("panel", "color").alias(n)
-        for n, w in (("least", surely), ("most", maybe))
-    )
+    sums = figure.rows.with_columns(least=_SHARE * surely, most=_SHARE * maybe)
+    sums = sums.select(pl.col("least", "most").sum().over("panel", "color"))
     shares = pl.Series(span_text(*ends, ".1%") for ends in sums.iter_rows())
     name = pl.when(is_positive).then(pl.lit("Misses")).otherwise(pl.lit("False alarms"))
     of_class = " in " + pl.col("color").cast(pl.String) if len(figure.colors) > 2 else ""

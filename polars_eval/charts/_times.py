@@ -4,8 +4,9 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval.charts._lines import in_line_order
+from polars_eval.charts._marks import Spec, field
 from polars_eval.charts._text import span_text
-from polars_eval.charts._theme import Spec, axis, field
+from polars_eval.charts._theme import axis
 
 MOST_DOTS = 60
 _GROUP = pl.col("group")

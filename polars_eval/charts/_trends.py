@@ -18,9 +18,10 @@ from polars_eval.charts._lines import (
     points_per_line,
     thinned,
 )
+from polars_eval.charts._marks import Chart, Layer, Spec, numbers
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
-from polars_eval.charts._theme import Chart, Layer, Spec, axis, numbers
+from polars_eval.charts._theme import axis
 from polars_eval.charts._times import MOST_DOTS, along_time, bounds_as_text, span_note, time_axis
 
 

@@ -61,7 +61,7 @@ def test_each_segment_names_its_model_or_has_its_panel():
 def test_no_segment_is_no_proof_of_health():
     drawing = drawn(SEGMENTS.clear())
     assert drawing.titles == ["No weak segment was confirmed"]
-    assert "no proof of health" in drawing.texts()[0]
+    assert "no proof of health" in drawing.subtitle
     with pytest.raises(pe.EvalError, match="no option colour="):
         drawn(SEGMENTS.clear(), colour="model")
 

@@ -111,7 +111,7 @@ def test_confusion_shows_weights_and_greys_out_undefined_rates():
 
 def test_confusion_does_not_round_rare_errors_away():
     log = pl.DataFrame({"y_true": [0, 0, 1], "y_pred": [0, 1, 1], "y_count": [50_000, 4, 9]})
-    assert drawn(log.eval.confusion()).texts()[4:] == [">99.9%", "<0.1%", "0.0%", "100.0%"]
+    assert drawn(log.eval.confusion()).texts()[4:8] == [">99.9%", "<0.1%", "0.0%", "100.0%"]
 
 
 @pytest.mark.parametrize(

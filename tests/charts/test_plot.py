@@ -319,5 +319,5 @@ def test_charts_combine_like_any_other_and_leave_altair_as_it_was():
     page = page.resolve_scale(color="independent")
     chart = Drawing((page & RESULTS["confusion"].eval.plot()).resolve_scale(color="independent"))
     assert len(chart.lines) == 4
-    assert ["h80v80" in cell.get("d") for cell in chart.marks("rect")] == [True] * 8
+    assert ["h96v96" in cell.get("d") for cell in chart.marks("rect")] == [True] * 8
     assert before == (alt.theme.active, alt.data_transformers.active, alt.data_transformers.options)

@@ -15,7 +15,8 @@ from tests.charts.drawing import LOG, MARKUP, ODD_NAME, ONE_MODEL, WINE, WINE_SC
 from tests.extras import from_dev_extra
 
 HEADLINE, MATRIX = "Metrics with 95% intervals", "Confusion matrix"
-CURVES = ["ROC curve", "Precision-recall curve"]
+SCORES = "Scores by true class"
+CURVES = [SCORES, "ROC curve", "Precision-recall curve"]
 EVERY_PANEL = [HEADLINE, MATRIX, *CURVES, "Calibration", "Metrics by fold"]
 DIFFERENCES = "Paired differences"
 PLAIN = ONE_MODEL.select("y_true", "y_score")
@@ -37,7 +38,7 @@ def test_several_models_keep_their_colours_in_every_panel():
 
 def test_a_score_per_class_gives_a_curve_per_class():
     chart = Drawing(WINE.eval.report(score=WINE_SCORES, n_resamples=50))
-    assert set(EVERY_PANEL) <= set(chart.titles)
+    assert set(EVERY_PANEL) - set(chart.titles) == {SCORES}
     assert len(chart.lines) == 9
 
 
@@ -89,7 +90,10 @@ def test_panels_follow_the_inputs(log, arguments, titles):
     ],
 )
 def test_the_heading_says_which_rows_class_and_threshold(log, arguments, notes):
-    assert log.eval.report(n_resamples=50, by=[], **arguments).title.subtitle == notes
+    assert log.eval.report(n_resamples=50, by=[], **arguments).title.subtitle == [
+        *notes,
+        f"polars_eval {pe.__version__}",
+    ]
 
 
 def test_a_model_without_scores_keeps_its_metrics():
@@ -151,10 +155,76 @@ def test_models_get_their_paired_differences_or_the_reason_why_not():
     renamed = LOG.rename({"row": "tumour"})
     for report in (LOG.eval.report(**given), renamed.eval.report(id="tumour", **given)):
         difference = drawn_in(report, DIFFERENCES)["value"].item()
-        assert difference == pytest.approx(right[0, 1] - right[1, 1])
+        assert difference == pytest.approx(right[1, 1] - right[0, 1])
     assert "Pass id=" in titled(renamed.eval.report(**given))[DIFFERENCES].title.subtitle[0]
     apart = LOG.drop("row").with_row_index("row").eval.report(**given)
     assert titled(apart)[DIFFERENCES].title.subtitle[0].startswith("Not drawn")
+
+
+@pytest.mark.parametrize("models", [["b", "c", "a"], ["c", "a", "b"]])
+def test_the_first_model_listed_is_the_baseline(models):
+    limits = {"a": 0.2, "b": 0.5, "c": 0.8}
+    wide = PLAIN.with_columns(**{m: pl.col("y_score") >= t for m, t in limits.items()})
+    stacked = wide.with_row_index("row").unpivot(
+        models, index=["row", "y_true"], variable_name="model", value_name="y_pred"
+    )
+    for report in (wide.eval.report(pred=models), stacked.eval.report()):
+        assert set(drawn_in(report, DIFFERENCES)["model_b"]) == {models[0]}
+
+
+def test_each_group_is_labelled_with_its_size():
+    groups = drawn_in(LOG.eval.report(metrics="recall"), "Metrics by fold")
+    sizes = ONE_MODEL["fold"].value_counts().iter_rows()
+    assert set(groups["row"]) == {f"{fold} (n = {n})" for fold, n in sizes}
+
+
+@pytest.mark.parametrize(
+    ("threshold", "words"),
+    [
+        (
+            pl.DataFrame({"model": ["logistic", "naive_bayes"], "threshold": [0.25, 0.75]}),
+            "≥ 0.25 for logistic, 0.75 for naive_bayes",
+        ),
+        (
+            pl.DataFrame({"fold": range(5), "threshold": [0.1, 0.2, 0.3, 0.4, 0.5]}),
+            "0.1 to 0.5, by fold",
+        ),
+        ("limit", "≥ the row's limit"),
+    ],
+)
+def test_the_heading_states_thresholds_of_any_form(threshold, words):
+    report = LOG.with_columns(limit=0.3).eval.report(threshold=threshold, metrics="recall", by=[])
+    assert report.title.subtitle[1].endswith(words)
+
+
+@pytest.mark.parametrize("item", ["row", "tumour"])
+def test_copies_of_an_item_narrow_no_interval(item):
+    log = LOG.drop("fold").with_columns(side=pl.col("row") % 2).rename({"row": item})
+    given = {"metrics": "accuracy", "by": "side", "id": None if item == "row" else item}
+    once, copied = (pl.concat([log] * copies).eval.report(**given) for copies in (1, 3))
+    assert copied.title.subtitle[0].endswith(f"clustered by {item}")
+    assert "clustered" not in once.title.subtitle[0]
+
+    def widths(report):
+        found = [drawn_in(report, t) for t in (HEADLINE, DIFFERENCES, "Metrics by side")]
+        found.append(titled(report)["Calibration"].data)
+        return [(rows["upper"] - rows["lower"]).mean() for rows in found]
+
+    assert widths(copied) == pytest.approx(widths(once), rel=0.2)  # as rows, 42% narrower
+
+
+def test_two_text_classes_without_a_positive_one_are_averaged():
+    names = pl.when(pl.col("y_true", "y_pred") == 1).then(pl.lit("ill")).otherwise(pl.lit("well"))
+    log = LOG.with_columns(y_pred=pl.col("y_score") >= 0.5).with_columns(names.name.keep())
+    report = log.drop("y_score", "fold").eval.report(metrics="f1", id="row")
+    first, second = (
+        metrics.f1_score(own["y_true"], own["y_pred"], average="macro")
+        for own in log.partition_by("model")
+    )
+    assert drawn_in(report, DIFFERENCES)["value"].item() == pytest.approx(second - first)
+    assert "Macro average" in titled(report)[DIFFERENCES].title.subtitle[0]
+    assert report.title.subtitle[1].startswith("Neither class is taken as the positive one")
+    assert "True positive" not in Drawing(report).texts()
 
 
 def test_many_classes_get_the_worst_and_the_commonest_errors():
