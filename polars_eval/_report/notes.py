@@ -37,7 +37,7 @@ def _rule(log: Evaluation) -> str:
     if isinstance(threshold, ThresholdTable):
         rows = threshold.rows.drop_nulls("threshold")
         if len(rows) > _MOST_THRESHOLDS:
-            span = span_text(min(rows["threshold"]), max(rows["threshold"]), ".6g")
+            span = span_text([min(rows["threshold"]), max(rows["threshold"])], ".6g")
             return f", predicted at a score ≥ {span}, by {' and '.join(threshold.keys)}"
         each = ((group_text(keys), f"{value:.6g}") for *keys, value in rows.iter_rows())
         return ", predicted at a score ≥ " + ", ".join(f"{t} for {k}" if k else t for k, t in each)
@@ -52,7 +52,7 @@ def group_text(keys: Sequence[object]) -> str:
 
 def _size(log: Evaluation) -> str:
     n, n_missing = log.metrics["n", "n_missing"]
-    text = span_text(min(n, default=0), max(n, default=0), ",")
+    text = span_text([min(n, default=0), max(n, default=0)], ",")
     text += " row" if text == "1" else " rows"
     text += f" per {' and '.join(map(shortened, log.keys))}" if log.keys else ""
     if missing := max(n_missing, default=0):

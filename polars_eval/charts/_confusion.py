@@ -201,7 +201,7 @@ def _error_bars(table: Table, options: Options) -> Chart:
     if {"n", "n_missing"} <= set(rows.columns) and (
         rows["n_missing"] > rows["n_group"] / 100
     ).any():
-        missing = span_text(rows["n_missing"].min(), rows["n_missing"].max(), ",.0f")
+        missing = span_text([rows["n_missing"].min(), rows["n_missing"].max()], ",.0f")
         figure.notes.append(f"Rows left out for a missing value: {missing}")
 
     size, title = figure.size(200 if panels else 340, 19 * len(names)), _AMOUNTS[amount]

@@ -62,7 +62,7 @@ class Dots(Figure):
     def add_sizes(self) -> None:
         """Write in each label how many rows stand behind it."""
         sizes = self.rows.group_by("row").agg(least=pl.min("n"), most=pl.max("n")).sort("row")
-        self.labels = [f"{row} (n = {span_text(*n, ',.0f')})" for row, *n in sizes.iter_rows()]
+        self.labels = [f"{row} (n = {span_text(n, ',.0f')})" for row, *n in sizes.iter_rows()]
         self.add(pl.col("row").replace_strict(sizes["row"], self.labels))
 
     def layer(self, kind: str, where: str = "", **settings: Any) -> Layer:
@@ -103,7 +103,7 @@ class Dots(Figure):
         layers = [*under, *(self._bars(shown) if self.has_intervals else ())]
         layers += [shown("circle", x=x, size=70, aria=True), *over]
         layers.append(shown("circle", x=x, size=250, opacity=0).add_params(*self.highlight()))
-        margin = {"x": self.width + 8, "align": "left", "fontSize": 11, "color": INK}
+        margin: Spec = {"x": self.width + 8, "align": "left", "fontSize": 11, "color": INK}
         layers.append(shown("text", text="figure:N", **margin))
         # As few rows of panels as fit a page, filled evenly; a metric stays in one column.
         own_scale: Literal["x"] | None = "x" if self.metric in self.panel_keys else None

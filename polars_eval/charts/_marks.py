@@ -43,7 +43,8 @@ def mark(kind: str, where: str = "", **settings: Any) -> Layer:
         else:
             style[name] = value
     parts: Spec = {"transform": [{"filter": where}]} if where else {}
-    return alt.Chart(**parts | {"mark": style, "encoding": channels})
+    parts |= {"mark": style, "encoding": channels}
+    return alt.Chart(**parts)
 
 
 def field(name: str, **settings: Any) -> Spec:

@@ -146,7 +146,7 @@ def is_overall(name: str) -> bool:
 def direction(name: str) -> bool | None:
     """Whether higher is better. None where neither is, or the metric is not known."""
     metric = metric_named(name)
-    return False if name in COST_COLUMNS else metric and metric.higher_is_better
+    return False if name in COST_COLUMNS else metric.higher_is_better if metric else None
 
 
 def is_rate(name: str, values: pl.Series) -> bool:

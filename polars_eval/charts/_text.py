@@ -98,8 +98,8 @@ def figures(rows: pl.DataFrame, sign: str = "") -> pl.Series:
     )
 
 
-def span_text(low: object, high: object, style: str = "") -> str:
-    return " to ".join(dict.fromkeys(format(end, style) for end in (low, high)))
+def span_text(ends: Iterable[object], style: str = "") -> str:
+    return " to ".join(dict.fromkeys(format(end, style) for end in ends))
 
 
 def _style(ends: Sequence[float], *between: float) -> str:

@@ -248,7 +248,7 @@ def _errors(
     maybe = ~pl.when(is_positive).then(is_above).otherwise(is_below)
     sums = figure.rows.with_columns(least=_SHARE * surely, most=_SHARE * maybe)
     sums = sums.select(pl.col("least", "most").sum().over("panel", "color"))
-    shares = pl.Series(span_text(*ends, ".1%") for ends in sums.iter_rows())
+    shares = pl.Series(span_text(ends, ".1%") for ends in sums.iter_rows())
     name = pl.when(is_positive).then(pl.lit("Misses")).otherwise(pl.lit("False alarms"))
     of_class = " in " + pl.col("color").cast(pl.String) if len(figure.colors) > 2 else ""
     is_first = pl.col("color").is_first_distinct().over("panel")
@@ -261,7 +261,7 @@ def _errors(
     )
     figure.notes.append(f"Dashed: the threshold, {threshold:.6g}. Solid: the errors of each class.")
     side = "datum.is_positive ? "
-    place = {"x": expr(f"{side}6 : {width - 6}"), "align": expr(f"{side}'left' : 'right'")}
+    place: Spec = {"x": expr(f"{side}6 : {width - 6}"), "align": expr(f"{side}'left' : 'right'")}
     text: Spec = {"text": "errors:N", "y": expr("datum.depth"), "fontWeight": "bold", "aria": True}
     return [
         bars("datum.is_wrong", x="wrong_from:Q", x2="wrong_to:Q", opacity=0.95),

@@ -56,7 +56,7 @@ def span_note(rows: pl.DataFrame, edge: str) -> list[str]:
     if rows[edge].dtype.is_numeric():
         return []
     days = rows.select(pl.col("start").min(), pl.col(edge).max().alias("last")).cast(pl.Date)
-    return [span_text(*days.row(0))]
+    return [span_text(days.row(0))]
 
 
 def bounds_as_text() -> pl.Expr:

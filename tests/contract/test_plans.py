@@ -58,7 +58,8 @@ def test_declared_schema_is_the_collected_one(call, by, log):
     for name, dtype in schema.items():
         whole = name in (*COUNTS, "g", "truth", "pred", "label")
         text = name in ("average", "metric")
-        assert dtype == (pl.Int64 if whole else pl.String if text else pl.Float64), name
+        other = pl.Boolean if name == "is_positive" else pl.Float64
+        assert dtype == (pl.Int64 if whole else pl.String if text else other), name
 
 
 @every_call

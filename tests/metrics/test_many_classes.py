@@ -78,7 +78,7 @@ def test_top_gives_the_commonest_errors_with_the_rates_of_the_whole_matrix():
     errors = Counter(pair for pair in zip(TRUTH, PRED, strict=True) if pair[0] != pair[1])
     top = LOG.eval.confusion(top=3)
     assert top["n"].to_list() == [n for _, n in errors.most_common(3)]
-    for truth, pred, n, _, rate, _ in top.rows():
+    for truth, pred, n, rate in top.select("truth", "pred", "n", "rate").rows():
         assert n == errors[truth, pred]
         assert rate == close_to(n / (truth == TRUTH).sum())
 
