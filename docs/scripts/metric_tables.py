@@ -34,7 +34,11 @@ WITH_A_PARAMETER = {
 
 def row(title, metric):
     aliases = "".join(f", {alias}" for alias in metric.aliases)
-    cells = f"{title}{BETTER[metric.higher_is_better]}{aliases}", metric.definition, metric.undefined
+    cells = (
+        f"{title}{BETTER[metric.higher_is_better]}{aliases}",
+        metric.definition,
+        metric.undefined,
+    )
     return f"| {' | '.join(cells)} |\n"
 
 

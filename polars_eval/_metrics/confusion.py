@@ -57,19 +57,37 @@ def _correlation(covariance: pl.Expr, x_variance: pl.Expr, y_variance: pl.Expr) 
     return ratio(covariance, x_variance) * ratio(x_variance, y_variance).sqrt()
 
 
-_NO_POSITIVES = "no positives"
-_NO_NEGATIVES = "no negatives"
 _NONE_FLAGGED = "nothing is predicted positive"
 _ALL_FLAGGED = "nothing is predicted negative"
+_WITHOUT = {
+    ("fn", "tp"): "no positives",
+    ("fp", "tn"): "no negatives",
+    ("fp", "tp"): _NONE_FLAGGED,
+    ("fn", "tn"): _ALL_FLAGGED,
+}
+_RIGHT = ("tp", "tn")
 _ONLY_TN = "all rows are true negatives"
 _AMOUNT, _SIGNED = (0, inf), (-1, 1)
 
 
 def _count(name: str, title: str, doc: str) -> ConfusionMetric:
     about: dict[str, Any] = {"title": title, "doc": doc, "definition": name.upper()}
-    is_right = name in ("tp", "tn")
+    is_right = name in _RIGHT
     return ConfusionMetric(
         name, attrgetter(name), higher_is_better=is_right, range=_AMOUNT, **about
+    )
+
+
+def _rate(name: str, cell: str, other: str, **about: Any) -> ConfusionMetric:
+    """One cell's share of a row or a column of the matrix."""
+    return _proportion(
+        name,
+        attrgetter(cell),
+        lambda c: getattr(c, cell) + getattr(c, other),
+        higher_is_better=cell in _RIGHT,
+        definition=f"{cell} / ({cell} + {other})".upper(),
+        undefined=_WITHOUT[min(cell, other), max(cell, other)],
+        **about,
     )
 
 
@@ -118,34 +136,24 @@ hamming_loss = _proportion(
     doc="Share of pairs of a row and a label predicted wrong. With one class a row, error_rate.",
     definition="wrong pairs / (n × labels)",
 )
-precision = _proportion(
+precision = _rate(
     "precision",
-    lambda c: c.tp,
-    _flagged,
+    "tp",
+    "fp",
     aliases=("ppv",),
     undefined_as=0,
     doc="Share of predicted positives that are positive.",
-    definition="TP / (TP + FP)",
-    undefined=_NONE_FLAGGED,
 )
-recall = _proportion(
+recall = _rate(
     "recall",
-    lambda c: c.tp,
-    _positives,
+    "tp",
+    "fn",
     aliases=("tpr", "sensitivity", "class_accuracy"),
     undefined_as=0,
     doc="Share of positives that are found.",
-    definition="TP / (TP + FN)",
-    undefined=_NO_POSITIVES,
 )
-specificity = _proportion(
-    "specificity",
-    lambda c: c.tn,
-    _negatives,
-    aliases=("tnr",),
-    doc="Share of negatives that are cleared.",
-    definition="TN / (TN + FP)",
-    undefined=_NO_NEGATIVES,
+specificity = _rate(
+    "specificity", "tn", "fp", aliases=("tnr",), doc="Share of negatives that are cleared."
 )
 balanced_accuracy = ConfusionMetric(
     "balanced_accuracy",
@@ -156,57 +164,34 @@ balanced_accuracy = ConfusionMetric(
     doc="Accuracy if the classes were equally common.",
     definition="mean recall of the classes in the truth",
 )
-npv = _proportion(
-    "npv",
-    lambda c: c.tn,
-    _cleared,
-    title="NPV",
-    doc="Share of predicted negatives that are negative.",
-    definition="TN / (TN + FN)",
-    undefined=_ALL_FLAGGED,
-)
-fpr = _proportion(
+npv = _rate("npv", "tn", "fn", title="NPV", doc="Share of predicted negatives that are negative.")
+fpr = _rate(
     "fpr",
-    lambda c: c.fp,
-    _negatives,
+    "fp",
+    "tn",
     aliases=("fall_out",),
-    higher_is_better=False,
     title="False positive rate",
     doc="Share of negatives that are flagged.",
-    definition="FP / (FP + TN)",
-    undefined=_NO_NEGATIVES,
 )
-fnr = _proportion(
+fnr = _rate(
     "fnr",
-    lambda c: c.fn,
-    _positives,
+    "fn",
+    "tp",
     aliases=("miss_rate",),
-    higher_is_better=False,
     undefined_as=1,
     title="False negative rate",
     doc="Share of positives that are missed.",
-    definition="FN / (FN + TP)",
-    undefined=_NO_POSITIVES,
 )
-fdr = _proportion(
+fdr = _rate(
     "fdr",
-    lambda c: c.fp,
-    _flagged,
-    higher_is_better=False,
+    "fp",
+    "tp",
     undefined_as=1,
     title="False discovery rate",
     doc="Share of predicted positives that are negative.",
-    definition="FP / (FP + TP)",
-    undefined=_NONE_FLAGGED,
 )
-false_omission_rate = _proportion(
-    "false_omission_rate",
-    lambda c: c.fn,
-    _cleared,
-    higher_is_better=False,
-    doc="Share of predicted negatives that are positive.",
-    definition="FN / (FN + TN)",
-    undefined=_ALL_FLAGGED,
+false_omission_rate = _rate(
+    "false_omission_rate", "fn", "tn", doc="Share of predicted negatives that are positive."
 )
 lr_plus = ConfusionMetric(
     "lr_plus",

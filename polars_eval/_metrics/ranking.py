@@ -49,18 +49,18 @@ def _precision_of_top(s: Sweep, size: Callable[[Sweep], pl.Expr]) -> pl.Expr:
     return ratio((s.weight * share_inside).sum(), size(s))
 
 
-roc_auc = RankingMetric(
+_of_both_classes = partial(RankingMetric, range=SHARE, undefined="one class")
+
+roc_auc = _of_both_classes(
     "roc_auc",
     _auc,
     aliases=("auc",),
     family="auc",
     ranking=Ranking(lambda ranked: ranked.auc()),
     title="ROC AUC",
-    range=SHARE,
     is_symmetric=True,
     doc="Area under the ROC curve.",
     definition="P(a positive outscores a negative), ties counting half",
-    undefined="one class",
 )
 average_precision = RankingMetric(
     "average_precision",
@@ -86,7 +86,7 @@ gini = RankingMetric(
     definition="2 AUC − 1",
     undefined="one class",
 )
-ks = RankingMetric(
+ks = _of_both_classes(
     "ks",
     _ks,
     title="KS",
@@ -95,12 +95,10 @@ ks = RankingMetric(
         lambda ranked: ranked.widest_gap(),
         bias=lambda ranked: _KS_BIAS * (1 / ranked.sizes).sum(axis=0) ** (2 / 3),
     ),
-    range=SHARE,
     resampling="bca",
     is_symmetric=True,
     doc="Kolmogorov-Smirnov distance between the two classes' scores.",
     definition="max abs(tpr − fpr)",
-    undefined="one class",
 )
 break_even = RankingMetric(
     "break_even",
@@ -110,15 +108,13 @@ break_even = RankingMetric(
     definition="precision of the top rows, as many as there are positives",
     undefined="no positives",
 )
-roc_auc_ovo = RankingMetric(
+roc_auc_ovo = _of_both_classes(
     "roc_auc_ovo",
     _auc,
     pairwise=True,
     title="ROC AUC, one against one",
-    range=SHARE,
     doc="Hand and Till's multiclass AUC.",
     definition="mean AUC over the ordered pairs of classes in the truth",
-    undefined="one class",
 )
 auc_tie_bound = RankingMetric(
     "auc_tie_bound",
@@ -151,14 +147,12 @@ def partial_auc(max_fpr: float) -> RankingMetric:
         width = pl.when(room >= tied).then(room - tied / 2).otherwise(room * room / (2 * tied))
         return (1 + (_share_of_pairs(s, width) - chance) / (max_fpr - chance)) / 2
 
-    return RankingMetric(
+    return _of_both_classes(
         f"partial_auc_{max_fpr:g}",
         formula,
         title=f"Partial AUC {max_fpr:g}",
-        range=SHARE,
         doc="Area under the ROC curve up to a false positive rate.",
         definition="(1 + (area − chance) / (perfect − chance)) / 2",
-        undefined="one class",
     )
 
 
@@ -186,17 +180,15 @@ def recall_at_fpr(max_fpr: float) -> RankingMetric:
     """
     check_share("max_fpr", max_fpr, example=0.01)
     max_fpr = float(max_fpr)
-    return RankingMetric(
+    return _of_both_classes(
         f"recall_at_fpr_{max_fpr:g}",
         lambda s: pl.when(s.negatives > 0).then(
             _highest_recall(s, s.fp <= max_fpr * (1 + _ROUNDING) * s.per_entry.negatives)
         ),
         interval=partial(recall_interval, "fpr", max_fpr),
         title=f"Recall at FPR {max_fpr:g}",
-        range=SHARE,
         doc="Recall within a budget of false alarms.",
         definition="highest recall of a threshold whose fpr is at most the limit",
-        undefined="one class",
     )
 
 

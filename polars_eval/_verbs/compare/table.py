@@ -75,7 +75,7 @@ def _text(value: object) -> str | None:
 def _cells(estimates: pl.DataFrame, digits: int | None) -> list[str]:
     """From a column of values, and two of their limits."""
     if digits is None:
-        values, lower, upper = estimates
+        values, lower, upper = estimates.cast(pl.Float64)
         widths, sizes = (x.filter(x.is_finite() & (x > 0)) for x in (upper - lower, values.abs()))
         # Without any interval, the smallest value gets three digits.
         unit = min(widths, default=min(sizes, default=1) / 10)

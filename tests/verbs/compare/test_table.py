@@ -32,7 +32,7 @@ def test_the_digits_follow_the_width_and_the_order_stays():
 
 def test_small_and_infinite_values_keep_their_meaning():
     values = {"estimate": [2.345e-6, float("inf")], "lower": None, "upper": None}
-    result = pl.DataFrame({"metric": ["tiny", "mape"], **values}).cast({pl.Null: pl.Float64})
+    result = pl.DataFrame({"metric": ["tiny", "mape"], **values})
     assert pe.table(result).rows() == [("0.00000234", "inf")]
 
 
