@@ -24,6 +24,9 @@ def queries():
         pe.group_metrics(log, score=["a", "b"], by="group"),
         pe.roc(log, score="a", weight="w", max_points=20),
         pe.best_threshold(log, score="b", by="group", cost_fp="w", cost_fn=1),
+        pe.group_metrics(log, score="a", by="group", metrics="f1"),
+        pe.calibration(log, score="a", by="group"),
+        pe.group_metrics(pe.compact(log, score="b", by="group"), by="group", metrics="f1"),
     ]
     return plans, [plan.collect() for plan in plans]
 
@@ -41,7 +44,7 @@ def test_together_equals_one_by_one(queries, engine):
 def in_a_process(threads, code):
     environment = os.environ | {"POLARS_MAX_THREADS": str(threads)}
     command = [sys.executable, "-c", code]
-    return subprocess.check_output(command, env=environment, text=True, timeout=120)
+    return subprocess.check_output(command, env=environment, text=True, timeout=60)
 
 
 # Each thread waits for the others, so the sort ends only if all of them take part at once.
@@ -71,6 +74,7 @@ print(pe.roc(log, by="g").hash_rows().sum())
 tags = pl.concat_list(pl.int_range(400_000).hash(seed).mod(50).cast(pl.String) for seed in (1, 2))
 lists = pl.select(y_true=tags, y_pred=tags.reverse())
 print(pe.group_metrics(lists, metrics="f1", average="micro")["f1"].item())
+print(round(pe.group_metrics(lists, metrics="f1", average="samples")["f1"].item(), 10))
 """
 
 
