@@ -61,7 +61,10 @@ class Reduction:
             return run(self.plan(rows.lazy()), len(rows))
         schema = self.plan(rows.lazy()).collect_schema()
         tables = run(deferred(self._of_pieces, rows.lazy(), schema=schema, in_batches=True), size)
-        return _merge([tables], self.merges)
+        return self.merge(tables)
+
+    def merge(self, tables: pl.DataFrame) -> pl.DataFrame:
+        return merge_rows(tables, self.merges)
 
     def _of_pieces(self, rows: pl.DataFrame) -> pl.DataFrame:
         pieces = list(rows.iter_slices(max(1, _MOST_AT_ONCE // self.width))) or [rows]
@@ -116,9 +119,8 @@ class Sums:
 
 
 class Reducer(Protocol):
-    @property
-    def merges(self) -> Mapping[str, Merge]: ...
     def of(self, rows: pl.DataFrame) -> pl.DataFrame: ...
+    def merge(self, tables: pl.DataFrame) -> pl.DataFrame: ...
 
 
 def reduce_together(
@@ -133,11 +135,11 @@ def reduce_together(
         found: list[list[pl.DataFrame]] = [[] for _ in reducers]
         for batch in batches(rows):
             for reducer, tables in zip(reducers, found, strict=True):
-                if sum(map(len, tables[1:])) > max([FEW_ROWS, *map(len, tables[:1])]):
-                    tables[:] = [_merge(tables, reducer.merges)]
                 tables.append(reducer.of(batch))
+                if sum(map(len, tables[1:])) > max(FEW_ROWS, len(tables[0]) / 2):
+                    tables[:] = [reducer.merge(pl.concat(tables))]
         pairs = zip(found, reducers, strict=True)
-        return finish([t[0] if len(t) == 1 else _merge(t, r.merges) for t, r in pairs])
+        return finish([t[0] if len(t) == 1 else r.merge(pl.concat(t)) for t, r in pairs])
 
     # The step runs the scan itself, so this source only starts it, and shows it in `explain()`.
     start = register_io_source(
@@ -164,8 +166,7 @@ def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     yield pl.concat(held) if held else pl.DataFrame(schema=rows.collect_schema())
 
 
-def _merge(tables: Sequence[pl.DataFrame], merges: Mapping[str, Merge]) -> pl.DataFrame:
-    stacked = pl.concat(tables)
+def merge_rows(stacked: pl.DataFrame, merges: Mapping[str, Merge]) -> pl.DataFrame:
     keys = [name for name in stacked.columns if name not in merges]
     totals = (merged(pl.col(name), merge) for name, merge in merges.items())
     return run(aggregate(stacked.lazy(), keys, totals).select(stacked.columns), len(stacked))

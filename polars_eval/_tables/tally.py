@@ -15,7 +15,7 @@ from polars_eval._inputs.labels import Label, fits
 from polars_eval._inputs.log import Log, Model
 from polars_eval._plans import FEW_ROWS, deferred, run
 from polars_eval._tables.kernel import is_discrete
-from polars_eval._tables.reductions import Merge, Total, merged
+from polars_eval._tables.reductions import Merge, Total, merge_rows, merged
 
 # The name of a Boolean column, and the cell whose rows it marks.
 Corners: TypeAlias = dict[str, dict[str, Label]]
@@ -40,11 +40,17 @@ class Tally:
     model: Model
     riders: Mapping[str, Total]
 
-    @property
-    def merges(self) -> dict[str, Merge]:
+    def merge(self, tables: pl.DataFrame) -> pl.DataFrame:
         merges: dict[str, Merge] = {"n": "sum", "weight": "sum"}
         merges |= {name: total.merge for name, total in self.riders.items()}
-        return merges | {name: one.reduce for name, one in self.model.aggregates.items()}
+        checks = {name: one.reduce for name, one in self.model.aggregates.items()}
+        if self._is_by_model or not checks:
+            return merge_rows(tables, merges | checks)
+        cells, found = (
+            merge_rows(tables.drop(checks), merges),
+            merge_rows(tables[[*checks]], checks),
+        )
+        return pl.concat([cells, found], how="horizontal_extend")
 
     def of(self, source: pl.DataFrame) -> pl.DataFrame:
         """Of rows in memory, where counting by position beats hashing."""
@@ -53,10 +59,8 @@ class Tally:
             return run(self._grouped(rows))
         if (sums := self.as_sums(source.lazy())) is not None:
             return run(sums, len(source))
-        # That way gathers the checks of the whole frame, where each model's patterns are its own.
-        is_by_model = self.model.patterns and log.keys.id_of("model") in log.row_keys
         dtypes = rows.select(self._cell).collect_schema().dtypes()
-        if log.counted or self.riders or is_by_model or not all(map(is_discrete, dtypes)):
+        if log.counted or self.riders or self._is_by_model or not all(map(is_discrete, dtypes)):
             return run(self._grouped(rows), len(source))
         from polars_eval._tables.kernel.group_ids import group_sums
 
@@ -73,6 +77,11 @@ class Tally:
         schema = self._grouped(rows).collect_schema()
         expected = {name: _binary_labels(self.log, schema[name]) for name in self._labels}
         return self._in_corners(rows, expected, schema) if all(expected.values()) else None
+
+    @property
+    def _is_by_model(self) -> bool:
+        """Whether checks must stay in their cells, as each model's patterns are its own."""
+        return bool(self.model.patterns) and self.log.keys.id_of("model") in self.log.row_keys
 
     @property
     def _labels(self) -> list[str]:

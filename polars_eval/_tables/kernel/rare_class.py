@@ -5,15 +5,16 @@ No negative is moved or kept, so weights cost little, and the negatives can stre
 
 from collections.abc import Sequence
 from functools import partial
+from threading import Lock
 
 import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
+from polars_eval._plans import deferred
 from polars_eval._tables.kernel.group_ids import sums_by_id
 from polars_eval._tables.kernel.ordering import to_ordinals
 from polars_eval._tables.kernel.threads import BLOCK, block_of
-from polars_eval._tables.reductions import batches
 
 MOST_HELD = 3_000_000
 _RARE_SHARE = 0.05
@@ -26,7 +27,10 @@ def is_rare(rows: pl.DataFrame) -> bool:
 
 def summary(rows: pl.DataFrame, values: Sequence[pl.Expr]) -> pl.DataFrame:
     ladder = _Ladder(rows.filter(rows["is_positive"]))
-    return ladder.entries(ladder.negatives(rows)).select(values)
+    places = partial(ladder.places, rows["score"], rows["is_positive"])
+    weights = rows.get_column("weight", default=None)
+    [negatives] = sums_by_id(places, [weights], len(rows), ladder.n_places)
+    return ladder.entries(negatives).select(values)
 
 
 def streamed_summary(rows: pl.LazyFrame, values: Sequence[pl.Expr]) -> pl.DataFrame | None:
@@ -35,7 +39,16 @@ def streamed_summary(rows: pl.LazyFrame, values: Sequence[pl.Expr]) -> pl.DataFr
     if not 0 < len(positives) <= MOST_HELD:
         return None
     ladder = _Ladder(positives)
-    return ladder.entries(np.asarray(sum(map(ladder.negatives, batches(rows))))).select(values)
+    negatives, lock = np.zeros(ladder.n_places), Lock()
+
+    def add(batch: pl.DataFrame) -> pl.DataFrame:
+        places = ladder.places(batch["score"], batch["is_positive"], slice(0, len(batch)))
+        with lock:
+            np.add.at(negatives, places, batch["weight"].to_numpy() if "weight" in batch else 1.0)
+        return batch.clear()
+
+    deferred(add, rows, schema=positives.schema, in_batches=True).collect(engine="streaming")
+    return ladder.entries(negatives).select(values)
 
 
 class _Ladder:
@@ -46,6 +59,7 @@ class _Ladder:
         self._positives = np.bincount(rung, positives.get_column("weight", default=None))
         # A last rung that no score passes spares every step a test of its bounds.
         self._rungs = np.append(rungs, np.iinfo(np.int64).max)
+        self.n_places = 2 * len(self._rungs) + 1  # the last takes the positives, unread
         # A score's leading bits are its slot. The first and the last take all scores beyond.
         span_bits = (int(rungs[-1]) - int(rungs[0])).bit_length()
         self._shift = max(2, span_bits - (_SLOTS_A_RUNG * len(rungs)).bit_length())
@@ -56,14 +70,8 @@ class _Ladder:
         self._table = np.arange(0, 2 * len(rungs) + 1, 2, dtype=np.uint32).repeat(lengths)
         self._table[slots] |= 1
 
-    def negatives(self, rows: pl.DataFrame) -> Array:
-        """Their weight in each place. One more place takes the positives."""
-        places = partial(self._places, rows["score"], rows["is_positive"])
-        weights = rows.get_column("weight", default=None)
-        return sums_by_id(places, [weights], len(rows), 2 * len(self._rungs) + 1).ravel()
-
     def entries(self, negatives: Array) -> pl.DataFrame:
-        """What a `Sweep` reads, by falling score."""
+        """What a `Sweep` reads, by falling score, from the negatives' weight in each place."""
         weight = self._positives[::-1].astype(np.float64)
         tp, fp = np.append(0, weight.cumsum()), negatives[-2::-1].cumsum()
         columns = {"weight": weight, "tp": tp[1:], "tp_above": tp[:-1]}
@@ -75,7 +83,7 @@ class _Ladder:
         slots -= self._origin
         return slots
 
-    def _places(self, scores: pl.Series, is_positive: pl.Series, block: slice) -> Array:
+    def places(self, scores: pl.Series, is_positive: pl.Series, block: slice) -> Array:
         ordinals = to_ordinals(block_of(scores, block))
         places: Array = self._table.take(self._slots(ordinals), mode="clip")
         near = np.flatnonzero((places & 1).astype(bool))
@@ -87,5 +95,5 @@ class _Ladder:
         rung[crowded] = self._rungs.searchsorted(ordinals[crowded])
         reached[crowded] = self._rungs[rung[crowded]]
         places[near] = 2 * rung + (reached == ordinals)
-        places[block_of(is_positive, block)] = 2 * len(self._rungs)
+        places[block_of(is_positive, block)] = self.n_places - 1
         return places
