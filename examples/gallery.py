@@ -75,11 +75,11 @@ def similar_digits(digits, pixels):
     return pe.query_metrics(log, score=list(views), metrics=["ndcg_at_10", "average_precision"])
 
 
-def each_feature(tumours):
+def each_feature(verb, tumours):
     """Each of the 30 measurements of a tumour is a model, which scores it by that number."""
     names = datasets.load_breast_cancer().feature_names.tolist()
     log = tumours.rename(dict(zip(tumours.columns, names, strict=False)))
-    return {"frame": log, "score": names, "positive": 0}
+    return verb(log, score=names, positive=0)
 
 
 def monitored(flights):
@@ -105,6 +105,11 @@ def results():
     resampled = pe.cross_predict(pe.bootstrap_samples(tumours, 25), two, features, progress=False)
     digits, pixels = bundled("digits")
     guessed = pe.cross_predict(pe.folds(digits), {"tree": MODELS["tree"]}, pixels, progress=False)
+    champion = flights.filter(model="champion")
+    change = {
+        "reference": ~pl.col("date").dt.month().is_in([6, 7]),
+        "features": ["carrier", "origin", "hour", "dep_delay", "visibility"],
+    }
     headline = ["accuracy", "recall", "roc_auc"]
     return {
         "roc": pe.roc(log),
@@ -112,7 +117,7 @@ def results():
         "pr": pe.pr(log),
         "confusion": pe.confusion(wine, score={name: f"p_{name}" for name in "ABC"}),
         "binary_confusion": pe.confusion(one),
-        "score_distribution": pe.score_distribution(flights.filter(model="champion")),
+        "score_distribution": pe.score_distribution(champion),
         "mistakes": pe.confusion(guessed, top=10),
         "label_errors": pe.confusion(guessed, traits("y_true"), traits("y_pred"), top=8),
         "group_metrics": pe.group_metrics(log, by="fold", metrics=headline),
@@ -134,10 +139,12 @@ def results():
         ),
         "gaps": pe.gaps(flights, across="origin", cluster="date"),
         "monitor": monitored(flights),
+        "explain_change": pe.explain_change(champion, **change),
+        "drift": pe.drift(champion, **change),
         "intervals": pe.intervals(log, metrics=headline),
         "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),
-        "compare_many": pe.compare(**each_feature(tumours)),
-        "leaderboard": pe.leaderboard(**each_feature(tumours)),
+        "compare_many": each_feature(pe.compare, tumours),
+        "leaderboard": each_feature(pe.leaderboard, tumours),
         "weak_segments": pe.weak_segments(
             flights, features=FLIGHT_FEATURES, beyond_score=True, cluster="date"
         ),

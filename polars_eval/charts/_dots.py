@@ -38,7 +38,9 @@ class Dots(Figure):
         if overall and any(key.name == "average" for key in table.keys):
             note = "with one class a row, each average is of all classes at once"
             self.notes.append(f"{', '.join(overall)}: {note}")
-        self.legend_on_top()  # the margin on the right is taken
+        # The margin on the right is taken.
+        per_line = min(len(self.colors), max(1, 70 // (4 + max(map(len, self.colors)))))
+        self.legend = {"orient": "top", "titleOrient": "left", "columns": per_line, "offset": 8}
         self.has_legend &= self.row_keys != color
         self.labels = self.label("row", self.row_keys)
         advice = "Keep the rows that matter first, as with sort(...).head(50)"

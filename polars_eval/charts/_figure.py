@@ -61,10 +61,6 @@ class Figure:
     def add(self, *columns: Any, **named: Any) -> None:
         self.rows = self.rows.with_columns(*columns, **named)
 
-    def legend_on_top(self) -> None:
-        per_line = min(len(self.colors), max(1, 70 // (4 + max(map(len, self.colors)))))
-        self.legend = {"orient": "top", "titleOrient": "left", "columns": per_line, "offset": 8}
-
     def holds(self, condition: pl.Expr) -> bool:
         """Whether it does for every row."""
         return bool(self.rows.select(condition.all()).item())

@@ -217,7 +217,6 @@ def score_distribution(
     figure = Figure(table, options, table.keys_named("truth"), panels)
     if len(classes) == 2:  # not the colours that two models have beside it
         figure.palette = MUTED, PALETTE[7]
-    figure.legend_on_top()
     size = figure.size(*((560, 240) if len(figure.panels) == 1 else (400, 180)))
     tallest = max(rows["share"])
     scale = "sqrt" if tallest > _TOWERING else "linear"
