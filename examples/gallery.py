@@ -139,7 +139,7 @@ def results():
         ),
         "gaps": pe.gaps(flights, across="origin", cluster="date"),
         "monitor": monitored(flights),
-        "explain_change": pe.explain_change(champion, **change),
+        "explain_change": pe.explain_change(champion, metric="recall", **change),
         "drift": pe.drift(champion, **change),
         "intervals": pe.intervals(log, metrics=headline),
         "compare": pe.compare(log, model="model", id="row", by="fold", metric="roc_auc"),

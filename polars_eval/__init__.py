@@ -115,9 +115,8 @@ from polars_eval._verbs.measure.confusion import confusion
 from polars_eval._verbs.measure.group_metrics import group_metrics
 from polars_eval._verbs.measure.over_time import over_time
 from polars_eval._verbs.measure.queries.query_metrics import query_metrics
+from polars_eval._version import __version__ as __version__
 from polars_eval.charts import plot
-
-__version__ = "0.2.0"
 
 __all__ = [
     "ConfusionMetric",

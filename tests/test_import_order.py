@@ -8,7 +8,7 @@ import polars_eval
 
 ROOT = Path(polars_eval.__file__).parent
 LAYERS = [
-    *("_arrays", "_errors", "_plans", "_progress", "_foreign", "_verb", "_results"),
+    *("_version", "_arrays", "_errors", "_plans", "_progress", "_foreign", "_verb", "_results"),
     *("_inputs", "_tables", "_statistics", "_expressions", "_metrics", "_inference"),
     *("_verbs", "_splits", "_fitting"),
     *("charts", "_report", "_namespace", "spark"),

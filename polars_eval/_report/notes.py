@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import polars_eval
 from polars_eval._inputs.columns import Column, named, resolve_column
 from polars_eval._inputs.keys import resolve_keys
 from polars_eval._inputs.thresholds import ThresholdTable, resolve_threshold
 from polars_eval._report.evaluation import Evaluation
+from polars_eval._version import __version__
 from polars_eval.charts._table import key_text
 from polars_eval.charts._text import shortened, span_text
 
@@ -26,7 +26,7 @@ def under_the_title(log: Evaluation) -> list[str]:
     if has.scores and not has.probabilities:
         note = "Some scores lie outside [0, 1], so there is no calibration panel."
         notes.append(note if has.labels else f"{note} Pass threshold= for a confusion matrix.")
-    return [*notes, f"polars_eval {polars_eval.__version__}"]
+    return [*notes, f"polars_eval {__version__}"]
 
 
 def _rule(log: Evaluation) -> str:
