@@ -48,6 +48,7 @@ nav:
       - reference/gaps.md
       - reference/windows.md
       - reference/monitoring.md
+      - reference/change.md
       - reference/protocols.md
       - reference/backtests.md
       - reference/fitting.md

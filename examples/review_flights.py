@@ -14,7 +14,9 @@ log = pl.read_parquet(Path(__file__).parent / "data" / "flights.parquet")
 challenger = log.filter(model="challenger")
 metrics = ["precision", "recall", "roc_auc"]
 features = ["carrier", "origin", "hour", "distance", "wind", "rain", "visibility"]
-spring = pl.col("date") < date(2013, 7, 1)
+spring = pl.col("date") < date(2013, 6, 1)
+seasons = challenger.filter(spring | pl.col("date").dt.month().is_in([9, 10]))
+since_spring = {"reference": spring, "features": [*features, "dep_delay"]}
 
 # Flights of one day share their weather, so the day is the unit of evidence.
 results = {
@@ -22,13 +24,16 @@ results = {
     "differences": pe.compare(log, metric=metrics, cluster="date"),
     "segments": pe.weak_segments(challenger, features=features, cluster="date"),
     "monitoring": pe.monitor(challenger, time="date", every="1w", reference=spring),
+    "drift": pe.drift(seasons, **since_spring),
+    "change": pe.explain_change(seasons, metric="recall", **since_spring),
 }
 ends = ["lower", "upper"]
 tables = {
     "How good is each model?": results["intervals"].select("model", "metric", "estimate", *ends),
     "Is the challenger better?": results["differences"].select("metric", "diff", *ends, "p_value"),
     "Where are its errors?": results["segments"].select("segment", "estimate", *ends, "rest"),
-    "Has it decayed?": results["monitoring"].select(alerts=pl.col("alert").sum()),
+    "Has it decayed?": results["monitoring"].filter("alert").select("start", "metric", "reason"),
+    "Why is recall lower in autumn?": results["change"].select("part", "segment", "diff", *ends),
 }
 
 with pl.Config(

@@ -8,13 +8,14 @@ from polars_eval._errors import check_whole
 from polars_eval._plans import with_nulls
 from polars_eval._verb import Frame
 from polars_eval.charts._findings import Listing
-from polars_eval.charts._marks import Chart, categories, field, numbers
+from polars_eval.charts._marks import Chart, categories, expr, field, numbers
 from polars_eval.charts._options import Options, read_for
 from polars_eval.charts._table import Table
 from polars_eval.charts._text import figures, in_sentence, readable
 from polars_eval.charts._theme import GUIDE, INK, PALETTE, axis, value_axis
 
 _PARTS = {"mix": PALETTE[0], "within": PALETTE[1], "total": GUIDE}
+_ARROW = expr("datum.diff < 0 ? 'triangle-left' : 'triangle-right'")
 _DIFF, _PART = pl.col("diff"), pl.col("part")
 
 
@@ -25,8 +26,7 @@ def explain_change(result: Frame, **options: Unpack[Options]) -> Chart:
     if others:
         table = table.with_metric_key()
     table = _as_steps(table)
-    rest = pl.when(_PART == "mix").then(pl.lit("Other")).otherwise(pl.lit("All other rows"))
-    words = pl.format("{}: {}", _PART.str.to_titlecase(), pl.coalesce("segment", rest))
+    words = pl.format("{}: {}", _PART.str.to_titlecase(), pl.col("segment").fill_null("the rest"))
     words = pl.when(_PART == "total").then(pl.lit("The whole change")).otherwise(words)
     figure = Listing(table, options, table.rows.select(words).to_series())
     sizes = figure.rows.select("reference_share", "share").iter_rows()
@@ -43,6 +43,7 @@ def explain_change(result: Frame, **options: Unpack[Options]) -> Chart:
     tooltip = figure.tooltip({"segment": "Segment", "filter": "Filter", "headline": "Explains"})
     marks = [
         figure.layer("bar", x=x, x2="reached:Q", color=color, height=16, tooltip=tooltip),
+        figure.layer("point", x="reached:Q", shape=_ARROW, size=70, fill=INK, stroke=INK, opacity=1),
         figure.layer("rule", x="low:Q", x2="high:Q", color=INK),
     ]
     return figure.draw(marks, f"Why {in_sentence(name)} changed")

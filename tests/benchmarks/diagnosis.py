@@ -161,8 +161,8 @@ HEALTHY = {
     ),
     "2% without an answer": (_ROUGH, unanswered_log, {}, _PROPORTIONS, 2000),
     "scores, steady": (Years(), score_log, {}, _SCORED, 500),
-    "scores, weeks vary, unequal windows": (_ROUGH, score_log, {}, _SCORED, 500),
-    "scores, weeks vary, unequal windows, no labels after the reference": (
+    "scores": (_ROUGH, score_log, {}, _SCORED, 500),
+    "scores, no labels after the reference": (
         *(_ROUGH, score_log, {"labelled": False}),
         *(["accuracy", "roc_auc"], 500),
     ),

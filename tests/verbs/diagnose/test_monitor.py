@@ -184,7 +184,7 @@ def test_false_alerts_are_rare(world):
 
 
 def test_false_alerts_of_the_scores_are_rare():
-    assert max(false_alerts("scores, weeks vary, unequal windows", 100).values()) <= 0.07
+    assert max(false_alerts("scores", 100).values()) <= 0.07
 
 
 def test_one_wild_row_cannot_hide_behind_its_own_interval():
@@ -291,6 +291,17 @@ def test_the_labels_so_far_alert_only_if_the_rest_cannot_make_up_for_them(metric
     most, few = (in_week(13, y_true=pl.when(n > SHARE_OF_WEEK).then(wrong)) for n in (0.425, 0.02))
     assert reasons(monitor(most, metrics=metric)) == {13: "labels so far"}
     assert reasons(monitor(few, metrics=metric)) == {}
+
+
+@pytest.mark.parametrize("unanswered", [None, "wrong"])
+def test_the_labels_so_far_of_several_classes_with_unanswered_rows(unanswered):
+    truth = pl.col("user") % 3
+    log = LOG.with_columns(
+        y_true=truth, y_pred=pl.when(pl.col("w") < 3).then((truth + (pl.col("w") < 0.1)) % 3)
+    )
+    log = in_week(13, log, y_true=pl.when(SHARE_OF_WEEK < 0.425).then((truth + 2) % 3))
+    found = monitor(log, metrics=["accuracy", "recall"], unanswered=unanswered, n_resamples=99)
+    assert reasons(found) == {26: "labels so far", 27: "labels so far"}
 
 
 def test_a_model_without_reference_rows_raises():

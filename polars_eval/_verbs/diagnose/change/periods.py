@@ -88,7 +88,7 @@ class Periods:
             return [csc_array((ones, s, starts), (size, len(s))) @ lines for s, size in slots]
 
         blocks = in_blocks(of_block, len(self.loss if rows is None else rows))
-        return [sum(own).reshape(-1, 2, 4).T for own in zip(*blocks, strict=True)]
+        return [np.sum(own, axis=0).reshape(-1, 2, 4).T for own in zip(*blocks, strict=True)]
 
     def contrast(
         self, values: Array, cell: Array, signs: Array, tilt: Array | float = 1

@@ -180,8 +180,8 @@ class _Judge:
         as_right = known.cells.with_columns(-pl.col("weight"), truth="pred")
         cells = pl.concat([known.cells, every.cells, as_right])
         cells = with_group(cells, known.groups.select(known.keys))
-        cells = cells.group_by(replicate="group", actual="truth", predicted="pred")
-        rows = cells.agg(pl.sum("weight")).filter(pl.col("weight") > 0)
+        by_cell = cells.group_by(replicate="group", actual="truth", predicted="pred")
+        rows = by_cell.agg(pl.sum("weight")).filter(pl.col("weight") > 0)
         found = self.evaluator.values([metric], rows, len(known.groups)).to_series()
         # Without any label, a total would be judged by the traffic alone.
         return np.where(grid.of(own.cases["n"]) > 0, grid.of(found), np.nan)

@@ -48,7 +48,8 @@ def expected_values(
     coarse = [m for m in metrics if m.is_share_of_pairs or "score" not in m.reads]
     fine = [metric for metric in metrics if metric not in coarse]
     chances = _of_classes if is_matrix else _of_two
-    merged, whole = [], []
+    merged: list[pl.DataFrame] = []
+    whole: list[pl.DataFrame] = []
     for chance, sides in chances(evaluator, predicted, rows):
         own = rows.select("replicate", *decided, "weight", chance=pl.Series(chance))
         if is_matrix:  # or the rows would be held once for each class

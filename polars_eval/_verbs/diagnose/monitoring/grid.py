@@ -38,8 +38,8 @@ class Grid:
         _require_room(split.groups[last], count, self.n_groups * n_metrics, clock)
 
         keys = [*outer, last]
-        shares = _numbered(self.bounds["start"], last, split.groups.lazy()).group_by(keys)
-        shares = shares.agg(pl.mean(marked))
+        numbered = _numbered(self.bounds["start"], last, split.groups.lazy())
+        shares = numbered.group_by(keys).agg(pl.mean(marked))
         cut = run(shares.filter(pl.col(marked).is_between(0, 1, "none")))[last].unique().sort()
         move = partial(_in_columns, self.bounds["start"], cut, marked, last)
         self.reading = with_every_window(split.regrouped(keys, move), count + len(cut))
@@ -51,7 +51,7 @@ class Grid:
 
     def of(self, values: pl.Series | Array) -> Array:
         """From a value for each of the reading's groups."""
-        return np.asarray(values, float)[self._is_timed].reshape(self.n_groups, -1)
+        return np.asarray(values, float).compress(self._is_timed).reshape(self.n_groups, -1)
 
     def flat(self, values: Array) -> pl.Series:
         """The reverse. The rows without a time get null."""

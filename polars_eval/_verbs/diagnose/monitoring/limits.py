@@ -50,7 +50,8 @@ class _Scale:
         return self._either(low - high, low, -high, value)
 
     def slope(self, value: Array) -> Array:
-        return self._either(*[1 / (value - self.least) + 1 / (self.most - value)] * 3, 1)
+        low, high = 1 / (value - self.least), 1 / (self.most - value)
+        return self._either(low + high, low, high, 1)
 
     def back(self, place: Array) -> Array:
         between = self.least + (self.most - self.least) * expit(place)
