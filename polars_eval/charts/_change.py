@@ -43,7 +43,9 @@ def explain_change(result: Frame, **options: Unpack[Options]) -> Chart:
     tooltip = figure.tooltip({"segment": "Segment", "filter": "Filter", "headline": "Explains"})
     marks = [
         figure.layer("bar", x=x, x2="reached:Q", color=color, height=16, tooltip=tooltip),
-        figure.layer("point", x="reached:Q", shape=_ARROW, size=70, fill=INK, stroke=INK, opacity=1),
+        figure.layer(
+            "point", x="reached:Q", shape=_ARROW, size=70, fill=INK, stroke=INK, opacity=1
+        ),
         figure.layer("rule", x="low:Q", x2="high:Q", color=INK),
     ]
     return figure.draw(marks, f"Why {in_sentence(name)} changed")

@@ -82,17 +82,18 @@ def test_the_first_row_names_the_planted_cause_and_nothing_without_one(cause):
         ("f1", lambda y, s, **w: sk.f1_score(y, s >= 0.5, **w)),
     ],
 )
-def test_the_rows_sum_to_the_change_and_little_is_left_unexplained(metric, score):
-    log = SHIFTED.with_columns(y_weight=np.random.default_rng(0).uniform(1, 3, len(SHIFTED)))
+def test_the_same_rows_under_other_weights_are_all_mix(metric, score):
+    rows = SHIFTED.with_columns(young=pl.col("age") < 40, is_earlier=True, y_weight=0.5)
+    log = pl.concat([rows, rows.with_columns(is_earlier=False, y_weight=1.0 + 2 * pl.col("young"))])
     before, after = (
         score(part["y_true"], part["y_score"], sample_weight=part["y_weight"])
         for part in (log.filter(EARLIER), log.filter(~EARLIER))
     )
-    found = explain(log, metric)
+    found = explain(log, metric, features=["young", "plan"])
     assert found["reference_estimate", "estimate"].row(0) == pytest.approx((before, after))
     assert found["diff"].sum() == pytest.approx(after - before)
-    assert found["feature"].to_list() == ["age", None, None]
-    assert abs(found["diff"][-1]) < 0.75 * (found["upper"] - found["lower"])[-1]  # 3 errors
+    assert found["segment"].to_list() == ["young = true", None, None]
+    assert found["diff"][0] == pytest.approx(after - before, rel=0.002)
 
 
 def test_the_intervals_hold_the_true_parts():

@@ -299,6 +299,7 @@ def test_the_labels_so_far_of_several_classes_with_unanswered_rows(unanswered):
     log = LOG.with_columns(
         y_true=truth, y_pred=pl.when(pl.col("w") < 3).then((truth + (pl.col("w") < 0.1)) % 3)
     )
+    log = log.drop("y_score")
     log = in_week(13, log, y_true=pl.when(SHARE_OF_WEEK < 0.425).then((truth + 2) % 3))
     found = monitor(log, metrics=["accuracy", "recall"], unanswered=unanswered, n_resamples=99)
     assert reasons(found) == {26: "labels so far", 27: "labels so far"}
