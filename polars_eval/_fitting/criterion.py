@@ -6,12 +6,11 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._fitting.fits import Dataset, Fit
-from polars_eval._inputs.arguments import IntoClasses, Needs
-from polars_eval._inputs.averages import Average, resolve_averages
+from polars_eval._inputs.arguments import Average, IntoClasses, Needs, resolve_averages
 from polars_eval._inputs.classes import class_list
 from polars_eval._inputs.source import columns_named
+from polars_eval._metrics.measures import require_positive
 from polars_eval._metrics.metric import Metric
-from polars_eval._metrics.questions import require_positive
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
 from polars_eval._verbs.measure.group_metrics import group_metrics
 

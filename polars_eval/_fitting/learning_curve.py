@@ -10,8 +10,7 @@ from polars_eval._fitting.arguments import IntoFitParams, IntoModels
 from polars_eval._fitting.criterion import Criterion
 from polars_eval._fitting.fits import Dataset, Fit
 from polars_eval._fitting.rounds import Round, read_rounds
-from polars_eval._inputs.arguments import IntoClasses
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average, IntoClasses
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label

@@ -11,8 +11,7 @@ from polars_eval._fitting.fits import Dataset, Fit
 from polars_eval._fitting.plans import ordered_plan, shuffled_plan
 from polars_eval._fitting.rounds import Round
 from polars_eval._fitting.selection import Selection
-from polars_eval._inputs.arguments import IntoClasses, Needs
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average, IntoClasses, Needs
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label

@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_eval._inference.intervals import Intervals, Measured
 from polars_eval._inference.methods import (
+    Settings,
     no_booleans,
     no_clusters,
     no_unequal_weights,
@@ -14,7 +15,6 @@ from polars_eval._inference.methods import (
 )
 from polars_eval._inference.models import Models
 from polars_eval._inference.sample_columns import merged_rows, outcome_columns
-from polars_eval._inference.settings import Settings
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.evaluator import Evaluator
 from polars_eval._metrics.measures import Measures
@@ -71,7 +71,7 @@ class Differences:
     def _unpaired(
         self, reading: Reading, cases: pl.DataFrame
     ) -> Iterator[tuple[Metric, pl.DataFrame]]:
-        from polars_eval._inference.unpaired import unpaired_test
+        from polars_eval._inference.significance import unpaired_test
 
         a, b = cases["a"].to_numpy(), cases["b"].to_numpy()
         for own in self._intervals.estimates(reading):
@@ -92,8 +92,8 @@ class Differences:
         self, models: Models, pairs: Sequence[tuple[int, int]]
     ) -> Iterator[tuple[Metric, pl.DataFrame]]:
         from polars_eval._inference.matching import matched
-        from polars_eval._inference.paired import Side, paired_test
         from polars_eval._inference.sample import Sample
+        from polars_eval._inference.significance import Side, paired_test
         from polars_eval._statistics.contrast import tabled
 
         self.measures.warn_of_averaged(models.reading)

@@ -11,13 +11,12 @@ from scipy.special import log_ndtr
 from polars_eval._arrays import Array
 from polars_eval._inference.cells import Cells
 from polars_eval._inference.influence import Influence, influence_of, of_one_class
-from polars_eval._inference.methods import FOR_AUC, RESAMPLED, no_unequal_weights
+from polars_eval._inference.methods import FOR_AUC, RESAMPLED, Settings, no_unequal_weights
 from polars_eval._inference.named import named_auc, named_proportion, placement_spread
 from polars_eval._inference.resampling.bootstrap import bootstrap, resampled, scarce_rows
 from polars_eval._inference.sample import Role, Sample
 from polars_eval._inference.sample_columns import role_of, unread_by
-from polars_eval._inference.settings import Settings
-from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.arguments import ONE_CLASS, Average
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.evaluator import Evaluator
 from polars_eval._metrics.kinds.ranking import PLACEMENT_MOMENTS

@@ -9,14 +9,14 @@ import polars as pl
 
 from polars_eval._inference.methods import (
     RESAMPLED,
+    Settings,
     closed_forms,
     no_clusters,
     possible_averages,
     require_closed_form,
 )
 from polars_eval._inference.sample_columns import design_columns, is_resampled, role_of, wanted_for
-from polars_eval._inference.settings import Settings
-from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.arguments import ONE_CLASS, Average
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.evaluator import Evaluator
 from polars_eval._metrics.kinds.ranking import PLACEMENT_MOMENTS

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import Metric
 from polars_eval._tables.reader import Wanted

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
@@ -15,6 +15,10 @@ from polars_eval._inputs.labels import Label
 from polars_eval._inputs.scores import IntoScore
 from polars_eval._inputs.thresholds import IntoThreshold
 
+Average: TypeAlias = Literal["auto", "binary", "micro", "macro", "weighted", "samples", "none"]
+
+# Under these, a row of the result is about one class against the rest.
+ONE_CLASS = ("binary", "none")
 IntoPreds: TypeAlias = IntoColumn | Sequence[IntoColumn] | None
 IntoScores: TypeAlias = IntoScore | Sequence[IntoScore] | None
 Unanswered: TypeAlias = Literal["wrong", "drop"] | None
@@ -25,6 +29,31 @@ OUTPUTS: Reads = frozenset({"pred", "score"})
 IntoClasses: TypeAlias = Iterable[Label] | None
 # From the numbers that a metric reads to the checks that keep it defined.
 Domain: TypeAlias = Callable[..., list[Check]]
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """One average, and whether an undefined precision or recall is left out of it."""
+
+    average: Average
+    skip_undefined: bool = False
+
+
+def resolve_averages(value: Average | Sequence[Average], labels: object = None) -> list[Average]:
+    """Each once, in order. With `labels`, the argument of that name, "auto" is "macro"."""
+    averages: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
+    if not averages:
+        raise EvalError('average= is empty. Name at least one, or leave it out for "auto".')
+    for average in averages:
+        check_option("average", average, get_args(Average))
+    if labels is not None:
+        if "binary" in averages:
+            raise EvalError(
+                'labels= chooses the classes to average over, and average="binary" has only one. '
+                "Name that class in positive=, and leave out labels=."
+            )
+        averages = ["macro" if average == "auto" else average for average in averages]
+    return list(dict.fromkeys(averages))
 
 
 @dataclass(frozen=True, eq=False)

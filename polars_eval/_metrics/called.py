@@ -10,8 +10,7 @@ import polars.selectors as cs
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.batched import batched
-from polars_eval._expressions.call import Call
-from polars_eval._expressions.checked import checked
+from polars_eval._expressions.call import Call, checked
 from polars_eval._inputs.arguments import Inputs, Needs
 from polars_eval._inputs.columns import DEFAULT_NAMES, OTHER_LENGTH, is_pattern, may_change_length
 from polars_eval._inputs.resolve import resolve_log

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_eval._inputs.averages import Averaging
+from polars_eval._inputs.arguments import Averaging
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.measures import Measures
 from polars_eval._metrics.metric import Metric

@@ -12,8 +12,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
-from polars_eval._inputs.arguments import OUTPUTS, Needs, Reads
-from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.arguments import OUTPUTS, Average, Averaging, Needs, Reads
 from polars_eval._inputs.log import Log
 from polars_eval._inputs.scores import IntoScore
 from polars_eval._statistics.basics import Range

@@ -5,8 +5,14 @@ from __future__ import annotations
 from numbers import Real
 
 from polars_eval._errors import bounded_list
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import (
+    Average,
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Unanswered,
+)
 from polars_eval._inputs.columns import IntoColumn, named
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label

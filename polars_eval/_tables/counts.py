@@ -7,7 +7,7 @@ from typing import TypeVar
 import polars as pl
 
 from polars_eval._errors import check_size
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average
 from polars_eval._inputs.labels import Label
 from polars_eval._plans import aggregate, join, ratio, unit_of
 from polars_eval._results import COUNTS

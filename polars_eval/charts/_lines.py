@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_eval._errors import check_whole, listing
 from polars_eval._plans import ratio
-from polars_eval._verbs.curves.thinning import thin
+from polars_eval._verbs.curves.ranking import thin
 from polars_eval.charts._figure import Figure
 from polars_eval.charts._marks import Layer, Spec, alt, expr, field, mark, numbers, when
 from polars_eval.charts._options import Options, arrange

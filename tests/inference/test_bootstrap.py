@@ -15,8 +15,7 @@ from scipy import stats
 
 import polars_eval as pe
 from polars_eval._inference.resampling import replicates, statistics
-from polars_eval._inference.resampling.multinomial import Multinomial
-from polars_eval._inference.resampling.units import Units
+from polars_eval._inference.resampling.units import Multinomial, Units
 from polars_eval._metrics.metric import BUILT_IN
 from polars_eval._metrics.registry import FAMILIES
 from tests.inference.logs import CLASSES, binary, ends, few_positives, numbers, only, three_classes

@@ -9,6 +9,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from polars_eval._arrays import Array
+from polars_eval._inference.methods import Settings
 from polars_eval._inference.resampling.replicates import (
     Statistic,
     in_chunks,
@@ -19,7 +20,6 @@ from polars_eval._inference.resampling.statistics import statistics_for
 from polars_eval._inference.resampling.units import JACKKNIFE_PARTS, DistinctRows, Units
 from polars_eval._inference.sample import Sample
 from polars_eval._inference.sample_columns import unread_by
-from polars_eval._inference.settings import Settings
 from polars_eval._metrics.metric import Metric, Scarcity
 from polars_eval._statistics.basics import fewest_units
 from polars_eval._statistics.estimate import Estimate, t_reach

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
+from polars_eval._inference.methods import Settings
 from polars_eval._inference.resampling.units import Block, DistinctRows, Units
-from polars_eval._inference.settings import Settings
 from polars_eval._progress import bar, tqdm
 from polars_eval._tables.kernel.threads import thread_count
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average
 from polars_eval._metrics.calibration_fits.by_case import for_each_row
 from polars_eval._plans import run
 from polars_eval._statistics.basics import CLEAR_GAP, MEAN_NOISE, SHARE

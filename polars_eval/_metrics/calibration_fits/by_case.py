@@ -7,7 +7,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from polars_eval._arrays import Array
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average
 from polars_eval._plans import join, run
 from polars_eval._statistics.estimate import Estimate
 from polars_eval._statistics.families import unknown

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal, TypeAlias
 
-from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.arguments import ONE_CLASS, Average
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import OwnInterval
 from polars_eval._tables.bins import LOGIT_BINS, Bins, Question, cluster_of

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval._arrays import Array
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average
 from polars_eval._metrics.calibration_fits import logistic
 from polars_eval._metrics.calibration_fits.by_case import for_each_row
 from polars_eval._metrics.calibration_fits.logit_cells import LogitCells, logit_cells

@@ -8,8 +8,7 @@ from typing import Literal, Self
 
 import polars as pl
 
-from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average, Needs
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.calibration_fits.declared import FitValue, fitted_interval, noise_interval
 from polars_eval._metrics.kinds.scored import Scope, ScoreMetric

@@ -9,8 +9,7 @@ import polars as pl
 
 from polars_eval._errors import EvalError
 from polars_eval._expressions.call import Call
-from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
+from polars_eval._inputs.arguments import ONE_CLASS, Average, Averaging, Needs
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import DECLARED, Metric, Rebuilt, Scarcity
 from polars_eval._plans import aggregate, join, nan_to_null, with_nulls

@@ -7,8 +7,7 @@ from typing import Self
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.arguments import Needs, Price
-from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.arguments import Average, Averaging, Needs, Price
 from polars_eval._inputs.labels import Label, as_label, kind_of
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.kinds.confusion import LabelMetric

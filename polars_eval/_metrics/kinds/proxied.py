@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average, Needs
 from polars_eval._metrics.kinds.regression import RegressionMetric
 from polars_eval._tables.row_sums import Rows
 

@@ -8,8 +8,7 @@ from typing import Self
 import polars as pl
 
 from polars_eval._expressions.call import Call
-from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.averages import ONE_CLASS, Average, Averaging
+from polars_eval._inputs.arguments import ONE_CLASS, Average, Averaging, Needs
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.kinds.scored import Scope, ScoreMetric
 from polars_eval._metrics.metric import Rebuilt, Scarcity

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.arguments import ONE_CLASS, Average
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.bands import Limited, recall_bounds
 from polars_eval._metrics.metric import OwnInterval

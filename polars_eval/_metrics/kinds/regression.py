@@ -8,8 +8,7 @@ from typing import Self
 import polars as pl
 
 from polars_eval._expressions.call import Call
-from polars_eval._inputs.arguments import Domain, Needs
-from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.arguments import Average, Averaging, Domain, Needs
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import Metric

@@ -6,8 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import Average, Needs
 from polars_eval._inputs.checks import Check
 from polars_eval._inputs.columns import Column
 from polars_eval._inputs.log import Log

@@ -7,8 +7,7 @@ from typing import Literal, Self, TypeAlias
 import polars as pl
 
 from polars_eval._errors import EvalError
-from polars_eval._inputs.arguments import Needs
-from polars_eval._inputs.averages import Average, Averaging
+from polars_eval._inputs.arguments import Average, Averaging, Needs
 from polars_eval._inputs.log import Log
 from polars_eval._metrics.metric import Metric
 from polars_eval._plans import aggregate, join, with_nulls

@@ -9,8 +9,8 @@ import polars as pl
 from polars_eval._errors import EvalError, check_option, check_share
 from polars_eval._inference.differences import Differences
 from polars_eval._inference.intervals import Intervals
+from polars_eval._inference.methods import Settings
 from polars_eval._inference.models import Models, require_id, require_models
-from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import (
     TRUTH,
     Inputs,

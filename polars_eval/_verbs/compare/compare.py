@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_eval._errors import check_option
 from polars_eval._inference.differences import Differences
-from polars_eval._inference.methods import require_closed_test
+from polars_eval._inference.methods import Settings, require_closed_test
 from polars_eval._inference.models import (
     Models,
     holm,
@@ -15,7 +15,6 @@ from polars_eval._inference.models import (
     require_models,
     with_model_key,
 )
-from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import (
     Inputs,
     IntoClasses,

@@ -15,13 +15,13 @@ from polars_eval._statistics.basics import quietly
 from polars_eval._verb import verb
 from polars_eval._verbs.compare.folds import (
     BACKTEST,
+    ModelValues,
     check_test_train_ratio,
     deviations,
     fold_columns,
     mean_over_folds,
     refuse_hidden_repeats,
 )
-from polars_eval._verbs.compare.model_values import ModelValues
 
 FoldTest: TypeAlias = Literal[
     "corrected_t", "serial_t", "paired_t", "5x2cv_t", "5x2cv_f", "wilcoxon"

@@ -8,6 +8,7 @@ import polars as pl
 from polars_eval._errors import check_fraction
 from polars_eval._inputs.arguments import (
     TRUTH,
+    Average,
     Inputs,
     IntoClasses,
     IntoPreds,
@@ -15,7 +16,6 @@ from polars_eval._inputs.arguments import (
     Needs,
     Unanswered,
 )
-from polars_eval._inputs.averages import Average
 from polars_eval._inputs.columns import IntoColumn, named, resolve_column
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label

@@ -10,13 +10,19 @@ from polars_eval._errors import check_option
 from polars_eval._inference.intervals import Intervals
 from polars_eval._inference.methods import (
     RESAMPLED,
+    Settings,
     closed_forms,
     no_clusters,
     require_closed_form,
 )
-from polars_eval._inference.settings import Settings
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import (
+    Average,
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Unanswered,
+)
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label

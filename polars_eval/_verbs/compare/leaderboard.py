@@ -8,8 +8,8 @@ import polars as pl
 from polars_eval._errors import EvalError, check_option, listing
 from polars_eval._inference.differences import Differences
 from polars_eval._inference.intervals import Intervals
+from polars_eval._inference.methods import Settings
 from polars_eval._inference.models import Models, holm, require_id, require_models, with_model_key
-from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
 from polars_eval._inputs.columns import IntoColumn
 from polars_eval._inputs.keys import IntoKeys, Keys

@@ -14,7 +14,7 @@ from polars_eval._plans import over as per_group
 from polars_eval._plans import ratio
 from polars_eval._results import RANK_MODELS
 from polars_eval._verb import verb
-from polars_eval._verbs.compare.model_values import ModelValues
+from polars_eval._verbs.compare.folds import ModelValues
 
 
 @verb

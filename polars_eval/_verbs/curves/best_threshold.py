@@ -23,8 +23,7 @@ from polars_eval._tables.sweep import squared_weights
 from polars_eval._verb import verb
 from polars_eval._verbs.curves.along_sweep import Trace, label_column, swept_rows, traced
 from polars_eval._verbs.curves.costs import IntoCost, resolve_costs
-from polars_eval._verbs.curves.goals import Limits, resolve_aim, resolve_limits
-from polars_eval._verbs.curves.search import ThresholdSearch
+from polars_eval._verbs.curves.search import Limits, ThresholdSearch, resolve_aim, resolve_limits
 from polars_eval._verbs.curves.thresholds import (
     OF_POSITIVES,
     at_thresholds,

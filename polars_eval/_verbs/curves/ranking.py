@@ -16,14 +16,15 @@ from polars_eval._inputs.resolve import resolve_log, resolve_units
 from polars_eval._metrics.bands import with_roc_band
 from polars_eval._metrics.kinds.ranking import RankingMetric
 from polars_eval._metrics.ranking import average_precision, roc_auc
-from polars_eval._plans import over, share
+from polars_eval._plans import over, ratio, share
 from polars_eval._results import DET, LIFT, PR, ROC, Result, typed
 from polars_eval._tables.sweep import SQUARES, squared_weights, with_origin
 from polars_eval._verb import verb
 from polars_eval._verbs.curves.along_sweep import Trace, along_sweep
 from polars_eval._verbs.curves.mean_curves import at_steps, mean_pr, mean_roc
-from polars_eval._verbs.curves.thinning import thin
 
+_FINENESS = 64
+_TRAVELLED, _PLACE = pl.col("_travelled"), pl.col("_place")
 _GRID_POINTS = 101
 _SMALLEST_RATE = 1e-6  # that a DET chart tells from 0
 _BAND = {"lower": pl.Float64(), "upper": pl.Float64()}
@@ -267,3 +268,33 @@ def _lift(bins: int | None, table: pl.LazyFrame, keys: Sequence[str]) -> pl.Lazy
 _ROC = _Curve(ROC, _roc, pl.col, [roc_auc], mean_roc)
 _PR = _Curve(PR, _pr, pl.col, [average_precision], mean_pr)
 _DET = _Curve(DET, _det, _logit)
+
+
+def thin(
+    curve: pl.LazyFrame, keys: Sequence[str], x: str | pl.Expr, y: str | pl.Expr, max_points: int
+) -> pl.LazyFrame:
+    """Keep at most `max_points` of each curve, evenly spaced along its length, with both ends.
+
+    Keeping every nth point instead would erase the stretches that few points cover, such as the
+    high-precision end of a PR curve.
+    """
+    dx, dy = ((pl.col(a) if isinstance(a, str) else a).diff().fill_null(0) for a in (x, y))
+    travelled = (dx * dx + dy * dy).sqrt().cum_sum()
+    measured = curve.with_columns(_travelled=over(travelled, keys)).with_columns(
+        _place=over(_TRAVELLED.cum_count(), keys)
+    )
+    is_last = _PLACE.shift(-1).fill_null(1) == 1
+    # A short list needs no total length, so the whole curve streams past instead of being held.
+    fine = (_TRAVELLED * (_FINENESS * float(max_points))).floor()
+    listed = measured.filter(fine.ne_missing(fine.shift()) | is_last | (max_points >= _PLACE))
+
+    stretches = max_points - 1
+    stretch = (
+        (ratio(_TRAVELLED, _TRAVELLED.last()) * stretches)
+        .floor()
+        .clip(upper_bound=stretches - 1)
+        .fill_null(0)
+    )
+    is_short = _PLACE.last() <= max_points
+    kept = listed.filter(over(stretch.ne_missing(stretch.shift()) | is_last | is_short, keys))
+    return kept.drop("_travelled", "_place")

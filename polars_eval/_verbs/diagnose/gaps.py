@@ -8,10 +8,17 @@ import polars as pl
 
 from polars_eval._errors import EvalError, check_option, listing
 from polars_eval._inference.intervals import Intervals, Measured
+from polars_eval._inference.methods import Settings
 from polars_eval._inference.models import holm
-from polars_eval._inference.settings import Settings
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
-from polars_eval._inputs.averages import ONE_CLASS, Average
+from polars_eval._inputs.arguments import (
+    ONE_CLASS,
+    Average,
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Unanswered,
+)
 from polars_eval._inputs.columns import Column, IntoColumn, one_or_more, resolve_column
 from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import Label
@@ -159,7 +166,7 @@ class _Request:
     def _of_metric(
         self, own: Measured, is_baseline: pl.Series, keys: Sequence[str]
     ) -> pl.DataFrame:
-        from polars_eval._inference.unpaired import unpaired_test
+        from polars_eval._inference.significance import unpaired_test
         from polars_eval._statistics.contrast import correlation_of, ratio_of
 
         place, level = pl.int_range(pl.len()), self.intervals.settings.level

@@ -8,9 +8,10 @@ import polars as pl
 
 from polars_eval._errors import EvalError, check_option, check_share, check_whole
 from polars_eval._inference.intervals import Intervals
-from polars_eval._inference.settings import Settings
+from polars_eval._inference.methods import Settings
 from polars_eval._inputs.arguments import (
     OUTPUTS,
+    Average,
     Inputs,
     IntoClasses,
     IntoPreds,
@@ -18,8 +19,8 @@ from polars_eval._inputs.arguments import (
     Needs,
     Reads,
     Unanswered,
+    resolve_averages,
 )
-from polars_eval._inputs.averages import Average, resolve_averages
 from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label

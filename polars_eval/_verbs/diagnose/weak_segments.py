@@ -7,8 +7,8 @@ from numbers import Real
 import polars as pl
 
 from polars_eval._errors import EvalError, check_whole
+from polars_eval._inference.methods import Settings
 from polars_eval._inference.models import require_id, require_models
-from polars_eval._inference.settings import Settings
 from polars_eval._inputs.arguments import (
     Inputs,
     IntoClasses,

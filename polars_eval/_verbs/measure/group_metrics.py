@@ -4,8 +4,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
-from polars_eval._inputs.averages import Average
+from polars_eval._inputs.arguments import (
+    Average,
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Unanswered,
+)
 from polars_eval._inputs.columns import IntoColumn, one_or_more
 from polars_eval._inputs.keys import IntoKeys, resolve_keys
 from polars_eval._inputs.labels import Label

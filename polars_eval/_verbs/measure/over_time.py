@@ -8,9 +8,15 @@ import polars as pl
 
 from polars_eval._errors import EvalError, check_size
 from polars_eval._inference.intervals import Intervals
-from polars_eval._inference.settings import Settings
-from polars_eval._inputs.arguments import Inputs, IntoClasses, IntoPreds, IntoScores, Unanswered
-from polars_eval._inputs.averages import Average
+from polars_eval._inference.methods import Settings
+from polars_eval._inputs.arguments import (
+    Average,
+    Inputs,
+    IntoClasses,
+    IntoPreds,
+    IntoScores,
+    Unanswered,
+)
 from polars_eval._inputs.columns import Column, IntoColumn
 from polars_eval._inputs.keys import IntoKeys
 from polars_eval._inputs.labels import Label

@@ -1,4 +1,4 @@
-"""The difference between two models on the same items."""
+"""The tests of a difference, between two models on the same items or between other rows."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -11,26 +11,29 @@ import polars as pl
 from polars_eval._arrays import Array
 from polars_eval._inference.estimator import from_influence
 from polars_eval._inference.influence import Influence, influence_of
-from polars_eval._inference.methods import no_booleans, no_unequal_weights
+from polars_eval._inference.intervals import Measured
+from polars_eval._inference.methods import Settings, no_booleans, no_unequal_weights
 from polars_eval._inference.resampling.bootstrap import Draws, evidence, resample
 from polars_eval._inference.resampling.replicates import in_chunks, progress_bar
 from polars_eval._inference.resampling.statistics import statistics_for
 from polars_eval._inference.resampling.units import DistinctRows
 from polars_eval._inference.sample import Sample
 from polars_eval._inference.sample_columns import unread_by
-from polars_eval._inference.settings import Settings
 from polars_eval._metrics.metric import Metric
 from polars_eval._statistics.basics import fewest_units
 from polars_eval._statistics.contrast import (
     Test,
     contrast,
+    correlation_of,
     difference_of,
     mcnemar,
     t_test,
+    tabled,
     with_test,
 )
+from polars_eval._statistics.design import Spread
 from polars_eval._statistics.estimate import Estimate
-from polars_eval._statistics.families import ROUNDING, unknown
+from polars_eval._statistics.families import FEWEST_EXPECTED, ROUNDING, unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,3 +203,40 @@ def _drawn_together(
     both = a.rows.hstack(b.rows.select(**own))
     rows = DistinctRows(both, a.n_groups, {*unread, *(f"b:{name}" for name in unread)})
     yield rows, [rows.rows.drop(own), rows.rows.drop(own.values()).rename(own)]
+
+
+def unpaired_test(own: Measured, a: Array, b: Array, method: str, level: float) -> pl.DataFrame:
+    """A row for each of the cases `a` against `b`, as from `with_test`."""
+    first, second = own.estimate.take(a), own.estimate.take(b)
+    if method in ("z", "delong"):
+        rows = np.append(own.cases["n"].to_numpy(), 0)
+        test = _z_test(first, second) if method == "z" else _delong(first, second, rows[a], rows[b])
+        is_enough = np.minimum(first.size, second.size).round() >= fewest_units(level)
+        variance = np.where(is_enough, test.variance, np.nan)
+        found, *verdict = t_test(
+            difference_of(first.value, second.value),
+            np.where(variance > 0, variance, np.nan),
+            test.degrees,
+            method,
+        )
+        return tabled(with_test(found.within((-1, 1)), *verdict, level=level))
+    found = contrast(first, second, correlation_of(own.estimate, a, b))
+    found = found if method == "auto" else replace(found, method=method)
+    return tabled(with_test(found, level=level))
+
+
+def _z_test(a: Estimate, b: Estimate) -> Spread:
+    """Two proportions, each with its own variance, under the textbook condition."""
+    pooled = (a.value * a.size + b.value * b.size) / (a.size + b.size)
+    expected = np.minimum(a.size, b.size) * np.minimum(pooled, 1 - pooled)
+    variance = np.where(expected.round(6) >= FEWEST_EXPECTED, a.variance + b.variance, np.nan)
+    return Spread(variance, np.full(len(variance), np.inf))
+
+
+def _delong(a: Estimate, b: Estimate, rows_a: Array, rows_b: Array) -> Spread:
+    """With Welch's degrees of freedom, as in pROC."""
+    variance = a.variance + b.variance
+    degrees = variance**2 / (a.variance**2 / (rows_a - 1) + b.variance**2 / (rows_b - 1))
+    # A small sample is often perfect by luck, and the larger one's variance cannot stand in.
+    is_blind = ((a.variance == 0) & (rows_a < rows_b)) | ((b.variance == 0) & (rows_b < rows_a))
+    return Spread(np.where(is_blind, np.nan, variance), degrees)
