@@ -41,7 +41,8 @@ class Pairs:
         items = [side.explode(empty_as_null=False) for side in sides]
         codes, found = group_ids(pl.concat(items).to_frame())
         labels = found.to_series()
-        shift, lengths = len(labels).bit_length() + 1, [s.list.len().to_numpy() for s in sides]
+        shift = len(labels).bit_length() + 1
+        lengths = [side.list.len().cast(pl.Int64).to_numpy() for side in sides]
         dtype: Any = np.uint32 if _ROWS_AT_ONCE << shift <= 2**32 else np.uint64
         firsts = range(0, len(truth) or 1, _ROWS_AT_ONCE)
         sizes = [own[first : first + _ROWS_AT_ONCE] for own in lengths for first in firsts]
@@ -120,7 +121,7 @@ def by_row(chosen: pl.Series | None, rows: pl.DataFrame) -> pl.DataFrame:
 def marks_of(lists: pl.Series, positions: Array) -> Array:
     """Whether each List of positions holds each of these: a line per row."""
     items = lists.explode(empty_as_null=False, keep_nulls=False)
-    rows = np.arange(len(lists)).repeat(lists.list.len().fill_null(0).to_numpy())
+    rows = np.arange(len(lists)).repeat(lists.list.len().cast(pl.Int64).fill_null(0).to_numpy())
     # Any other position, and the null of a label that the checks will refuse, go to a spare column.
     beyond = int(positions.max(initial=0)) + 1
     columns = np.full(beyond + 1, len(positions))
