@@ -87,6 +87,7 @@ class Needs:
     values: Mapping[str, tuple[str, IntoColumn]] = field(default_factory=dict)
     prices: Mapping[str, Sequence[Price]] = field(default_factory=dict)  # likewise, rows' costs
     optional: frozenset[str] = frozenset()  # the values that a row counts without
+    unbounded: frozenset[str] = frozenset()  # the values that may be infinite
     parts: frozenset[Reads] = frozenset()  # sets of inputs whose complete rows are wanted apart
     without_truth: Literal["some", "all"] | None = None  # how many of the metrics need no truth
     binary: bool = False  # a positive class, even where the arguments do not ask for one

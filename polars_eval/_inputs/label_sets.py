@@ -63,8 +63,8 @@ class LabelSets:
             )
         if positive is not None or needs.binary:
             raise EvalError(
-                f"The {self.truth} is multilabel, so it has no one positive class. Leave out "
-                f'positive= and average="binary". {_ask_one(self.truth)}'
+                f"The {self.truth} is multilabel, so it has no one positive class. Pass "
+                f'average="macro" or "micro", and no positive=. {_ask_one(self.truth)}'
             )
 
     def require_no_marks(self, label: Column, classes: IntoClasses) -> None:

@@ -77,7 +77,7 @@ def resolve_log(
     for name, (argument, value) in needs.values.items():
         column = as_float(resolve_column(schema, argument, value))
         column = shared.add(name, column, None if name in needs.optional else name)
-        shared.checks += checks.finite(column)
+        shared.checks += (checks.no_nan if name in needs.unbounded else checks.finite)(column)
     for name, column in extra.items():
         shared.add(name, column, roles.get(name, "always"))
     shared.checks += extra_checks

@@ -27,7 +27,11 @@ _CATCH_ERRORS = ("sklearn.model_selection._validation", "sklearn.metrics._scorer
 
 def call(metric: Metric, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
     if inputs and hasattr(inputs[0], "fit"):
-        return _refuse_as_scorer(metric)
+        error = EvalError(
+            f"{metric.name} is a metric, which takes a truth and not an estimator. Pass "
+            f"scoring=pe.scorer(...) with the metric, as in pe.scorer({metric.name!r})."
+        )
+        return stopping_a_search(error, depth=2)
     parameters = metric.__signature__
     assert parameters is not None
     own = {name: options[name] for name in options if name not in parameters.parameters}
@@ -42,13 +46,12 @@ def call(metric: Metric, inputs: Sequence[Any], options: Mapping[str, Any]) -> A
     return (_remembered if is_plain else _expression)(metric, **given)
 
 
-def _refuse_as_scorer(metric: Metric) -> EvalError:
-    error = EvalError(
-        f"{metric.name} is a metric, which takes a truth and not an estimator. Pass "
-        f"scoring=pe.scorer(...) with the metric, as in pe.scorer({metric.name!r})."
-    )
-    # A search scores an exception as NaN and goes on. A result that is no number stops it.
-    if sys._getframe(3).f_globals.get("__name__") in _CATCH_ERRORS:
+def stopping_a_search(error: EvalError, depth: int) -> EvalError:
+    """Raise, unless scikit-learn made the call `depth` frames up.
+
+    Its searches score an exception as NaN and go on. A result that is no number stops them.
+    """
+    if sys._getframe(depth + 1).f_globals.get("__name__") in _CATCH_ERRORS:
         return error
     raise error
 

@@ -153,6 +153,7 @@ class Metric:
             raise EvalError(f"higher_is_better={self.higher_is_better!r} must be True or False.")
         if isinstance(self.aliases, str):
             object.__setattr__(self, "aliases", (self.aliases,))
+        object.__setattr__(self, "__name__", self.name)  # as scikit-learn's make_scorer expects
         if self.doc:  # what help() shows
             object.__setattr__(self, "__doc__", f"{self.doc}\n\n{self.definition}".strip())
 

@@ -226,6 +226,7 @@ def coverage(lower: IntoColumn, upper: IntoColumn, *, name: str = "coverage") ->
         name,
         lambda truth, lower, upper: truth.is_between(lower, upper),
         columns={"lower": lower, "upper": upper},
+        is_bounded=False,
         higher_is_better=None,
         range=None,
         doc="Share of truths within a predicted interval.",

@@ -8,6 +8,7 @@ from typing import Any
 
 from polars_eval._errors import EvalError
 from polars_eval._inputs.arguments import Needs
+from polars_eval._metrics.called import stopping_a_search
 from polars_eval._metrics.measures import resolve_call
 from polars_eval._metrics.metric import Metric
 from polars_eval._metrics.registry import IntoMetric, resolve_metric
@@ -49,10 +50,12 @@ class Scorer:
             outputs = self._scores(estimator, X, np.shape(y)[1:] not in ((), (1,)))
         else:
             outputs = {"pred": estimator.predict(X)}
-        value = self.metric(
-            y,
-            **outputs | {"weight": sample_weight, **self.keywords},
-        )
+        try:
+            value = self.metric(y, **outputs | {"weight": sample_weight, **self.keywords})
+        except EvalError as error:
+            if "holds NaN" in str(error):  # that candidate diverged, and the others may not have
+                raise
+            return stopping_a_search(error, depth=1)  # type: ignore[return-value]
         return nan if value is None else value if self.metric.higher_is_better else -value
 
     def _scores(self, estimator: Any, features: Any, is_multilabel: bool) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def judge_tallies(
 
 def judge_checks(log: Log, model: Model, table: pl.DataFrame) -> None:
     """`table` has `n` and the model's `aggregates`."""
-    for own in each_model(log, table) if model.patterns else [table]:
+    for own in each_model(log, table) if model.patterns or log.value_columns else [table]:
         found = (getattr(own[name], one.reduce)() for name, one in model.aggregates.items())
         model.judge(int(own["n"].sum()), found)
 

@@ -94,7 +94,9 @@ def test_a_called_metric_reads_the_weights_and_counts():
 @taking("cluster")
 @pytest.mark.parametrize("form", [pl.DataFrame.clone, pl.DataFrame.lazy])
 def test_a_repeated_row_is_the_unit_of_evidence(call, form):
-    call = partial(call, cluster=None, level=0.9)
+    call = partial(
+        call, cluster=None, level=0.9, **{"paired": True} if "paired" in call.keywords else {}
+    )
     log = pl.concat([LOG.with_row_index("row")] * 3)
     found = call(form(log)).lazy().collect()
     assert_frame_equal(found, call(log.rename({"row": "item"}), cluster="item"))
@@ -103,7 +105,9 @@ def test_a_repeated_row_is_the_unit_of_evidence(call, form):
 
 @taking("cluster")
 def test_id_names_the_item_wherever_there_are_clusters(call):
-    call = partial(call, cluster=None, level=0.9)
+    call = partial(
+        call, cluster=None, level=0.9, **{"paired": True} if "paired" in call.keywords else {}
+    )
     log = pl.concat([LOG.with_row_index("item")] * 3)
     assert_frame_equal(call(log, id="item"), call(log.rename({"item": "row"})))
 

@@ -1,5 +1,6 @@
 """smape, mase, coverage and interval_score against utilsforecast and scoringrules."""
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -106,3 +107,17 @@ def test_quantiles_may_cross_in_a_few_rows():
 def test_refusals(metrics, message):
     with pytest.raises(pe.EvalError, match=message):
         pe.group_metrics(LOG, metrics=metrics())
+
+
+def test_an_interval_may_be_open_on_one_side():
+    assert pe.coverage("lo", "hi")([1.0, 2, 9], lo=[0, 0, 0], hi=[np.inf, 3, 3]) == pytest.approx(
+        2 / 3
+    )
+
+
+def test_one_model_s_swapped_limits_are_refused_beside_another_s():
+    log = pl.DataFrame(
+        {"model": list("aabb"), "y_true": 5.0, "lo": [3, 3, 7, 7], "hi": [7, 7, 3, 3]}
+    )
+    with pytest.raises(pe.EvalError, match="Swap"):
+        pe.group_metrics(log, metrics=pe.coverage("lo", "hi"))

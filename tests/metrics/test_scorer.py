@@ -9,6 +9,7 @@ import sklearn
 from sklearn import metrics as sk
 from sklearn.datasets import load_diabetes, load_wine, make_multilabel_classification
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -182,3 +183,21 @@ def test_every_name_that_is_offered_exists():
     from polars_eval._metrics.other_names import _SYNONYMS
 
     assert all(hasattr(pe, name) or pe.scorer(name) for name in _SYNONYMS)
+
+
+def test_a_scorer_s_refusal_stops_the_search():
+    features, labels = np.arange(40.0)[:, None], np.array(["no", "yes"] * 20)
+    search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=pe.scorer("recall"))
+    with pytest.raises(ValueError, match="positive="):
+        search.fit(features, labels)
+    with pytest.raises(pe.EvalError, match="positive="):
+        pe.scorer("recall")(LogisticRegression().fit(features, labels), features, labels)
+
+
+def test_make_scorer_takes_a_metric():
+    features, labels = np.arange(40.0)[:, None], np.arange(40) % 3 > 0
+    ours, theirs = (
+        cross_val_score(LogisticRegression(), features, labels, scoring=scoring)
+        for scoring in (make_scorer(pe.f1), "f1")
+    )
+    assert ours == pytest.approx(theirs)

@@ -28,6 +28,7 @@ class RegressionMetric(Metric):
             formula aggregates only through the methods of `Rows`, and streams.
         needs_pred: Whether it reads the prediction.
         columns: What it reads after that, by the name that a message should give each.
+        is_bounded: Whether those must be finite.
         domain: From all those columns to the checks that keep it defined.
     """
 
@@ -38,6 +39,7 @@ class RegressionMetric(Metric):
     needs_pred: bool = True
     columns: Mapping[str, IntoColumn] = field(default_factory=dict)
     domain: Domain | None = None
+    is_bounded: bool = True
 
     @property
     def kind(self) -> type[Metric]:
@@ -61,6 +63,7 @@ class RegressionMetric(Metric):
             numbers=self.needs_pred,
             numeric_truth=self.needs_truth,
             values=self._values,
+            unbounded=frozenset(() if self.is_bounded else self._values),
             domains=((self.domain, self.inputs),) if self.domain else (),
         )
 

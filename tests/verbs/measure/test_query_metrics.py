@@ -333,3 +333,10 @@ def test_relevant_from_gives_trec_eval_s_values_at_that_level():
     # The default metrics' means, by pytrec_eval 0.5.11 with relevance_level=2.
     expected = (0.440873801149, 0.217299790356, 0.134496268540, 0.106, 0.315149018845)
     assert found[:, -5:].mean().row(0) == pytest.approx(expected, abs=1e-11)
+
+
+def test_partial_credit_is_no_pass_unless_a_grade_is_named():
+    log, asked = pl.DataFrame({"query": 1, "y_true": [0.01, 0]}), {"metrics": "pass_at_2"}
+    with pytest.raises(pe.EvalError, match="relevant_from=1"):
+        pe.query_metrics(log, **asked)
+    assert pe.query_metrics(log, **asked, relevant_from=1)["pass_at_2"].item() == 0

@@ -238,6 +238,12 @@ class _Ranking:
                 f"{sampled[0]} needs a grade for every sample, and the truth is null in "
                 f"{ungraded:,} rows. Count them as wrong with fill_null(0), or drop them."
             )
+        gain = rows["gain"]
+        if sampled and self.relevant_from is None and gain.is_between(0, 1, "none").any():
+            raise EvalError(
+                f"{sampled[0]} would count any partial credit in the truth as a pass. Name the "
+                "least grade that passes, as in relevant_from=1."
+            )
         needy = [m.name for m in self.metrics if m.kind in ("ndcg", "recall", "average_precision")]
         if needy and 0 < rows["gain"].count() < len(rows) and not rows["score"].has_nulls():
             raise EvalError(
