@@ -113,7 +113,7 @@ EXPLAIN_CHANGE = Result(
 )
 DRIFT = Result(
     "drift",
-    _texts("feature") | _floats("drift reference_missing missing"),
+    _texts("feature") | _floats("drift reference_missing missing") | _ROWS,
     needs=("feature", "drift"),
 )
 CV_METRICS = Result(
@@ -182,7 +182,8 @@ RESIDUALS = Result(
     "residuals",
     _all(None, "bin_lower bin_upper")
     | _counts("n")
-    | _floats("mean_pred mean_truth mean_error lower upper error_p10 error_p90"),
+    | _floats("mean_pred mean_truth mean_error lower upper error_p10 error_p90")
+    | _counts("n_missing"),
     needs=("bin_lower", "bin_upper", "mean_error"),
 )
 CALIBRATION = Result(

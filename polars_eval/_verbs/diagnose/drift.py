@@ -18,7 +18,7 @@ from polars_eval._tables.reader import Wanted
 from polars_eval._tables.reading import Reading
 from polars_eval._verb import verb
 from polars_eval._verbs.diagnose.reference import keys_read, require_both_periods, resolve_reference
-from polars_eval._verbs.diagnose.segments.features import resolve_features
+from polars_eval._verbs.diagnose.segments.features import is_ordered, resolve_features
 
 
 @verb
@@ -42,7 +42,8 @@ def drift(
 
     Returns:
         A row per group and feature, most moved first: the keys, `feature`, `drift`, and the shares
-        of null and NaN, `reference_missing` and `missing`. `drift` runs from 0 to 1: half the
+        of null and NaN, `reference_missing` and `missing`, and the group's `n` and `n_missing`.
+        `drift` runs from 0 to 1: half the
         summed absolute change of the shares of its bins, of which the missing values are one.
     """
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
@@ -67,11 +68,26 @@ def _moved(names: Mapping[str, str], columns: Schema, split: Reading) -> pl.Data
     for group, rows in groups.rows_by_group(reading):
         weight, is_current = holdout.Subset.of(rows).weight, ~rows[split.keys[-1]].to_numpy()
         each = []
-        for bins in (feature.binned() for feature in groups.features_of(rows, subjects)):
-            slots = 2 * bins.coarse_codes + is_current
-            weights = np.bincount(slots, weight, 2 * bins.coarse_size).reshape(-1, 2)
+        for feature in groups.features_of(rows, subjects):
+            bins = feature.binned()
+            codes = bins.coarse_codes + 1
+            if not is_ordered(feature.values.dtype):
+                rare = np.flatnonzero(codes == bins.coarse_size - 1)
+                values = pl.DataFrame(
+                    {"value": feature.values, "n": feature.counts, "new": is_current}
+                )
+                codes[rare[values[rare].select(_is_unknown()).to_series().to_numpy()]] = 0
+            weights = np.bincount(2 * codes + is_current, weight, 2 * bins.coarse_size + 2).reshape(
+                -1, 2
+            )
             shares = weights / weights.sum(axis=0)
             each.append((bins.subject.name, np.abs(np.diff(shares)).sum() / 2, *shares[-1]))
-        table = pl.DataFrame(each, DRIFT.schema(), orient="row").fill_nan(None)
+        table = pl.DataFrame(each, list(DRIFT.schema().items())[:4], orient="row").fill_nan(None)
         found[group] = table.sort("drift", descending=True, maintain_order=True)
     return groups.with_keys(reading, found, columns)
+
+
+def _is_unknown() -> pl.Expr:
+    """Whether no other reference row has the value. Without drift, that is as common in either."""
+    is_reference = ~pl.col("new")
+    return (pl.col("n") * is_reference).sum().over("value") <= is_reference.cast(pl.Int64)

@@ -11,6 +11,7 @@ from polars_eval._inference.intervals import Intervals
 from polars_eval._inference.methods import Settings
 from polars_eval._inputs.arguments import (
     OUTPUTS,
+    TRUTH,
     Average,
     Inputs,
     IntoClasses,
@@ -111,7 +112,7 @@ def monitor(
     clock = resolve_time(schema, time)
     windows = resolve_windows(clock, every, None)
     marked = resolve_reference(schema, reference, clock.code)
-    marked = replace(marked, expr=marked.expr & clock.expr.is_not_null())
+    marked = replace(marked, expr=marked.expr.fill_null(False) & clock.expr.is_not_null())
     has_score = inputs.has_score(schema)
     chosen = _resolve_metrics(metrics, has_score, by_class=labels is not None)
     measured = [metric for metric in chosen if not metric.needs_reference]
@@ -173,7 +174,7 @@ class StabilityIndex(Metric):
 
 def answers_of(metric: Metric) -> Reads:
     """What a row must have of the model, before its label can count."""
-    return metric.reads & OUTPUTS if metric.needs_truth else metric.reads
+    return metric.reads - TRUTH - {*metric.needs(["auto"]).prices}  # a cost comes with its label
 
 
 def _resolve_metrics(value: IntoMetrics, has_score: bool, *, by_class: bool) -> list[Metric]:
@@ -197,4 +198,6 @@ def _needs(chosen: Sequence[Metric], measures: Measures, inputs: Inputs, has_sco
     if readers and not needs.numbers:
         needs |= Needs(scores=readers[0])
     # The rows without a truth are counted and foreseen, whichever metrics there are.
-    return needs | Needs(without_truth="some", parts=frozenset(map(answers_of, chosen)))
+    return needs | Needs(
+        without_truth="some", parts=frozenset({*map(answers_of, chosen), OUTPUTS | TRUTH})
+    )

@@ -5,12 +5,12 @@ from typing import Any
 import polars as pl
 
 from polars_eval._errors import EvalError, listing
-from polars_eval._inputs.columns import Column, resolve_column
+from polars_eval._inputs.columns import Column, named, resolve_column
 from polars_eval._tables.reading import Reading
 
 
 def resolve_reference(schema: pl.Schema, reference: Any, time: str = "pl.col('date')") -> Column:
-    """A row for which it is null is not in the reference."""
+    """A row for which it is null is not in the reference. One without its time is in no period."""
     example = f"reference={time} < date(2025, 1, 1)"
     if not isinstance(reference, str | pl.Expr):
         raise EvalError(
@@ -24,7 +24,12 @@ def resolve_reference(schema: pl.Schema, reference: Any, time: str = "pl.col('da
         )
     # Its own name could be that of a key.
     name = f"reference by {column.name}"
-    return Column("reference", name, column.expr.fill_null(False), column.dtype)
+    marks = column.expr.fill_null(False)
+    if times := [
+        n for n in column.expr.meta.root_names() if n in schema and schema[n].is_temporal()
+    ]:
+        marks = pl.when(named(time).is_not_null() for time in times).then(marks)
+    return Column("reference", name, marks, column.dtype)
 
 
 def keys_read(reference: Column) -> list[str]:
@@ -34,7 +39,7 @@ def keys_read(reference: Column) -> list[str]:
 
 def require_both_periods(reading: Reading) -> None:
     """The reading's last key is the reference."""
-    marks = reading.groups[reading.keys[-1]]
+    marks = reading.groups[reading.keys[-1]].drop_nulls()
     if marks.n_unique() == 1:
         raise EvalError(
             f"reference= selects {'every' if marks[0] else 'no'} row, so there is nothing to "

@@ -56,7 +56,8 @@ def residuals(
     Returns:
         A row per bin, rising: the keys, its lowest and highest value (`bin_lower`, `bin_upper`),
         `n`, `mean_pred`, `mean_truth`, `mean_error` with the interval that `intervals` gives it
-        (`lower`, `upper`), and the percentiles `error_p10` and `error_p90`.
+        (`lower`, `upper`), the percentiles `error_p10` and `error_p90`, and the group's
+        `n_missing`.
     """
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
     check_fraction("level", level, example=0.95)
@@ -103,9 +104,8 @@ class _Bins:
                 "and low at the high end",
                 "Leave out along= to bin by the prediction.",
             )
-        return reading.per_model(replace(self, log=reading.log)._of_model).select(
-            list(self.columns)
-        )
+        bins = reading.per_model(replace(self, log=reading.log)._of_model)
+        return reading.with_sizes(bins).select(list(self.columns))
 
     def _of_model(self, rows: pl.LazyFrame) -> pl.DataFrame:
         keys = [*self.log.row_keys, "bin"]

@@ -270,3 +270,19 @@ def test_the_chart_of_drift_shows_the_missing_values():
     share = NULLED.filter(~EARLIER)["income"].is_null().mean()
     assert f"missing: 0.0% → {share:.1%}" in drawing.texts()
     assert len(drawing.marks("rect")) == 3
+
+
+@pytest.mark.parametrize(("is_recoded", "least", "most"), [(True, 0.95, 1), (False, 0, 0.05)])
+def test_drift_sees_a_recoding_of_many_values(is_recoded, least, most):
+    is_old = np.arange(20_000) < 10_000
+    codes = np.random.default_rng(0).integers(1000, size=20_000) + 1000 * is_recoded * is_old
+    log = pl.DataFrame({"is_old": is_old, "zip": codes.astype(str)})
+    assert least <= pe.drift(log, reference="is_old", features="zip")["drift"].item() <= most
+
+
+def test_a_row_without_a_time_is_in_neither_period():
+    log = pl.DataFrame(
+        {"day": pl.Series([1, 1, 2, 2, None, None]).cast(pl.Date), "f": list("aaaabb")}
+    )
+    found = pe.drift(log, reference=pl.col("day").cast(int) < 2, features="f")
+    assert found["drift", "n", "n_missing"].row(0) == (0, 4, 2)

@@ -494,3 +494,15 @@ def test_the_chart_of_over_time_marks_a_window_whose_labels_are_late():
     assert "Hollow" not in drawn(result[:13]).subtitle + drawn(result, min_labelled=0).subtitle
     unlabelled = pe.over_time(late, time="day", every="1w", metrics=["recall", "selection_rate"])
     assert "Hollow" not in drawn(unlabelled, metrics="selection_rate").subtitle
+
+
+def test_a_metric_s_own_columns_are_answers_and_not_labels():
+    rng, day = np.random.default_rng(0), np.arange(3000) // 200
+    log = pl.DataFrame({"day": pl.Series(day).cast(pl.Date), "y_true": rng.normal(size=3000)})
+    is_last, is_fifth = pl.lit(day == 14), pl.int_range(3000) % 5 == 0
+    log = log.with_columns(
+        y_pred=50.0 * is_last, scale=1 - is_fifth, lo=pl.when(~is_last | is_fifth).then(-1), hi=1
+    )
+    asked = {"time": "day", "every": "1d", "reference": pl.col("day").cast(int) < 12}
+    for metric, reason in ((pe.mase("scale"), "window"), (pe.coverage("lo", "hi"), "missing")):
+        assert pe.monitor(log, metrics=metric, **asked)["reason"][-1] == reason

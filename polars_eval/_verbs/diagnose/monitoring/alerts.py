@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval._arrays import Array
 from polars_eval._errors import EvalError, Warn, listing
 from polars_eval._inference.intervals import Measured
-from polars_eval._inputs.arguments import OUTPUTS
+from polars_eval._inputs.arguments import OUTPUTS, TRUTH
 from polars_eval._metrics.evaluator import Evaluator
 from polars_eval._metrics.metric import Metric
 from polars_eval._plans import join, run
@@ -190,7 +190,9 @@ class _Judge:
 def _require_reference(reading: Reading, min_labelled: float) -> None:
     *_, marked, slot = reading.keys
     answered = reading.part(OUTPUTS)
-    labelled, rows = (part.groups.filter(marked)["n"].sum() for part in (reading, answered))
+    labelled, rows = (
+        part.groups.filter(marked)["n"].sum() for part in (reading.part(OUTPUTS | TRUTH), answered)
+    )
     if not reading.groups[marked].any():
         span = reading.groups[slot].drop_nulls().sort()
         ends = pl.concat([span.head(1), span.tail(1)]).cast(pl.String)
