@@ -7,7 +7,7 @@ from tests.benchmarks.coverage_worlds import Binary, ManyClasses
 
 
 def percent(cell):
-    return float(cell.split()[0].strip("*"))
+    return float(cell.split("/")[0].split()[0].strip("*"))
 
 
 def auc_coverage(world, method, monkeypatch):

@@ -19,7 +19,7 @@ LABELS = pl.DataFrame({"y_true": [1, 0, 1, 1], "y_pred": [1, 1, 0, 1]})
 ANSWERS = [0.5, 0.75, 0.5, 0.75, 0.75, 1, 1]
 NUMBERS = [pl.Int8, pl.UInt64, pl.Int128, pl.UInt128, pl.Float16, pl.Float32, pl.Decimal(9, 2)]
 TEXTS = [pl.String, pl.Categorical, pl.Enum(["no", "yes"])]
-ODD_NAMES = ["^y.*$", "*", "", "a.b", "key_0", "missing", "score", "is_positive", "value_0"]
+ODD_NAMES = ["^y.*$", "*", "", "a.b", "key_0", "missing", "score", "actual", "value_0"]
 
 
 def answers(log, **arguments):

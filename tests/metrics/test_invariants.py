@@ -104,8 +104,10 @@ def assert_same(left, right, *, apart_from=()):
 def test_every_public_metric_is_covered():
     public = [getattr(pe, name) for name in dir(pe)]
     assert {value for value in public if isinstance(value, pe.Metric)} == set(BUILT_IN.values())
+    # Those that read further columns have tests of their own.
+    others = pe.list_metrics, pe.scorer, pe.mase, pe.coverage, pe.interval_score
     makers = {f for f in public if getattr(f, "__module__", "").startswith("polars_eval._metrics")}
-    assert {f for f in makers if not isinstance(f, type | pe.Metric)} == {*MADE, pe.list_metrics}
+    assert {f for f in makers if not isinstance(f, type | pe.Metric)} == {*MADE, *others}
 
 
 def test_values_are_floats_or_null(task, result):

@@ -43,8 +43,8 @@ def drift(
     Returns:
         A row per group and feature, most moved first: the keys, `feature`, `drift`, and the shares
         of null and NaN, `reference_missing` and `missing`, and the group's `n` and `n_missing`.
-        `drift` runs from 0 to 1: half the
-        summed absolute change of the shares of its bins, of which the missing values are one.
+        `drift` runs from 0 to 1: half the summed absolute change of the shares of its bins, of
+        which the missing values are one.
     """
     inputs, schema = Inputs.among(locals()), frame.collect_schema()
     marked, needs = resolve_reference(schema, reference), Needs(without_truth="all")

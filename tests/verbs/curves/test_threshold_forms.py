@@ -157,4 +157,4 @@ def test_a_row_without_a_score_needs_no_threshold():
 
 def test_report_reads_the_threshold_column():
     page = LOG.eval.report(threshold="limit", metrics="recall")
-    assert "its own threshold" in str(page.title)
+    assert "the row's limit" in " ".join(page.title.subtitle)

@@ -103,9 +103,7 @@ def test_applying_the_best_threshold_gives_its_counts(dtype):
     log = log_of(rng.random(5000) < chance, scores, dtype)
     best = log.eval.best_threshold(maximize="recall", at_least={"precision": 0.9})
     threshold = best["threshold"].item()
-    assert_frame_equal(
-        log.eval.thresholds(at=threshold), best.drop("held_out", "feasible", "n", "n_missing")
-    )
+    assert_frame_equal(log.eval.thresholds(at=threshold), best.drop("held_out", "feasible"))
     applied = log.eval.group_metrics(threshold=threshold, metrics=COUNTS)
     assert applied.select(COUNTS).row(0) == best.select(COUNTS).row(0)
     assert len(log.filter(pl.col("y_score") >= threshold)) == (best["tp"] + best["fp"]).item()

@@ -232,8 +232,8 @@ def test_drift_is_half_the_summed_change_of_the_shares():
         size=pl.Series([1, 2, 3, 4, 1, 2, 3, np.nan], strict=False), w=pl.Series([1] * 7 + [5])
     )
     found = pe.drift(log, reference="old", features=["size", "kind"])
-    assert found.rows() == [("kind", 0.75, 0, 0.5), ("size", 0.25, 0, 0.25)]
-    assert pe.drift(log, reference="old", features="size", weight="w").row(0) == (
+    assert found.rows() == [("kind", 0.75, 0, 0.5, 8, 0), ("size", 0.25, 0, 0.25, 8, 0)]
+    assert pe.drift(log, reference="old", features="size", weight="w").row(0)[:4] == (
         "size",
         0.625,
         0,

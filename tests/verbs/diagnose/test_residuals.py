@@ -48,7 +48,7 @@ def test_each_bin_is_that_of_its_rows(along, options):
             *interval.select("lower", "upper").row(0),
             *np.quantile(pred - truth, [0.1, 0.9], weights=w, method="inverted_cdf"),
         ]
-        assert list(row.values())[3:] == close_to(expected)
+        assert list(row.values())[3:] == close_to([*expected, 0])
 
 
 def test_row_order_counts_and_models():
