@@ -35,10 +35,6 @@ from polars_eval._statistics.design import Spread
 from polars_eval._statistics.estimate import Estimate
 from polars_eval._statistics.families import FEWEST_EXPECTED, ROUNDING, unknown
 
-# An unseen negative at the top mostly hits both models. This share of its variance is one model's
-# alone. With it, simulated differences of average precision hold their level.
-_UNSHARED = 0.1
-
 
 @dataclass(frozen=True, eq=False)
 class Side:
@@ -136,8 +132,7 @@ def _influence_test(a: Side, b: Side, diff: Array, *, is_named: bool) -> Test:
     is_flat = np.sqrt(spread.variance) <= ROUNDING * np.maximum(np.abs(a.value), np.abs(b.value))
     # A lead that is the same in every unit says nothing about how far it could be off.
     shown = np.where(is_flat, np.where(diff == 0, 0, np.nan), spread.variance)
-    unseen = _UNSHARED * (a.influence.unseen**2 + b.influence.unseen**2)
-    variance, degrees = shown + unseen, spread.degrees
+    variance, degrees = shown + a.influence.unseen**2 + b.influence.unseen**2, spread.degrees
     size, has_denominator = np.minimum(a.size, b.size), a.influence.size is not None
     is_delong = design.is_plain & (metric.is_share_of_pairs and has_denominator)
     if metric.is_share_of_pairs and has_denominator:
