@@ -1,5 +1,6 @@
 """The kernel, the pure Polars plan and a brute-force count must agree."""
 
+import time
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -9,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from polars_eval._tables.kernel import ordering, rare_class, sorting
+from polars_eval._tables.kernel.threads import in_threads
 from polars_eval._tables.sweep import group_values, spilled_sweep, summarise, sweep
 
 SIZE = 300
@@ -256,3 +258,12 @@ def test_too_many_positives_to_hold_are_sorted_by_polars(monkeypatch):
     monkeypatch.setattr(rare_class, "MOST_HELD", 5)
     rows, keys = draw(SCORES["two decimals"], weighted=True)
     assert_same(computed(rows, keys, True), brute_force(rows, keys))
+
+
+def test_threads_keep_the_caller_s_numpy_error_state():
+    def state(_):
+        time.sleep(0.01)  # so that every thread gets a turn
+        return np.geterr()["invalid"]
+
+    with np.errstate(invalid="ignore"):
+        assert set(in_threads(state, range(8), 10**9)) == {"ignore"}

@@ -7,6 +7,7 @@ Polars queries: every thread of Polars' pool may be waiting for it.
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -52,7 +53,9 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], rows: int) -> lis
         finally:
             deque(turns, maxlen=0)  # after an error, nobody takes another
 
-    helpers = [_helpers().submit(work) for _ in range(min(len(given), thread_count()) - 1)]
+    count = min(len(given), thread_count()) - 1
+    # The caller's context holds NumPy's error state.
+    helpers = [_helpers().submit(copy_context().run, work) for _ in range(count)]
     work()
     for helper in helpers:
         if not helper.cancel():
