@@ -117,6 +117,7 @@ def test_what_is_past_a_limit_is_refused_at_once(verb, arguments):
         verb(LOG, **arguments)
 
 
+@pytest.mark.skipif(pl.get_index_type() == pl.UInt64, reason="the 64-bit runtime has no such limit")
 def test_more_rows_than_polars_can_number_raise():
     flags = pl.repeat(True, 50_000_000, eager=True)
     batch = pl.DataFrame({"y_true": flags, "y_pred": flags})
